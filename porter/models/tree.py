@@ -1,0 +1,73 @@
+"""Importing from a user's source tree, apart from every other tree in the process."""
+
+import importlib
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from importlib.machinery import PathFinder
+from pathlib import Path
+from types import ModuleType
+
+_SHARED = frozenset({"__main__", "mindspore", "numpy", "porter", "torch"}) | sys.stdlib_module_names
+
+
+class SourceTree:
+    """Folders to import from, and the modules that came from them.
+
+    The modules are in `sys.modules` only while the tree is active, so an original and its port can both
+    have a `models` package. `fallbacks` are searched after the installed packages.
+    """
+
+    def __init__(self, folders: Sequence[Path], fallbacks: Sequence[Path] = ()) -> None:
+        self._folders = list(dict.fromkeys(map(str, folders)))
+        self._fallbacks = [str(folder) for folder in fallbacks]
+        self._modules: dict[str, ModuleType] = {}
+        self._active = False
+        importlib.invalidate_caches()
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        if self._active:
+            yield
+            return
+        path, no_bytecode = sys.path[:], sys.dont_write_bytecode
+        hidden = _take_modules({name for name in _top_names() if self._shadows(name)} | self._own_names())
+        foreign = _top_names()
+        sys.modules.update(self._modules)
+        sys.path[:] = [*self._folders, *path, *self._fallbacks]
+        sys.dont_write_bytecode = self._active = True
+        try:
+            yield
+        finally:
+            self._active = False
+            self._modules = _take_modules({name for name in _top_names() - foreign if _is_local(name, path)})
+            sys.modules.update(hidden)
+            sys.path[:], sys.dont_write_bytecode = path, no_bytecode
+
+    def _own_names(self) -> set[str]:
+        return {name.partition(".")[0] for name in self._modules}
+
+    def _shadows(self, name: str) -> bool:
+        spec = PathFinder.find_spec(name, self._folders)
+        # A bare folder does not outrank a regular package.
+        return spec is not None and (spec.origin is not None or not getattr(sys.modules[name], "__file__", None))
+
+
+def _top_names() -> set[str]:
+    return {name for name in list(sys.modules) if "." not in name} - _SHARED
+
+
+def _is_local(name: str, usual_path: Sequence[str]) -> bool:
+    """Whether the module came from a folder of the tree, or from one that the tree's code put on the path."""
+    module = sys.modules[name]
+    places = list(getattr(module, "__path__", None) or ()) or [getattr(module, "__file__", None)]
+    if not isinstance(places[0], str) or "site-packages" in places[0]:
+        return False
+    folder = os.path.dirname(os.path.abspath(places[0]))
+    entries = [os.path.abspath(entry) for entry in sys.path]
+    return entries.count(folder) > [os.path.abspath(entry) for entry in usual_path].count(folder)
+
+
+def _take_modules(top_names: set[str]) -> dict[str, ModuleType]:
+    return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in top_names}

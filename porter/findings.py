@@ -1,0 +1,54 @@
+"""What a conversion has to tell a person: the stable codes, and the record of one finding."""
+
+from dataclasses import asdict, dataclass
+from enum import Enum
+from typing import Any
+
+
+class Reason(Enum):
+    """The value is the stable code. T: not ported, raises when reached. C: ported, check it. F: a file's fault."""
+
+    UNKNOWN_API = "T001"
+    UNSUPPORTED_API = "T002"
+    UNSUPPORTED_ARGUMENTS = "T003"
+    TORCH_LIBRARY = "T004"
+    DYNAMIC_IMPORT = "T005"
+    MAY_DIFFER = "C001"
+    WRITE_THROUGH_VIEW = "C002"
+    STATE_DICT_KEYS = "C003"
+    UNREADABLE_FILE = "F001"
+    INTERNAL_ERROR = "F002"
+
+    @property
+    def level(self) -> str:
+        return {"T": "todo", "C": "check", "F": "error"}[self.value[0]]
+
+
+@dataclass(frozen=True, order=True)
+class Finding:
+    path: str
+    line: int
+    column: int
+    code: str
+    message: str
+    api: str = ""
+
+    @property
+    def level(self) -> str:
+        return Reason(self.code).level
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}:{self.column}: {self.code} {self.message}"
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"level": self.level}
+
+
+@dataclass(frozen=True, order=True)
+class Use:
+    """One place where the source uses a PyTorch API."""
+
+    api: str
+    path: str
+    line: int
+    column: int

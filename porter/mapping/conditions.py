@@ -1,0 +1,148 @@
+"""A form's `when`: decided from the source where it can be, and written as a run-time test where it cannot."""
+
+import ast
+from collections.abc import Callable, Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+from porter.mapping.binding import NOT_LITERAL, Argument
+from porter.mapping.schema import RowError
+
+Verdict = bool | None  # None: the source does not say
+_SAFE = {function.__name__: function for function in (abs, bool, float, int, len, list, max, min, tuple, sum)}
+
+
+class Predicate(NamedTuple):
+    from_source: Callable[[Argument], Verdict]
+    at_run_time: str
+
+
+def _proven(*wanted: str) -> Callable[[Argument], Verdict]:
+    def decide(argument: Argument) -> Verdict:
+        tags = argument.tags()
+        if tags <= set(wanted):
+            return True
+        return None if tags & {"unknown", *wanted} else False
+
+    return decide
+
+
+def _seems(*wanted: str) -> Callable[[Argument], Verdict]:
+    """Some evidence for and none against: only for forms that raise when the guess is wrong."""
+
+    def decide(argument: Argument) -> Verdict:
+        known = argument.tags() - {"unknown"}
+        return True if known and known <= set(wanted) else _proven(*wanted)(argument)
+
+    return decide
+
+
+def _is_pair(argument: Argument) -> Verdict:
+    if argument.elements is not None:
+        return len(argument.elements) == 2
+    return False if _proven("tuple", "list")(argument) is False else None
+
+
+def _plain(argument: Argument) -> Verdict:
+    """No sign of a list, a NumPy number or a tensor, which MindSpore's layers reject as sizes."""
+    if argument.elements is not None and not all(_plain(item) for item in argument.elements):
+        return None
+    return None if argument.tags() & {"list", "array", "tensor"} else True
+
+
+PREDICATES = {
+    "is_int": Predicate(_proven("int"), "isinstance({0}, int)"),
+    "is_bool": Predicate(_proven("bool"), "isinstance({0}, bool)"),
+    "is_float": Predicate(_proven("float"), "isinstance({0}, float)"),
+    "is_number": Predicate(_proven("int", "float", "bool"), "isinstance({0}, (int, float))"),
+    "is_str": Predicate(_proven("str"), "isinstance({0}, str)"),
+    "is_tuple": Predicate(_proven("tuple"), "isinstance({0}, tuple)"),
+    "is_list": Predicate(_proven("list"), "isinstance({0}, list)"),
+    "is_seq": Predicate(_proven("tuple", "list"), "isinstance({0}, (tuple, list))"),
+    "is_pair": Predicate(_is_pair, "(isinstance({0}, (tuple, list)) and len({0}) == 2)"),
+    "is_tensor": Predicate(_proven("tensor"), "isinstance({0}, ms.Tensor)"),
+    "is_array": Predicate(_proven("array"), "isinstance({0}, np.ndarray)"),
+    "is_dtype": Predicate(_proven("dtype"), "isinstance({0}, ms.Type)"),
+    "is_device": Predicate(_seems("device", "str", "int"), "isinstance({0}, (str, int))"),
+    "seems_int": Predicate(_seems("int"), "isinstance({0}, int)"),
+    "seems_float": Predicate(_seems("float"), "isinstance({0}, float)"),
+    "seems_bool": Predicate(_seems("bool"), "isinstance({0}, bool)"),
+    "seems_number": Predicate(_seems("int", "float"), "isinstance({0}, (int, float))"),
+    "seems_tuple": Predicate(_seems("tuple"), "isinstance({0}, tuple)"),
+    "seems_list": Predicate(_seems("list"), "isinstance({0}, list)"),
+    "seems_seq": Predicate(_seems("tuple", "list"), "isinstance({0}, (tuple, list))"),
+    "seems_tensor": Predicate(_seems("tensor"), "isinstance({0}, ms.Tensor)"),
+    "plain": Predicate(_plain, "not isinstance({0}, (list, np.generic, np.ndarray, ms.Tensor))"),
+    "literal": Predicate(lambda argument: argument.literal is not NOT_LITERAL, "False"),
+    "given": Predicate(lambda argument: argument.given, "True"),
+    "positional": Predicate(lambda argument: argument.keyword is None, "False"),
+}
+
+
+@cache
+def parse_condition(text: str) -> ast.expr:
+    try:
+        return ast.parse(text, mode="eval").body
+    except SyntaxError as error:
+        raise RowError(f"the condition {text!r} is not valid: {error.msg}") from error
+
+
+@cache
+def names_in(node: ast.expr) -> frozenset[str]:
+    found = {child.id for child in ast.walk(node) if isinstance(child, ast.Name)}
+    called = {c.func.id for c in ast.walk(node) if isinstance(c, ast.Call) and isinstance(c.func, ast.Name)}
+    return frozenset(found - (called & (PREDICATES.keys() | _SAFE.keys())))
+
+
+@cache
+def _compiled(node: ast.expr) -> Any:
+    return compile(ast.Expression(node), "<mapping>", "eval")
+
+
+def constant_value(node: ast.expr, arguments: Mapping[str, Argument]) -> Any:
+    """The value of a row's expression if it depends on literal arguments alone."""
+    values = {name: arguments[name].literal if name in arguments else NOT_LITERAL for name in names_in(node)}
+    if any(value is NOT_LITERAL for value in values.values()):
+        return NOT_LITERAL
+    try:
+        return eval(_compiled(node), {"__builtins__": _SAFE}, values)
+    except (TypeError, ValueError, ArithmeticError, LookupError, NameError, AttributeError):
+        return NOT_LITERAL
+
+
+def decide(node: ast.expr, arguments: Mapping[str, Argument]) -> Verdict:
+    match node:
+        case ast.BoolOp(op=operator, values=operands):
+            decisive = isinstance(operator, ast.Or)
+            verdict: Verdict = not decisive
+            for operand in operands:
+                one = decide(operand, arguments)
+                if one is decisive:
+                    return decisive
+                verdict = None if one is None else verdict
+            return verdict
+        case ast.UnaryOp(op=ast.Not(), operand=operand):
+            verdict = decide(operand, arguments)
+            return None if verdict is None else not verdict
+        case ast.Call(func=ast.Name(id=name), args=operands) if name in PREDICATES:
+            verdicts = [PREDICATES[name].from_source(arguments[ast.unparse(item)]) for item in operands]
+            return False if False in verdicts else None if None in verdicts else True
+        case ast.Compare(
+            left=ast.Name(id=name), ops=[ast.Is() | ast.IsNot() as test], comparators=[ast.Constant(None)]
+        ):
+            verdict = _proven("none")(arguments[name])
+            return None if verdict is None else verdict is isinstance(test, ast.Is)
+    value = constant_value(node, arguments)
+    return None if value is NOT_LITERAL else bool(value)
+
+
+class _RunTimeTests(ast.NodeTransformer):
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        if not (isinstance(node.func, ast.Name) and node.func.id in PREDICATES):
+            return self.generic_visit(node)
+        tests = [PREDICATES[node.func.id].at_run_time.format(ast.unparse(item)) for item in node.args]
+        return ast.parse(" and ".join(dict.fromkeys(tests)), mode="eval").body
+
+
+def run_time_test(condition: str) -> str:
+    return ast.unparse(_RunTimeTests().visit(ast.parse(condition, mode="eval")))

@@ -1,0 +1,142 @@
+"""Checking an edited ONNX model, and writing it only if it holds."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+
+from porter.errors import PorterError
+from porter.files import refuse_overwrite
+from porter.graph import onnx_file
+from porter.graph.common import broken, one_line
+from porter.graph.records import GraphEdit
+
+_INVALID = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
+
+
+def save_checked(original: Any, edited: Any, source: Path, target: Path, force: bool, result: GraphEdit) -> None:
+    folder = source.parent
+    if onnx_file.external_tensors(edited):
+        refuse_overwrite(onnx_file.data_file_of(target), force)
+    if {target.resolve(), onnx_file.data_file_of(target).resolve()} & onnx_file.data_files(original, folder):
+        raise PorterError(f"Writing {target} would replace the data of {source}.", "Choose another output name.")
+    _fill_types(original, edited, folder, result)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".porter-") as staging:
+            files = onnx_file.write(edited, folder, Path(staging, target.name))
+            _check_file(files[-1], source, result)
+            for file in files:
+                os.replace(file, target.with_name(file.name))
+    except OSError as error:
+        raise PorterError(f"Cannot write {target}: {error.strerror}.", "Check the path and the disk.") from error
+    result.files = [str(target.with_name(file.name)) for file in reversed(files)]
+    result.outputs = [onnx_file.view_of(info) for info in edited.graph.output]
+
+
+def _check_file(file: Path, source: Path, result: GraphEdit) -> None:
+    if (fault := _checker_fault(file)) is None:
+        return
+    if fault != _checker_fault(source):
+        raise broken(fault)
+    result.notes.append(f"ONNX's checker finds the same fault in the original and in the result: {fault}")
+
+
+def _checker_fault(file: Path) -> str | None:
+    try:
+        onnx.checker.check_model(str(file))
+    except _INVALID as error:
+        return one_line(error)
+    return None
+
+
+def _fill_types(original: Any, edited: Any, folder: Path, result: GraphEdit) -> None:
+    """Give the tensors that the edit left untyped their inferred types, checking the graph on the way."""
+    try:
+        typed = onnx_file.inferred(edited, folder, strict=True)
+    except _INVALID as error:
+        if _infers(original, folder):
+            raise broken(str(error)) from error
+        result.notes.append("Shapes were not checked: shape inference already fails on the original.")
+        typed = onnx_file.inferred(edited, folder)
+    values = _trial_run(original, edited, folder, result)
+    for graph, typed_graph in zip(onnx_file.graphs(edited.graph), onnx_file.graphs(typed.graph), strict=True):
+        for name in ("value_info", "input", "output"):
+            graph.ClearField(name)
+            getattr(graph, name).extend(getattr(typed_graph, name))
+    before = {info.name: info for info in original.graph.output}
+    known = {info.name: info for info in (*typed.graph.input, *typed.graph.value_info)}
+    for info in edited.graph.output:
+        if not info.type.WhichOneof("value") and info.name in known:
+            info.type.CopyFrom(known[info.name].type)
+        _complete_output(info, values.get(info.name), before.get(info.name))
+
+
+def _infers(model: Any, folder: Path) -> bool:
+    try:
+        onnx_file.inferred(model, folder, strict=True)
+    except _INVALID:
+        return False
+    return True
+
+
+def _trial_run(original: Any, edited: Any, folder: Path, result: GraphEdit) -> dict[str, Any]:
+    """Inference misses some faults, such as a Reshape to another number of elements; a run does not."""
+    reason = ""
+    for free_size in (1, 32):  # a free height or width of 1 is too small for most convolutional models
+        try:
+            return _run_on_zeros(edited, folder, free_size)
+        except PorterError as error:
+            try:
+                _run_on_zeros(original, folder, free_size)
+            except PorterError as earlier:
+                reason = earlier.cause
+            else:
+                if not _has_free_sizes(edited) or free_size > 1 or not _runs(edited, folder, 32):
+                    raise broken(error.cause) from error
+    result.notes.append(f"The result was not run, because the original does not run on zeros either: {reason}")
+    return {}
+
+
+def _has_free_sizes(model: Any) -> bool:
+    return any(not isinstance(size, int) for view in onnx_file.real_inputs(model) for size in view.shape or ())
+
+
+def _runs(model: Any, folder: Path, free_size: int) -> bool:
+    try:
+        _run_on_zeros(model, folder, free_size)
+    except PorterError:
+        return False
+    return True
+
+
+def _run_on_zeros(model: Any, folder: Path, free_size: int) -> dict[str, Any]:
+    feeds = {}
+    for view in onnx_file.real_inputs(model):
+        sizes = enumerate(view.shape or ())
+        shape = [size if isinstance(size, int) and size >= 0 else free_size if axis else 1 for axis, size in sizes]
+        feeds[view.name] = np.zeros(shape, view.dtype)
+    return onnx_file.evaluate(model, folder, [info.name for info in model.graph.output], feeds)
+
+
+def _complete_output(info: Any, value: Any, before: Any) -> None:
+    """An output must have a type and a rank: take what inference missed from the trial run, or else from before."""
+    if info.type.WhichOneof("value") not in (None, "tensor_type"):
+        return
+    tensor = info.type.tensor_type
+    old = before.type.tensor_type if before is not None else onnx.TypeProto.Tensor()
+    ran = isinstance(value, np.ndarray)
+    if not tensor.elem_type:
+        tensor.elem_type = onnx.helper.np_dtype_to_tensor_dtype(value.dtype) if ran else old.elem_type
+    if not tensor.HasField("shape") and (ran or old.HasField("shape")):
+        tensor.shape.SetInParent()
+        for _ in range(value.ndim if ran else len(old.shape.dim)):
+            tensor.shape.dim.add()
+    if len(old.shape.dim) == len(tensor.shape.dim):
+        for axis, (dim, old_dim) in enumerate(zip(tensor.shape.dim, old.shape.dim, strict=True)):
+            unnamed = not dim.HasField("dim_value") and (not dim.dim_param or dim.dim_param.startswith("unk__"))
+            if unnamed and (old_dim.dim_param or (ran and old_dim.dim_value == value.shape[axis])):
+                dim.CopyFrom(old_dim)

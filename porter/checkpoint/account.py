@@ -12,7 +12,16 @@ ACTIONS = (
     *("dropped", "filled", "tied", "transposed", "reshaped", "renamed", "cast", "kept"),
 )
 ERRORS = frozenset(ACTIONS[:2])
-PROBLEMS = frozenset(ACTIONS[:5])
+_NEXT_STEPS = {
+    "missing": "The model's missing tensors keep their initial values if you load with strict=False.",
+    "unused": "If the model should have the unused tensors, --rename them; otherwise --drop them.",
+    "ambiguous": "Pass --model, so that each layer's type is known; or name an ambiguous key with --rename.",
+    "overflowed": "Choose a --dtype with a wider range, such as bfloat16.",
+}
+
+
+def _change(before: str | None, after: str | None) -> str:
+    return f"{before} -> {after}" if before and after and before != after else before or after or ""
 
 
 @dataclass
@@ -33,7 +42,24 @@ class Entry:
 
     @property
     def is_problem(self) -> bool:
-        return self.status in PROBLEMS
+        return self.is_error or self.status in _NEXT_STEPS
+
+    @property
+    def is_error(self) -> bool:
+        return self.status in ERRORS
+
+    @property
+    def ordered_actions(self) -> list[str]:
+        return sorted(self.actions, key=ACTIONS.index)
+
+    @property
+    def shape_text(self) -> str:
+        shapes = (self.source_shape, self.shape)
+        return _change(*(None if shape is None else "x".join(map(str, shape)) or "scalar" for shape in shapes))
+
+    @property
+    def dtype_text(self) -> str:
+        return _change(self.source_dtype, self.dtype)
 
 
 @dataclass
@@ -65,6 +91,11 @@ class CheckpointResult:
     def counts(self) -> dict[str, int]:
         counted = Counter(entry.status for entry in self.tensors)
         return {action: counted[action] for action in reversed(ACTIONS) if counted[action]}
+
+    @property
+    def next_steps(self) -> list[str]:
+        skipped = () if self.written else ERRORS  # the error that stopped the conversion has its own remedy
+        return [step for status, step in _NEXT_STEPS.items() if status in self.counts and status not in skipped]
 
     def to_json(self) -> dict[str, Any]:
         document = {"schema_version": 1, "ok": self.ok, "counts": self.counts, **asdict(self)}

@@ -13,9 +13,10 @@ from porter.checkpoint.layout import model_slots
 from porter.checkpoint.mismatch import mismatch_error
 from porter.checkpoint.reading import open_checkpoint
 from porter.checkpoint.rules import Rules
+from porter.checkpoint.storage import ChecksummedStorage
 from porter.checkpoint.tensors import StoredTensor
 from porter.checkpoint.training import carry_training_state, leave_out_training_state
-from porter.checkpoint.tree import choose_weights, dotted, node_at, tensors_of
+from porter.checkpoint.tree import choose_weights, dotted, node_at, tensors_of, walk
 from porter.checkpoint.weights import Conversion
 from porter.checkpoint.writing import Output, Progress, choose_format, parse_size
 from porter.errors import PorterError
@@ -75,6 +76,8 @@ def convert_checkpoint(
         path = ()
     else:
         tree, others = carry_training_state(checkpoint.tree, path, plan, conversion, slots, result)
+    if checkpoint.model is not None:
+        result.notes.append("The pickled model became its state dict: build the model, and load that into it.")
     if kind == "ckpt":
         result.notes += _loading_notes(Path(target), plan.tensors, model)
 
@@ -85,6 +88,7 @@ def convert_checkpoint(
         output.write(progress)
         result.written = [str(file) for file in output.paths]
     _account_for_overflow({**plan.tensors, **others}, result)
+    result.warnings += _checksum_warnings(tree)
     return result
 
 
@@ -94,6 +98,15 @@ def _account_for_overflow(tensors: Mapping[str, StoredTensor], result: Checkpoin
         if tensor is not None and tensor.cast and (count := tensor.count_overflow()):
             entry.actions.append("overflowed")
             entry.note = f"{count:,} of {tensor.count:,} values became infinite in {tensor.dtype.name}"
+
+
+def _checksum_warnings(tree: Any) -> list[str]:
+    """No error, because PyTorch never checks these sums and loads such a file."""
+    return [
+        f"{dotted(path)} does not match its CRC in the source, so its values may be damaged."
+        for path, node in walk(tree)
+        if isinstance(node, StoredTensor) and isinstance(node.storage, ChecksummedStorage) and node.storage.failed
+    ]
 
 
 def _loading_notes(target: Path, tensors: Mapping[str, StoredTensor], model: Any) -> list[str]:
@@ -112,7 +125,7 @@ def _loading_notes(target: Path, tensors: Mapping[str, StoredTensor], model: Any
         by_name = {id(p) for _, p in model.parameters_and_names() if p.name in keys_of.get(id(p), ())}
         if skipped := [keys[0] for identity, keys in keys_of.items() if identity not in by_name]:
             notes.append(
-                f"Load with load_state_dict: load_param_into_net would miss {len(skipped)} of the model's tensors, such "
-                f"as {skipped[0]}. It skips buffers, and goes by a Parameter's .name and not by its path."
+                f"Load with load_state_dict: load_param_into_net would miss {len(skipped)} of the model's tensors, "
+                f"such as {skipped[0]}. It skips buffers, and goes by a Parameter's .name and not by its path."
             )
     return notes

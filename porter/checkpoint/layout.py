@@ -235,8 +235,10 @@ def cell_slots(cell: Any) -> list[Slot]:
 def _is_placeholder(slot: Slot, tensor: Any, layer: Any) -> bool:
     """Whether the Cell owns this tensor only because it must. Any other tensor that a file lacks is an error."""
     statistics = settings("checkpoints")["statistics"]
-    if str(slot.torch_key).rpartition(".")[2] in statistics["names"]:
+    if str(slot.cell_key).rpartition(".")[2] in statistics["names"]:
         return any(getattr(layer, name, None) is value for name, value in statistics["unused_if"].items())
+    if getattr(layer, "affine", False) and tensor is getattr(layer, "gamma", None):  # merely frozen
+        return False
     return not getattr(tensor, "requires_grad", False) and bool((to_numpy(tensor) == slot.fill).all())
 
 

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from porter.checkpoint.account import Entry
 from porter.checkpoint.dtypes import BY_NAME, DType
@@ -45,6 +45,8 @@ def make_plan(
         if key is None or slot.torch_key in absent or (to == "torch" and _counts_nothing(slot, absent)):
             if item:
                 plan.entries.append(source_entry(item.source, item.tensor, "dropped", slot.why))
+                if slot.torch_key is None and not _is_neutral(slot, item.tensor):
+                    plan.warnings.append(f"{item.source} has learned values, but {slot.why}.")
             continue
         if key in plan.tensors:
             raise PorterError(f"Two tensors would become {key!r}.", "--rename or --drop one of them.")
@@ -60,7 +62,7 @@ def make_plan(
             if dtype and tensor.dtype.is_float and tensor.dtype != dtype:
                 tensor = tensor.cast_to(dtype)
                 entry.actions.append("cast")
-            plan.tensors[key] = tensor
+            plan.tensors[key] = replace(tensor, is_numpy=False)
             entry.shape, entry.dtype, entry.actions = tensor.shape, tensor.dtype.name, entry.actions or ["kept"]
         plan.entries.append(entry)
     used = {item.source for item in found.values()}
@@ -114,9 +116,14 @@ def _is_unwanted(slot: Slot, item: Incoming | None, to: Side) -> bool:
         return True
     if item.key != slot.cell_key:
         return False
-    if slot.torch_key.rpartition(".")[2] in settings("checkpoints")["statistics"]["names"]:
+    return _is_neutral(slot, item.tensor)
+
+
+def _is_neutral(slot: Slot, tensor: StoredTensor) -> bool:
+    """Whether a placeholder has no effect: it still holds its fill, or is a statistic that the Cell never reads."""
+    if str(slot.cell_key).rpartition(".")[2] in settings("checkpoints")["statistics"]["names"]:
         return True
-    return item.tensor.same_values(StoredTensor.full(item.tensor.shape, slot.fill, item.tensor.dtype))
+    return slot.fill is not None and tensor.same_values(StoredTensor.full(tensor.shape, slot.fill, tensor.dtype))
 
 
 def _counts_nothing(slot: Slot, absent: set[str]) -> bool:

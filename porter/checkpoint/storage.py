@@ -61,6 +61,23 @@ class FileStorage:
             raise PorterError(f"Cannot read {self._path}: {error.strerror or error}.") from error
 
 
+class ChecksummedStorage(FileStorage):
+    """An uncompressed member of a zip archive. Its CRC is compared whenever all of it is streamed."""
+
+    def __init__(self, path: Path, start: int, member: zipfile.ZipInfo) -> None:
+        super().__init__(path, [(start, member.file_size)])
+        self._crc = member.CRC
+        self.failed = False
+
+    def stream(self, start: int, length: int) -> Iterator[Chunk]:
+        checked = self._crc != 0 and length == self.size  # PyTorch writes 0 when told to skip the CRC
+        crc = 0
+        for chunk in super().stream(start, length):
+            crc = zlib.crc32(chunk, crc) if checked else 0
+            yield chunk
+        self.failed |= checked and crc != self._crc
+
+
 class CompressedStorage:
     """A compressed member of a zip archive."""
 

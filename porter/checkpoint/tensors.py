@@ -194,7 +194,7 @@ def from_torch(tensor: Any) -> StoredTensor:
     if dtype is None:
         raise Damaged(f"it holds a tensor of type {tensor.dtype}, which MindSpore does not have")
     dense = tensor.detach().to_dense().cpu().resolve_conj().resolve_neg().contiguous()
-    content = dense.reshape(-1).view(torch.uint8).numpy().data if dense.numel() else b""
+    content = dense.as_strided((dense.numel(),), (1,)).view(torch.uint8).numpy().data if dense.numel() else b""
     return StoredTensor.over(MemoryStorage(content), dtype, tuple(dense.shape))
 
 

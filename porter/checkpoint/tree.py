@@ -69,8 +69,9 @@ def state_dicts(tree: Any) -> dict[KeyPath, dict[Any, Any]]:
     """The dicts that look like a model's weights."""
     found = dict(_dicts_of_tensors(tree, ()))
     weighty = {path: node for path, node in found.items() if _holds_weights(node)}
-    pure = {path: node for path, node in weighty.items() if _is_pure(node)}
-    return pure or weighty or found
+    learned = {path: node for path, node in weighty.items() if not all(t.is_numpy for t in tensors_of(node).values())}
+    pure = {path: node for path, node in (learned or weighty).items() if _is_pure(node)}
+    return pure or learned or weighty or found
 
 
 def choose_weights(tree: Any, key: str | None, source: str) -> KeyPath:

@@ -1,12 +1,13 @@
 """Choosing the output's format and files, and writing them whole or not at all."""
 
 import json
+import os
 import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from porter.checkpoint.formats.ckpt import write_ckpt
 from porter.checkpoint.formats.safetensors import write_safetensors
@@ -105,13 +106,30 @@ class Output:
             for path, tensors in self._files.items():
                 temporary = stack.enter_context(staged(path))
                 _require_space(path, self.tensor_bytes - done)
-                with temporary.open("wb") as file:
+                with _named_when_whole(temporary) as file:
                     if self._kind == "safetensors":
                         write_safetensors(file, tensors, self._side, stream)
                     elif self._kind == "torch":
                         write_torch(file, self._tree, stream)
                     else:
                         write_ckpt(file, self._tree, self._weights_path, stream)
+
+
+@contextmanager
+def _named_when_whole(path: Path) -> Iterator[BinaryIO]:
+    """Where Linux allows, write a file without a name, so that a killed process leaves no gigabytes behind."""
+    with ExitStack() as stack:
+        descriptor = None
+        with suppress(OSError, AttributeError):
+            own_files = os.open("/proc/self/fd", os.O_RDONLY)
+            stack.callback(os.close, own_files)
+            descriptor = os.open(path.parent, os.O_TMPFILE | os.O_WRONLY, 0o666)
+        with open(path if descriptor is None else descriptor, "wb") as file:
+            yield file
+            if descriptor is not None:
+                file.flush()
+                path.unlink(missing_ok=True)
+                os.link(str(descriptor), path, src_dir_fd=own_files)
 
 
 def _require_space(path: Path, needed: int) -> None:

@@ -4,7 +4,7 @@ import struct
 import zipfile
 from pathlib import Path
 
-from porter.checkpoint.storage import CompressedStorage, Damaged, FileStorage, Storage
+from porter.checkpoint.storage import ChecksummedStorage, CompressedStorage, Damaged, Storage
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
 _BEST_DEFLATE_RATIO = 1032
@@ -36,4 +36,4 @@ def member_storage(path: Path, archive: zipfile.ZipFile, name: str) -> Storage:
     start = member.header_offset + _LOCAL_HEADER.size + name_length + extra_length
     if member.file_size > (size - start) * (1 if stored else _BEST_DEFLATE_RATIO):
         raise Damaged(f"the size field of {name} ({member.file_size} bytes) is larger than the file")
-    return FileStorage(path, [(start, member.file_size)]) if stored else CompressedStorage(archive, member)
+    return ChecksummedStorage(path, start, member) if stored else CompressedStorage(archive, member)

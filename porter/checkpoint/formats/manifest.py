@@ -43,7 +43,7 @@ def decode_manifest(content: bytes, tensors: dict[Any, Any]) -> Any:
         if not isinstance(node, list):
             return node
         kind, value = node
-        if kind in ("tensor", "parameter", "ndarray"):
+        if kind in ("tensor", "ndarray"):
             return replace(tensors[value], is_numpy=kind == "ndarray")
         if kind in ("dict", "ordered_dict", "counter", "namespace"):
             items = {decode(key): decode(element) for key, element in value}

@@ -45,7 +45,7 @@ def read_safetensors(path: Path) -> Checkpoint:
 def write_safetensors(
     file: BinaryIO, tensors: Mapping[str, StoredTensor], side: Side, stream: Callable[[StoredTensor], Iterable[Chunk]]
 ) -> None:
-    header: dict[str, Any] = dict.fromkeys(tensors)
+    header: dict[str, Any] = {}  # MindSpore's reader needs it in the order of the data
     widest_first = sorted(tensors, key=lambda name: -tensors[name].dtype.size)  # keeps every tensor aligned
     position = 0
     for name in widest_first:

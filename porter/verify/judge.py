@@ -64,8 +64,8 @@ class Judge:
     def isolated(self, trace: Trace, follower: Follower, only: Collection[str] | None = None) -> set[str]:
         """Judge one run. Returns the layers whose own code is not the same part of the model on both sides."""
         unaligned, is_real = set(), trace["probe"] == "real"
-        for call in trace["calls"].values():
-            self.functions[call["layer"]].update(call["functions"])
+        for recorded in trace["calls"].values():
+            self.functions[recorded["layer"]].update(recorded["functions"])
         failed_before = len(self.faults)
         for key, outcome in follower.outcomes.items():
             call = trace["calls"].get(key)
@@ -125,7 +125,8 @@ class Judge:
             difference, (error, limit) = seen.difference, self._limit(trace, call, seen, [])
             if difference.problem == "nonfinite" and trace["noise"].get(seen.label, 0) >= 1e30:
                 continue  # float32 overflows here, and where exactly is a matter of rounding
-            figures.output = _worse(figures.output, (error, limit))
+            if trace["probe"] != "small" or error > limit:  # its wider tolerance would only blur the report
+                figures.output = _worse(figures.output, (error, limit))
             is_measured = trace["probe"] == "real" and math.isfinite(difference.error)
             if is_measured and (figures.real is None or difference.maximum > figures.real.maximum):
                 figures.real = difference

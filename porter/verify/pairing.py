@@ -90,7 +90,7 @@ class _Tree:
 
 
 class Pairing:
-    """`layers` and `weights` go from the original's names to the port's; `weights` has only those that the user gave."""
+    """`layers` and `weights` go from the original's names to the port's; `weights` are only the user's."""
 
     def __init__(
         self,
@@ -177,7 +177,7 @@ class Pairing:
 
 def _expand(name_map: Mapping[str, str], original: Outline, ported: Outline) -> dict[str, str]:
     """Each `*` stands for the same name on both sides."""
-    expanded = {}
+    expanded: dict[str, str] = {}
     for pattern, replacement in name_map.items():
         regex = re.compile(re.escape(pattern).replace(r"\*", "([^.]+)"))
         names = [*original["layers"], *original["weights"]]

@@ -57,6 +57,7 @@ class Port:
         self.judge = Judge(tolerances)
         self.merged: dict[Mode, dict[str, str]] = {}  # paired layers that were not cut at, with the reason
         self.whole: dict[Mode, dict[str, Outcome]] = {}
+        self._failures: dict[Mode, str] = {}
         self.called_at: dict[str, str] = {}
         ported = self.subject.outline["layers"]
         self.layers = {
@@ -92,9 +93,9 @@ class Port:
         owners: dict[int, str] = {}
         for key, other in self.weights.keys.items():
             tensor, identity = self.subject.tensors[other], mine[key]["identity"]
-            if mine[key]["trainable"] and theirs[other]["trainable"]:
-                if owners.setdefault(id(tensor), identity) == identity:
-                    parameters[identity][id(tensor)] = tensor, partial(in_layout_of, mine[key])
+            trains = mine[key]["trainable"] and theirs[other]["trainable"]
+            if trains and owners.setdefault(id(tensor), identity) == identity:
+                parameters[identity][id(tensor)] = tensor, partial(in_layout_of, mine[key])
         copies = {key: list(tensors.values()) for key, tensors in parameters.items()}
         self._runner = self._new_runner(Snapshot(self.subject, self._scratch), parameters=copies)
 
@@ -160,8 +161,8 @@ class Port:
 
     def survey(self) -> dict[Mode, list[str]]:
         """Run the port whole, and return the layers to cut at in each mode."""
-        chosen, unlike = {}, {}
-        self._failures = {}
+        chosen: dict[Mode, list[str]] = {}
+        unlike: dict[str, str] = {}
         for mode, plain in self.manifest["plain"].items():
             follower = self._follower(plain)
             self._failures[mode] = self._runner.run(plain, follower, self.layers).failure

@@ -71,8 +71,9 @@ class Verification:
             )
             port.set_weights(self.ported_weights, self.keep_weights)
             chosen = port.survey()
-            for mode, paths in chosen.items() if original else ():
-                original.record_plan(mode, set(paths))
+            if original:
+                for mode, paths in chosen.items():
+                    original.record_plan(mode, set(paths))
             port.compare(chosen)
             monitor.begin("porter", "concluding")
             result = conclude(port, title_of(self.ported), compares_initialization=not self.keep_weights)

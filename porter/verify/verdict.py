@@ -150,7 +150,10 @@ def _warnings(port: Port, compares_initialization: bool) -> Iterator[Finding]:
         modes = ("eval", "training") if mine[path]["training"] else ("training", "eval")
         remedy = f"Call .set_train({'' if mine[path]['training'] else False}) where it is built."
         yield Finding(path, "mode", f"The port starts in {modes[0]} mode, the original in {modes[1]} mode. {remedy}")
-    yield from port.judge.warnings
+    guilty = {fault.finding.layer for fault in port.judge.faults}
+    yield from (
+        warning for warning in port.judge.warnings if warning.check != "gradient" or warning.layer not in guilty
+    )
     for path, reason in port.merged["eval"].items():
         if "same result" in reason:
             yield Finding(path, "pairing", f"It was checked as part of its parent: {reason}.")

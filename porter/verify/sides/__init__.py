@@ -5,6 +5,8 @@ from typing import Any
 from porter.models import framework_of
 from porter.verify.sides.base import Side
 
+__all__ = ["Side", "side_of"]
+
 
 def side_of(model: Any) -> Side:
     """Only the model's own framework is imported; the other may not be installed."""

@@ -1,11 +1,15 @@
 """Damage small checkpoints of every format at random: each must convert or raise PorterError, and quickly.
 
+`ms_compat.load` gets each file too, and must load it or raise ValueError.
+
 python benchmarks/checkpoint_fuzz.py [--cases 100000] [--seed 0]
 """
 
 import argparse
+import contextlib
 import io
 import json
+import pickle
 import random
 import sys
 import tempfile
@@ -18,6 +22,7 @@ import numpy as np
 import torch
 
 from porter import PorterError, convert_checkpoint
+from porter.compat.serialization import load
 from porter.report.checkpoint import checkpoint_text
 
 _EXTREMES = (b"\x00", b"\xff", b"\x7f", b"\x80", b"\xff" * 4, b"\xff" * 8, b"\xff\xff\xff\x7f", b"9" * 12, b"-1")
@@ -69,6 +74,8 @@ def fuzz(folder: Path, cases: int, seed: int) -> tuple[Counter, list[str], float
         source.write_bytes(damaged(content, rng))
         start = time.process_time()
         try:
+            with contextlib.suppress(ValueError, pickle.UnpicklingError):
+                load(source)
             if convert_checkpoint(source, target, dry_run=True).tensor_bytes < _LARGEST_OUTPUT:
                 result = convert_checkpoint(source, target)
                 target.unlink()

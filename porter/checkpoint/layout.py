@@ -60,9 +60,8 @@ def row_named(name: str) -> Row | None:
     return _rows().get(name)
 
 
-@cache
-def _row_of(layer_class: type) -> Row | None:
-    for base in layer_class.__mro__:
+def _row_of(layer: object) -> Row | None:
+    for base in type(layer).__mro__:
         parts = base.__module__.split(".")
         if parts[0] == "torch":
             space = "torch.nn"
@@ -128,7 +127,7 @@ def module_slots(module: Any) -> list[Slot]:
     containers, reserved = set(settings("checkpoints")["keyed_containers"]), load_table().reserved_names
 
     def row_at(path: str) -> Row | None:
-        return _row_of(type(layers[path])) if path in layers else None
+        return _row_of(layers.get(path))
 
     def is_reserved(path: str, name: str) -> bool:
         return name in reserved and not containers & {base.__name__ for base in type(layers.get(path)).__mro__}
@@ -219,7 +218,7 @@ def cell_slots(cell: Any) -> list[Slot]:
     tensors = {key: tensor for key, tensor in cell.state_dict().items() if is_tensor(tensor)}
     slots = slots_of_cell_keys(
         {key: tuple(tensor.shape) for key, tensor in tensors.items()},
-        lambda path: _row_of(type(layers[path])) if path in layers else None,
+        lambda path: _row_of(layers.get(path)),
         frozenset(load_table().reserved_names),
     )
     for index, slot in enumerate(slots):

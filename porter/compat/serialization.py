@@ -28,7 +28,7 @@ _MANIFEST_FIELD = 1000
 _STATE_FIELD = 1001
 _SLICE_BYTES = 512 << 20
 _MODEL_KEYS = ("state_dict", "model_state_dict", "model", "net")
-_MAPPING_KINDS = {dict: "dict", defaultdict: "dict", OrderedDict: "ordered_dict", Counter: "counter"}
+_MAPPING_KINDS: dict[Any, str] = {dict: "dict", defaultdict: "dict", OrderedDict: "ordered_dict", Counter: "counter"}
 _NUMBER_TYPES = {"F": "float", "BF": "bfloat", "I": "int", "U": "uint", "C": "complex", "BOOL": "bool"}
 
 
@@ -194,7 +194,7 @@ def _load_content(content: memoryview, name: str, trusted: bool) -> Any:
         if manifest["schema_version"] != _FORMAT_VERSION:
             raise ValueError(f"{name} has format version {manifest['schema_version']}: it needs a newer ms_compat.")
         return _CheckpointReader(values, name, trusted).decode(manifest["tree"])
-    except (EOFError, LookupError) as error:
+    except (EOFError, LookupError, TypeError, AttributeError, SyntaxError, UnicodeError, json.JSONDecodeError) as error:
         raise ValueError(f"{name} is truncated, damaged or no checkpoint ({error}).") from error
 
 
@@ -222,7 +222,7 @@ def _protobuf_fields(content: memoryview) -> Iterator[tuple[int, Any]]:
 
 
 def _read_records(content: memoryview) -> tuple[dict[Any, tuple[str, list[int], list[Any]]], Any]:
-    if content[-17:-10] == b"crc_num":
+    if bytes(content[-17:-10]) == b"crc_num":
         content, crc = content[:-17], int.from_bytes(content[-10:], "big")
         if zlib.crc32(content) != crc:
             raise EOFError("its CRC does not match")

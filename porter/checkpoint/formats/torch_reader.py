@@ -42,6 +42,8 @@ def read_zip(path: Path, archive: zipfile.ZipFile, folder: str) -> Checkpoint:
     if folder + "byteorder" in archive.namelist() and content("byteorder") == b"big":
         raise PorterError(f"{path} was saved on a big-endian machine.", "Pass --trust-pickle to have PyTorch read it.")
     records = read_pickle(io.BytesIO(content("data.pkl")), _reference)
+    if getattr(storage("data.pkl"), "failed", False):
+        raise Damaged("its list of tensors does not match its CRC")
     tree = TreeBuilder(lambda reference: storage(f"data/{reference.key}")).build(records)
     return Checkpoint(tree, "torch", "torch")
 

@@ -5,7 +5,7 @@ import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from importlib.machinery import PathFinder
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 
@@ -24,6 +24,7 @@ class SourceTree:
         self._fallbacks = [str(folder) for folder in fallbacks]
         self._modules: dict[str, ModuleType] = {}
         self._active = False
+        self._specs: dict[str, ModuleSpec | None] = {}
         importlib.invalidate_caches()
 
     @contextmanager
@@ -49,7 +50,9 @@ class SourceTree:
         return {name.partition(".")[0] for name in self._modules}
 
     def _shadows(self, name: str) -> bool:
-        spec = PathFinder.find_spec(name, self._folders)
+        if name not in self._specs:
+            self._specs[name] = PathFinder.find_spec(name, self._folders)
+        spec = self._specs[name]
         # A bare folder does not outrank a regular package.
         return spec is not None and (spec.origin is not None or not getattr(sys.modules[name], "__file__", None))
 
@@ -70,4 +73,6 @@ def _is_local(name: str, usual_path: Sequence[str]) -> bool:
 
 
 def _take_modules(top_names: set[str]) -> dict[str, ModuleType]:
-    return {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in top_names}
+    prefixes = tuple(f"{name}." for name in top_names if hasattr(sys.modules.get(name), "__path__"))
+    inner = [name for name in list(sys.modules) if name.startswith(prefixes)] if prefixes else []
+    return {name: sys.modules.pop(name) for name in (*top_names, *inner) if name in sys.modules}

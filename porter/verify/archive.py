@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import math
 import zipfile
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal, cast
 
@@ -24,6 +26,7 @@ class Archive:
     def __init__(self, path: Path, mode: Literal["r", "w"]) -> None:
         self.path = path
         self._written: set[str] = set()
+        self._read_small = lru_cache(maxsize=512)(self._read)  # opening a member costs more than reading these
         try:
             self._zip = zipfile.ZipFile(path, mode)
         except OSError as error:
@@ -46,7 +49,9 @@ class Archive:
     def get(self, name: str) -> Any:
         """A read-only array."""
         digest, dtype, _ = name.split(" ")
-        return np.frombuffer(self._read(digest), dtype).reshape(stored_shape(name))
+        shape = stored_shape(name)
+        read = self._read_small if math.prod(shape) <= 4096 else self._read
+        return np.frombuffer(read(digest), dtype).reshape(shape)
 
     def write_manifest(self, manifest: Manifest) -> None:
         document = {"format": FORMAT, "schema_version": FORMAT_VERSION, **manifest}

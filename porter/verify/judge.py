@@ -83,7 +83,7 @@ class Judge:
             if is_aligned or (is_real and not _hides_randomness(trace, call, outcome)):
                 self._outputs(trace, call, outcome)
             if is_aligned:
-                self._gradients(trace, call, outcome)
+                self._gradients(trace, call, outcome, follower)
         self.faults[failed_before:] = [self._passed_on(fault, follower) for fault in self.faults[failed_before:]]
         return unaligned
 
@@ -150,7 +150,7 @@ class Judge:
         fault = self._fault(trace, key, check, message, seen.about if seen.kind == "input" else None)
         return replace(fault, finding=replace(fault.finding, error=error, tolerance=limit))
 
-    def _gradients(self, trace: Trace, call: Call, outcome: Outcome) -> None:
+    def _gradients(self, trace: Trace, call: Call, outcome: Outcome, follower: Follower) -> None:
         layer, key = call["layer"], outcome.frame.key
         if call["gradient_failure"] and trace["probe"] == "real":
             self.gaps[f"Gradients, where the original's backward pass raised {call['gradient_failure']}"][layer] = None
@@ -173,7 +173,7 @@ class Judge:
         if error > limit and seen.difference:
             fault = self._measured(trace, key, seen, _subject(trace, seen), error, limit)
             is_large = seen.difference.relative_l2 > _LARGE and not (call["tied"] and trace["probe"] == "real")
-            votes.failed.append((fault, is_large or bool(seen.difference.problem)))
+            votes.failed.append((self._passed_on(fault, follower), is_large or bool(seen.difference.problem)))
 
     def count_gradient_votes(self) -> None:
         """Where a gradient has no one value, two correct programs differ; but not on several independent inputs."""

@@ -19,6 +19,7 @@ from porter.models.failures import is_users_file
 from porter.models.tensors import dtype_name
 from porter.verify.records import ROOT, Layer, Outline, Weight, join, last_name, parent_of
 from porter.verify.sides import Side
+from porter.verify.values import is_dense
 
 Sites = dict[int, str]  # where each layer was built, by its id
 
@@ -78,8 +79,8 @@ class Subject:
     def current(self, key: str) -> Any:
         """The tensor under `key` now: a layer may have assigned a new one."""
         layer = self.layers[self.outline["weights"][key]["layer"]]
-        found = {name: tensor for name, tensor, _ in self.side.own_tensors(layer)}
-        return found.get(last_name(key), self.tensors[key])
+        found = getattr(layer, last_name(key), None)
+        return found if is_dense(found) else self.tensors[key]
 
 
 def _statistics(array: Any) -> tuple[float | None, float | None]:

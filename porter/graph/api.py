@@ -105,7 +105,7 @@ def run_graph(
 
     model = onnx_file.load(path)
     names = onnx_view.select_tensors(model, _listed(tensors), everything) or [i.name for i in model.graph.output]
-    feeds = onnx_view.feeds_for(model, onnx_view.parse_inputs(model, inputs, seed))
+    feeds = onnx_view.feeds_for(model, inputs, seed)
     return onnx_file.evaluate(model, path.parent, names, feeds)
 
 

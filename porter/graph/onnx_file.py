@@ -40,7 +40,7 @@ def graphs(graph: Any) -> Iterator[Any]:
 
 
 def external_tensors(model: Any) -> list[Any]:
-    tensors = []
+    tensors: list[Any] = []
     for graph in (inner for outer in (model.graph, *model.functions) for inner in graphs(outer)):
         tensors += getattr(graph, "initializer", [])
         for sparse in getattr(graph, "sparse_initializer", []):

@@ -11,9 +11,9 @@ import onnx
 from porter.errors import PorterError
 from porter.graph import onnx_file
 from porter.graph.common import unknown
+from porter.graph.feeds import fit_inputs, parse_inputs
 from porter.graph.records import GraphView, NodeView, TensorView
 from porter.graph.values import plain
-from porter.models import Inputs, is_tensor, make_inputs, to_numpy
 
 
 def show(source: Path) -> GraphView:
@@ -69,62 +69,6 @@ def select_tensors(model: Any, wanted: Sequence[str], everything: bool) -> list[
     return list(dict.fromkeys(selected))
 
 
-def feeds_for(model: Any, inputs: Inputs) -> dict[str, Any]:
-    """Assign arrays to the model's inputs, and check them. An input of a fixed shape may be left to chance."""
-    views, positional, named = onnx_file.real_inputs(model), inputs.args, inputs.kwargs
-    for name in named:
-        if name not in (names := [view.name for view in views]):
-            raise unknown("input", name, names)
-    free = [view.name for view in views if view.name not in named]
-    if len(positional) > len(free):
-        raise PorterError(
-            f"The model takes {len(views)} input(s), but {len(positional) + len(named)} were given.",
-            f"Its inputs are: {', '.join(map(describe, views))}.",
-        )
-    given = {**dict(zip(free, positional, strict=False)), **named}
-    return {view.name: _fitted(view, given.get(view.name)) for view in views}
-
-
-def describe(view: TensorView) -> str:
-    return f"{view.name} {view.dtype}{list(view.shape) if view.shape is not None else ''}"
-
-
-def _fitted(view: TensorView, value: Any) -> Any:
-    if value is None:
-        if view.shape is None or not all(isinstance(size, int) and size >= 0 for size in view.shape):
-            raise PorterError(
-                f"The input {describe(view)} has no fixed shape.", "Give one, such as --input 1x3x224x224."
-            )
-        noise = np.random.default_rng(0).standard_normal(view.shape)
-        return np.asarray(noise if "float" in (view.dtype or "") else np.zeros(view.shape), view.dtype)
-    array = to_numpy(value) if is_tensor(value) else np.asarray(value)
-    fits = view.shape is None or (
-        len(view.shape) == array.ndim
-        and all(
-            want == got
-            for want, got in zip(view.shape, array.shape, strict=True)
-            if isinstance(want, int) and want >= 0
-        )
-    )
-    if not fits or not np.can_cast(array.dtype, view.dtype or array.dtype, "same_kind"):
-        raise PorterError(
-            f"The model's input is {describe(view)}, but {array.dtype}{list(array.shape)} was given.",
-            "Give that shape and type, or export the model with dynamic axes.",
-        )
-    return array.astype(view.dtype or array.dtype, copy=False)
-
-
-def parse_inputs(model: Any, inputs: Any, seed: int) -> Inputs:
-    """Like `make_inputs`, but a keyword may be any of the model's input names, such as `input.1`."""
-    names = {view.name for view in onnx_file.real_inputs(model)}
-    if not isinstance(inputs, list | tuple):
-        return make_inputs(inputs, seed)
-    real, items = {}, []
-    for index, item in enumerate(inputs):
-        name, equals, rest = item.partition("=") if isinstance(item, str) else ("", "", "")
-        if equals and name in names and not name.isidentifier():
-            real[f"_input_{index}"] = name
-            item = f"_input_{index}={rest}"
-        items.append(item)
-    made = make_inputs(items, seed)
-    return Inputs(made.args, {real.get(name, name): value for name, value in made.kwargs.items()})
+def feeds_for(model: Any, inputs: Any, seed: int = 0) -> dict[str, Any]:
+    views = onnx_file.real_inputs(model)
+    return fit_inputs(views, parse_inputs(views, inputs, seed), seed)

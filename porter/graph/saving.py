@@ -19,7 +19,7 @@ def check_destination(target: Path, force: bool) -> None:
 
 def as_arrays(values: Mapping[str, Any]) -> dict[str, Any]:
     """A sequence becomes `name[0]`, `name[1]`, …, and strings need no pickle."""
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for name, value in values.items():
         if isinstance(value, list | dict):
             items = value.items() if isinstance(value, dict) else enumerate(value)

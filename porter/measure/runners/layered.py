@@ -1,0 +1,106 @@
+"""What Modules and Cells share: weights from a file, costs by layer, and dumps."""
+
+import copy
+import tempfile
+from abc import abstractmethod
+from collections.abc import Callable
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from porter.checkpoint import convert_checkpoint
+from porter.errors import PorterError
+from porter.measure.counters import CLOCK, Meter
+from porter.measure.dumps import Dump
+from porter.measure.live import watching
+from porter.measure.options import BenchOptions
+from porter.measure.results import LayerCost
+from porter.measure.runners.base import Runner
+from porter.measure.sources import Source
+from porter.models import describe_failure, to_numpy
+from porter.verify.records import shown
+from porter.verify.values import tensors_in
+
+
+class LayeredRunner(Runner):
+    weights_suffix: str
+
+    def __init__(self, source: Source, options: BenchOptions, stack: ExitStack) -> None:
+        super().__init__(source, options, stack)
+        self.model = source.model
+        self.args: list[Any] = []
+        self.kwargs: dict[str, Any] = {}
+        if source.borrowed and (options.weights or options.half or self.is_elsewhere()):
+            try:
+                self.model = copy.deepcopy(source.model)
+            except Exception as error:
+                cause = f"These options change the model, and copying it raised {describe_failure(error)}"
+                raise PorterError(cause, "Pass a MODEL string, so that porter builds its own.") from error
+        if options.weights:
+            with tempfile.TemporaryDirectory() as folder:
+                file = Path(folder, f"weights{self.weights_suffix}")
+                converted = convert_checkpoint(options.weights, file, self.model, weights_only=True)
+                self.load(file)
+            self.result.notes += converted.warnings
+            if unused := [entry.source for entry in converted.tensors if entry.status == "unused"]:
+                self.result.notes.append(f"{len(unused)} tensor(s) of the weights are unused, such as {unused[0]}.")
+
+    @abstractmethod
+    def load(self, file: Path) -> None: ...
+
+    @abstractmethod
+    def wait(self) -> None:
+        """Until the device has finished."""
+
+    def is_elsewhere(self) -> bool:
+        return False
+
+    def run(self) -> Any:
+        result = self.model(*self.args, **self.kwargs)
+        self.wait()
+        return result
+
+    def time_by_layer(self, loops: int) -> list[LayerCost]:
+        return self.count_by_layer(CLOCK, loops)
+
+    def count_by_layer(self, meter: Meter, loops: int) -> list[LayerCost]:
+        costs: dict[str, LayerCost] = {}
+        open_layers: list[LayerCost] = []
+        last: list[float] = []
+
+        def charge() -> None:
+            self.wait()
+            now = meter.read()
+            if open_layers:
+                open_layers[-1].add(meter.names, [new - old for new, old in zip(now, last, strict=True)])
+            last[:] = now
+
+        def measure(path: str, layer: Any, arguments: Any, run: Callable[[], Any]) -> Any:
+            charge()
+            open_layers.append(costs.setdefault(path, LayerCost(shown(path), type(layer).__name__)))
+            open_layers[-1].calls += 1
+            try:
+                return run()
+            finally:
+                charge()
+                open_layers.pop()
+
+        with watching(self.model, measure):
+            self.model(*self.args, **self.kwargs)  # this way of running has its own first-time costs
+            costs.clear()
+            for _ in range(loops):
+                self.model(*self.args, **self.kwargs)
+        return list(costs.values())
+
+    def dump(self, dump: Dump) -> None:
+        def save(path: str, side: str, value: Any) -> None:
+            if dump.wants(shown(path), side):
+                dump.write(shown(path), side, [to_numpy(tensor) for _, tensor in tensors_in(value)])
+
+        def record(path: str, layer: Any, arguments: Any, run: Callable[[], Any]) -> Any:
+            save(path, "input", arguments)  # now, before an in-place layer changes them
+            save(path, "output", result := run())
+            return result
+
+        with watching(self.model, record):
+            self.model(*self.args, **self.kwargs)

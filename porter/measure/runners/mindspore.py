@@ -1,0 +1,160 @@
+"""A MindSpore Cell, eager or compiled, and a MindIR file."""
+
+import csv
+import os
+import tempfile
+from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
+from typing import Any
+
+import mindspore
+from google.protobuf.message import DecodeError
+from mindspore.nn.cell import _pynative_executor as executor  # `runtime.synchronize` does nothing on CPU
+from mindspore.train import mind_ir_pb2
+
+from porter.errors import PorterError
+from porter.graph.common import read_bytes
+from porter.graph.feeds import fit_inputs
+from porter.graph.records import TensorView
+from porter.measure.dumps import Dump
+from porter.measure.live import evaluating, map_tensors
+from porter.measure.options import BenchOptions
+from porter.measure.results import LayerCost
+from porter.measure.runners.base import Runner, Unavailable
+from porter.measure.runners.layered import LayeredRunner
+from porter.measure.sources import Source
+from porter.models import Inputs, describe_failure, to_tensor
+
+_DEVICES = {"cpu": "CPU", "gpu": "GPU", "cuda": "GPU", "ascend": "Ascend", "npu": "Ascend"}
+_threads_in_force: list[int] = []
+
+
+def configure(options: BenchOptions) -> None:
+    """MindSpore takes its device and threads once in a process, and only before its first op."""
+    name, _, number = options.device.lower().partition(":")
+    device = _DEVICES.get("ascend" if name.startswith("ascend") else name)
+    try:
+        if device != mindspore.get_context("device_target") or number:
+            mindspore.set_device(device or name, int(number) if number else None)
+    except (RuntimeError, ValueError, TypeError) as error:
+        cause = f"MindSpore cannot use the device {options.device!r} here: {describe_failure(error)}"
+        raise PorterError(cause, f"Use --device {mindspore.get_context('device_target').lower()}.") from error
+    if not _threads_in_force:
+        try:
+            mindspore.device_context.cpu.op_tuning.threads_num(options.threads)
+            _threads_in_force.append(options.threads)
+        except RuntimeError:
+            pass  # `_note_settings` says so
+    if options.launch_blocking:
+        mindspore.runtime.launch_blocking()
+
+
+def _note_settings(runner: Runner) -> None:
+    if _threads_in_force != [runner.options.threads]:
+        runner.result.settings["threads"] = next(iter(_threads_in_force), None)
+        runner.result.notes.append("The number of threads does not apply: MindSpore had already started with its own.")
+
+
+class CellRunner(LayeredRunner):
+    weights_suffix = ".ckpt"
+
+    def __init__(self, source: Source, options: BenchOptions, stack: ExitStack) -> None:
+        configure(options)
+        super().__init__(source, options, stack)
+        _note_settings(self)
+        if options.half:
+            self.model.to_float(mindspore.float16)
+        self._call = mindspore.jit(self.model) if options.jit else self.model
+        self.result.settings["jit"] = options.jit
+        if options.jit and (options.profile or options.counters or options.dump):
+            self.result.notes.append("Figures and dumps by layer are from eager runs: a compiled graph has no layers.")
+
+    def load(self, file: Path) -> None:
+        # The conversion has accounted for every tensor; MindSpore's loader only omits empty ones.
+        self.model.load_state_dict(mindspore.load_checkpoint(os.fspath(file)), strict=False)
+
+    def feed(self, inputs: Inputs) -> None:
+        def narrow(tensor: Any) -> Any:
+            return tensor.half() if self.options.half and tensor.is_floating_point() else tensor
+
+        self.args, self.kwargs = map_tensors(inputs.tensors("mindspore"), narrow)
+
+    def wait(self) -> None:
+        executor.sync()
+
+    def run(self) -> Any:
+        result = self._call(*self.args, **self.kwargs)
+        self.wait()
+        return result
+
+    def active(self) -> AbstractContextManager[Any]:
+        return evaluating(self.model, self.source.label)
+
+
+class MindIrRunner(Runner):
+    def __init__(self, source: Source, options: BenchOptions, stack: ExitStack) -> None:
+        super().__init__(source, options, stack)
+        if options.half:
+            raise self.refuse("Half precision", "A MindIR file has fixed types: export the Cell after to_float.")
+        self.declared = _declared_inputs(source.model)
+        configure(options)
+        _note_settings(self)
+        try:
+            self._cell = mindspore.nn.GraphCell(mindspore.load(os.fspath(source.model)))
+        except (RuntimeError, ValueError) as error:
+            cause = f"MindSpore cannot load {source.label}: {describe_failure(error)}"
+            raise PorterError(cause, "Export it with this version of MindSpore.") from error
+        self._args: list[Any] = []
+
+    def feed(self, inputs: Inputs) -> None:
+        self._args = [to_tensor(array, "mindspore") for array in fit_inputs(self.declared or [], inputs).values()]
+
+    def run(self) -> Any:
+        result = self._cell(*self._args)
+        executor.sync()
+        return result
+
+    def active(self) -> AbstractContextManager[Any]:
+        return evaluating(self._cell, self.source.label)
+
+    def time_by_layer(self, loops: int) -> list[LayerCost]:
+        profiler = mindspore.profiler
+        with tempfile.TemporaryDirectory() as folder:
+            handler = profiler.tensorboard_trace_handler(folder)
+            with profiler.profile(activities=[profiler.ProfilerActivity.CPU], on_trace_ready=handler):
+                for _ in range(loops):
+                    self.run()
+            tables = [file.read_text().splitlines() for file in Path(folder).rglob("cpu_op_detail_info_*.csv")]
+        if not tables or mindspore.get_context("device_target") != "CPU":
+            raise Unavailable("MindSpore's profiler gave no times of CPU kernels. Profile the Cell instead.")
+        return [
+            LayerCost(
+                row["op_name"], row["op_type"], int(row["op_occurrences"]), {"ms": float(row["op_total_time(ms)"])}
+            )
+            for table in tables
+            for row in csv.DictReader(table)
+        ]
+
+    def dump(self, dump: Dump) -> None:
+        raise Unavailable("A MindIR graph does not show its intermediate tensors. Dump the Cell instead.")
+
+
+def _declared_inputs(path: Path) -> list[TensorView]:
+    try:
+        graph = mind_ir_pb2.ModelProto.FromString(read_bytes(path)).graph
+    except (DecodeError, UnicodeDecodeError):
+        graph = None
+    if graph is None or not graph.node:
+        raise PorterError(f"{path} is not a MindIR file, or is damaged.", "Export it again with mindspore.export.")
+    views = []
+    for info in graph.input:
+        name = info.name.rpartition(":")[2]
+        if not info.tensor:
+            raise PorterError(f"The input {name!r} of {path} is no tensor.", "Export a Cell that takes only tensors.")
+        dtype = mind_ir_pb2.TensorProto.DataType.Name(info.tensor[0].data_type).lower()
+        shape = tuple(size if size >= 0 else None for size in info.tensor[0].dims)
+        any_rank = list(info.tensor[0].dims) == [-2]
+        views.append(
+            TensorView(name, {"float": "float32", "double": "float64"}.get(dtype, dtype), None if any_rank else shape)
+        )
+    return views

@@ -1,0 +1,41 @@
+"""Telling what kind of model the user named."""
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from porter.errors import PorterError
+from porter.graph.common import require_extra
+from porter.models import framework_of, load_model
+
+_SUFFIXES = {".onnx": "onnx", ".json": "mxnet", ".mindir": "mindir", ".ms": "lite"}
+
+
+@dataclass(frozen=True)
+class Source:
+    """`model` is a path for a file format, and else a Module or Cell. `borrowed` marks the caller's own object."""
+
+    label: str
+    format: str
+    model: Any
+    borrowed: bool = False
+
+
+def open_source(model: Any, formats: tuple[str, ...], command: str) -> Source:
+    if not isinstance(model, str | os.PathLike):
+        return Source(type(model).__name__, framework_of(model), model, borrowed=True)
+    text, path = str(model), Path(model)
+    if not os.path.isfile(path) and re.match(r"(.+?\.py|\w+(\.\w+)*):(?![\\/])", text):
+        built = load_model(text)
+        return Source(text, framework_of(built), built)
+    suffixes = " or ".join(suffix for suffix, name in _SUFFIXES.items() if name in formats)
+    remedy = f"`porter {command}` takes a MODEL, such as 'model.py:Net()', or a {suffixes} file."
+    if not os.path.isfile(path):
+        raise PorterError(f"There is no file {text}.", remedy)
+    if (kind := _SUFFIXES.get(path.suffix.lower())) not in formats or kind is None:
+        raise PorterError(f"{text} is not a kind of model that `porter {command}` reads.", remedy)
+    if kind == "onnx":
+        require_extra("onnx")
+    return Source(text, kind, path)

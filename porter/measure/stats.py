@@ -1,0 +1,115 @@
+"""Operations and size of a model, and two such counts side by side."""
+
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from typing import Any
+
+from porter.measure.counting import KINDS
+from porter.measure.sources import open_source
+from porter.measure.tally import LayerStats, ModelStats, summed
+from porter.models import make_inputs
+
+
+def count_operations(model: Any, inputs: Any = ()) -> ModelStats:
+    """Count a Module, a Cell, a MODEL string, an ONNX file or an MXNet symbol file, on these inputs."""
+    source = open_source(model, ("onnx", "mxnet"), "stats")
+    if source.format == "onnx":
+        from porter.measure.count_onnx import count_onnx
+
+        return count_onnx(source.model, inputs)
+    if source.format == "mxnet":
+        from porter.measure.count_mxnet import count_symbol
+
+        return count_symbol(source.model, make_inputs(inputs))
+    from porter.measure.count_live import count_model
+
+    return count_model(source, make_inputs(inputs))
+
+
+def _figures(layer: LayerStats | None) -> tuple[int, ...]:
+    layer = layer or LayerStats("", "")
+    return (*(layer.operations[kind] for kind in KINDS), layer.parameters, layer.parameter_bytes)
+
+
+@dataclass
+class LayerPair:
+    name: str
+    first: LayerStats | None = None
+    second: LayerStats | None = None
+
+    @property
+    def differs(self) -> bool:
+        return _figures(self.first) != _figures(self.second)
+
+    @property
+    def is_lone(self) -> bool:
+        return self.first is None or self.second is None
+
+
+@dataclass
+class StatsComparison:
+    first: ModelStats
+    second: ModelStats
+    layers: list[LayerPair]
+
+    @property
+    def ok(self) -> bool:
+        return not any(pair.differs for pair in self.layers)
+
+    def to_json(self) -> dict[str, Any]:
+        """The first model's document, with the second's under `other`."""
+        differences = [
+            {
+                "name": pair.name,
+                "first": pair.first.to_json() if pair.first else None,
+                "second": pair.second.to_json() if pair.second else None,
+            }
+            for pair in self.layers
+            if pair.differs
+        ]
+        return {**self.first.to_json(), "other": self.second.to_json(), "ok": self.ok, "differences": differences}
+
+
+def compare_operations(first: Any, second: Any, inputs: Any = ()) -> StatsComparison:
+    """Count two models on the same inputs, and pair their layers."""
+    counts = count_operations(first, inputs), count_operations(second, inputs)
+    pairs: dict[str, LayerPair] = {}
+    for side, stats in zip(("first", "second"), counts, strict=True):
+        for layer in stats.layers:
+            name = layer.name if layer.original_name is None else layer.original_name
+            _add(pairs.setdefault(name, LayerPair(name)), side, layer)
+    _pair_renamed(pairs)
+    _fold_moved(pairs)
+    return StatsComparison(*counts, list(pairs.values()))
+
+
+def _add(pair: LayerPair, side: str, layer: LayerStats | None) -> None:
+    present = getattr(pair, side)
+    setattr(pair, side, summed(present.name, present.type, (present, layer)) if present and layer else present or layer)
+
+
+def _pair_renamed(pairs: dict[str, LayerPair]) -> None:
+    """Layers without a namesake are the same if they have the same figures in the same order."""
+    left = [pair for pair in pairs.values() if pair.second is None]
+    right = [pair for pair in pairs.values() if pair.first is None]
+    figures = [_figures(pair.first) for pair in left], [_figures(pair.second) for pair in right]
+    for start, other, length in SequenceMatcher(None, *figures, autojunk=False).get_matching_blocks():
+        for offset in range(length):
+            left[start + offset].second = pairs.pop(right[other + offset].name).second
+
+
+def _fold_moved(pairs: dict[str, LayerPair]) -> None:
+    """Work may be a child layer on one side and its parent's own code on the other: join them if they then agree."""
+    names = [pair.name.split(".") for pair in pairs.values() if pair.is_lone]
+    parents = {".".join(parts[:depth]) for parts in names for depth in range(len(parts))}
+    for parent in sorted(parents, key=lambda name: (-len(name), name)):
+        prefix = f"{parent}." if parent else ""
+        group = [p for p in pairs.values() if p.name == parent or (p.is_lone and p.name.startswith(prefix))]
+        joined = LayerPair(parent)
+        for pair in group:
+            _add(joined, "first", pair.first)
+            _add(joined, "second", pair.second)
+        if len(group) > 1 and not joined.differs:
+            for pair in group:
+                del pairs[pair.name]
+            pairs[parent] = joined

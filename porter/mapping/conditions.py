@@ -74,7 +74,7 @@ PREDICATES = {
     "seems_tensor": Predicate(_seems("tensor"), "isinstance({0}, ms.Tensor)"),
     "plain": Predicate(_plain, "not isinstance({0}, (list, np.generic, np.ndarray, ms.Tensor))"),
     "literal": Predicate(lambda argument: argument.literal is not NOT_LITERAL, "False"),
-    "given": Predicate(lambda argument: argument.given, "True"),
+    "given": Predicate(lambda argument: argument.given, ""),
     "positional": Predicate(lambda argument: argument.keyword is None, "False"),
 }
 
@@ -137,12 +137,21 @@ def decide(node: ast.expr, arguments: Mapping[str, Argument]) -> Verdict:
 
 
 class _RunTimeTests(ast.NodeTransformer):
+    def __init__(self, defaults: Mapping[str, Argument]) -> None:
+        self.defaults = defaults
+
+    def at_run_time(self, predicate: str, name: str) -> str:
+        default = self.defaults[name].code.text.replace("\0", "") if name in self.defaults else "()"
+        if predicate == "given":
+            return f"{name} is not None" if default == "None" else f"{name} != {default}"
+        return PREDICATES[predicate].at_run_time.format(name)
+
     def visit_Call(self, node: ast.Call) -> ast.AST:
         if not (isinstance(node.func, ast.Name) and node.func.id in PREDICATES):
             return self.generic_visit(node)
-        tests = [PREDICATES[node.func.id].at_run_time.format(ast.unparse(item)) for item in node.args]
+        tests = [self.at_run_time(node.func.id, ast.unparse(item)) for item in node.args]
         return ast.parse(" and ".join(dict.fromkeys(tests)), mode="eval").body
 
 
-def run_time_test(condition: str) -> str:
-    return ast.unparse(_RunTimeTests().visit(ast.parse(condition, mode="eval")))
+def run_time_test(condition: str, defaults: Mapping[str, Argument]) -> str:
+    return ast.unparse(_RunTimeTests(defaults).visit(ast.parse(condition, mode="eval")))

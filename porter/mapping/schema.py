@@ -9,7 +9,19 @@ MODULE = "torch.nn.Module"
 SAME = "same"
 RESULTS = frozenset(
     {"tensor", "view", "parameter", "tensors", "views", "parameters", "named_tensors", "state", "self", "argument"}
-    | {"module", "modules", "named_modules", "instance", "shape", "array", "dtype", "device", "list", "number"}
+    | {
+        "module",
+        "modules",
+        "named_modules",
+        "module_dict",
+        "instance",
+        "shape",
+        "array",
+        "dtype",
+        "device",
+        "list",
+        "number",
+    }
     | {"int", "float", "bool", "str", "none", "other", "unknown"}
 )
 
@@ -68,6 +80,7 @@ class Row:
     keywords: bool = False
     method: str = ""
     namespace: bool = False
+    type: str = ""
     cells: tuple[str, ...] = ()
     modal: bool = False
     passes_input: bool = False
@@ -107,7 +120,7 @@ class Row:
         return "same" if target in (SAME, self.short_name) else "renamed"
 
 
-_TEXT = dict.fromkeys(("signature", "to", "helper", "differs", "todo", "check", "returns", "method"), str)
+_TEXT = dict.fromkeys(("signature", "to", "helper", "differs", "todo", "check", "returns", "method", "type"), str)
 _LISTS = dict.fromkeys(("aliases", "fields", "ignore", "cells"), list)
 _FLAGS = dict.fromkeys(("keywords", "namespace", "modal", "passes_input"), bool)
 _TABLES = dict.fromkeys(("parameters", "children", "attributes"), dict)

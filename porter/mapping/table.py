@@ -130,6 +130,25 @@ class Table:
         return [row for row in self.rows.values() if row.is_layer and row.name != MODULE]
 
     @cached_property
+    def member_names(self) -> frozenset[str]:
+        """Every method and attribute of a class that has rows."""
+        owners = {TENSOR, MODULE} | {name for name, row in self.rows.items() if not row.namespace}
+        return frozenset(name.rpartition(".")[2] for name in self._by_name if name.rpartition(".")[0] in owners)
+
+    @cached_property
+    def field_names(self) -> frozenset[str]:
+        return frozenset(name for row in self.rows.values() for name in row.fields)
+
+    @cached_property
+    def tensor_names(self) -> frozenset[str]:
+        """PyTorch's names for the tensors that some layer keeps differently."""
+        return frozenset(name for row in self.layers for name in row.parameters)
+
+    @cached_property
+    def layer_attribute_names(self) -> frozenset[str]:
+        return self.tensor_names | {name for row in self.layers for name in (*row.attributes, *row.children)}
+
+    @cached_property
     def reserved_names(self) -> frozenset[str]:
         return frozenset(settings("cell")["reserved_names"])
 

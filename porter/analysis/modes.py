@@ -1,0 +1,151 @@
+"""Where a port must switch training mode on: a new Module trains, a new Cell does not."""
+
+import ast
+from collections.abc import Iterator
+
+from porter.analysis.bindings import Function
+from porter.analysis.classes import ClassInfo
+from porter.analysis.inference import Inference
+from porter.analysis.modules import Module
+from porter.analysis.names import Local
+from porter.analysis.parameters import references
+
+
+class Modes:
+    def __init__(self, inference: Inference) -> None:
+        self.inference = inference
+        self._builders: dict[Function, bool] = {}
+        self._starters: dict[ClassInfo, bool] = {}
+
+    def built_by(self, module: Module, call: ast.Call) -> list[ClassInfo | str]:
+        """The Module classes that the call may construct: the project's, or rows' names."""
+        found: list[ClassInfo | str] = []
+        for kind in self.inference.kinds(module, call.func):
+            if kind.tag == "class" and kind.ref.is_module:
+                found.append(kind.ref)
+            elif kind.tag == "api" and (row := self.inference.table.get(kind.ref)) and row.is_layer:
+                found.append(row.name)
+        return found
+
+    def needs_start(self, module: Module, call: ast.Call) -> bool:
+        """Does the call build a whole model, rather than a part that gets its mode from one?"""
+        rows = self.inference.table.rows
+        built = self.built_by(module, call)
+        if not any(rows[one].modal if isinstance(one, str) else not self.starts_itself(one) for one in built):
+            return False
+        parent = module.parents[call]
+        sets_mode_next = isinstance(parent, ast.Attribute) and parent.attr in ("eval", "train")
+        return not (sets_mode_next or self._becomes_part(module, call))
+
+    def _becomes_part(self, module: Module, call: ast.Call) -> bool:
+        if module.call_of(call):
+            return False
+        function = module.function(call)
+        for outer in module.ancestors(call):
+            if isinstance(outer, ast.stmt):
+                break
+            if isinstance(outer, ast.Call) and self.built_by(module, outer):
+                return True
+        taker = module.call_taking(call)
+        collected = isinstance(module.parents[call], ast.List | ast.ListComp) or (
+            taker and isinstance(taker.func, ast.Attribute) and taker.func.attr == "append"
+        )
+        if function and collected and any(self._wraps_list(module, node) for node in ast.walk(function)):
+            return True
+        return bool(function and self._builds_parts(module, function))
+
+    def _wraps_list(self, module: Module, node: ast.AST) -> bool:
+        spreads = isinstance(node, ast.Call) and any(isinstance(item, ast.Starred) for item in node.args)
+        return spreads and isinstance(node, ast.Call) and bool(self.built_by(module, node))
+
+    def _builds_parts(self, module: Module, function: Function) -> bool:
+        """Is it a Module's `__init__`, or only ever called from one?"""
+        if function not in self._builders:
+            self._builders[function] = True  # recursion adds no other caller
+            owner = self.inference.classes.around(module, function)
+            if getattr(function, "name", "") == "__init__":
+                verdict = bool(owner and owner.is_module)
+            else:
+                callers = [module.function(use) for use in references(self.inference, module, function)]
+                verdict = bool(callers) and all(caller and self._builds_parts(module, caller) for caller in callers)
+            self._builders[function] = verdict
+        return self._builders[function]
+
+    def starts_itself(self, info: ClassInfo) -> bool:
+        """Must its own `__init__` do it, because its file does not show every place where it is built?"""
+        if info not in self._starters:
+            self._starters[info] = False
+            seen = {self._shows_building(info.module, use) for use in info.module.scopes.stored[info.node].uses}
+            self._starters[info] = bool(info.node.decorator_list) or False in seen or True not in seen
+        return self._starters[info]
+
+    def _shows_building(self, module: Module, use: ast.Name) -> bool | None:
+        """True if the use builds the class in sight, False if it hands the class away, None if it does neither."""
+        parent = module.parents[use]
+        if module.call_of(use):
+            return None if _is_demonstration(module, use) else True
+        if isinstance(parent, ast.ClassDef):
+            return True
+        if isinstance(parent, ast.Attribute | ast.Compare | ast.arg | ast.FunctionDef | ast.Subscript):
+            return None
+        taker = module.call_taking(parent if isinstance(parent, ast.Tuple) else use)
+        if taker and isinstance(taker.func, ast.Name) and taker.func.id in ("super", "isinstance", "issubclass"):
+            return None
+        function = module.function(use)
+        if (taker and self.built_by(module, taker)) or (function and self._builds_parts(module, function)):
+            return True
+        return False
+
+    def has_own_modes(self, info: ClassInfo) -> bool:
+        """May some part be meant to stay in eval mode, which a plain `set_train()` would undo?"""
+        if info.method("train"):
+            return True
+        seen: set[ast.AST] = set()
+        pending: list[tuple[Module, ast.AST]] = [(known.module, known.node) for known in info.lineage]
+        while pending:
+            module, definition = pending.pop()
+            if definition not in seen:
+                seen.add(definition)
+                if any(map(_sets_mode, _construction_code(definition))):
+                    return True
+                pending += self._definitions_used(module, definition)
+        return False
+
+    def _definitions_used(self, module: Module, definition: ast.AST) -> Iterator[tuple[Module, ast.AST]]:
+        for node in _construction_code(definition):
+            target = self.inference.names.target(module, node) if isinstance(node, ast.Name | ast.Attribute) else None
+            if isinstance(target, Local):
+                yield from ((target.module, b.node) for b in target.bindings if isinstance(b.node, _DEFINITIONS))
+
+
+_DEFINITIONS = (ast.ClassDef, ast.FunctionDef)
+
+
+def _construction_code(definition: ast.AST) -> Iterator[ast.AST]:
+    """A function's nodes, or those of a class's bases, `__init__` and the methods that it calls."""
+    if not isinstance(definition, ast.ClassDef):
+        yield from ast.walk(definition)
+        return
+    yield from definition.bases
+    methods = {node.name: node for node in definition.body if isinstance(node, ast.FunctionDef)}
+    pending = ["__init__"]
+    while pending:
+        if method := methods.pop(pending.pop(), None):
+            for node in ast.walk(method):
+                pending += [node.attr] if isinstance(node, ast.Attribute) else []
+                yield node
+
+
+def _sets_mode(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Attribute):
+        return False
+    return node.attr in ("eval", "train") or (node.attr == "training" and isinstance(node.ctx, ast.Store))
+
+
+def _is_demonstration(module: Module, node: ast.AST) -> bool:
+    """Under `if __name__ == "__main__"` or in a test function: real users build the model elsewhere."""
+    return any(
+        (isinstance(outer, ast.FunctionDef) and outer.name.lstrip("_").startswith("test"))
+        or (isinstance(outer, ast.If) and "__main__" in module.source.segment(outer.test))
+        for outer in module.ancestors(node)
+    )

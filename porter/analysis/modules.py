@@ -1,0 +1,131 @@
+"""The files of a source tree, parsed on demand, and which of them an import statement means."""
+
+import ast
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import TypeVar
+
+from porter.analysis.bindings import Function
+from porter.analysis.scopes import Scopes
+from porter.analysis.source import Source, SourceError
+
+Node = TypeVar("Node", bound=ast.AST)
+_CACHED_CHARACTERS = 3_000_000  # a parsed file takes about 100 bytes a character
+
+
+class Module:
+    def __init__(self, path: PurePosixPath, source: Source) -> None:
+        self.path = path
+        self.source = source
+        self.tree = source.parse()
+        try:
+            self.scopes = Scopes(self.tree, source)
+        except RecursionError as error:
+            raise SourceError("it is nested too deeply to analyse") from error
+        self.parents = self.scopes.parents
+
+    def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
+        while node in self.parents:
+            node = self.parents[node]
+            yield node
+
+    def statement(self, node: ast.AST) -> ast.stmt:
+        while not isinstance(node, ast.stmt):
+            node = self.parents[node]
+        return node
+
+    def function(self, node: ast.AST) -> Function | None:
+        """The function whose body holds the node."""
+        return next((outer for outer in self.ancestors(node) if isinstance(outer, Function)), None)
+
+    def call_of(self, node: ast.AST) -> ast.Call | None:
+        """The call that has this node as its callee."""
+        parent = self.parents.get(node)
+        return parent if isinstance(parent, ast.Call) and parent.func is node else None
+
+    def call_taking(self, node: ast.AST) -> ast.Call | None:
+        """The call that has this node as an argument."""
+        parent = self.parents.get(node)
+        if isinstance(parent, ast.keyword | ast.Starred):
+            parent = self.parents.get(parent)
+        return parent if isinstance(parent, ast.Call) and parent.func is not node else None
+
+    @cached_property
+    def attributes_by_name(self) -> dict[str, list[ast.Attribute]]:
+        found = defaultdict(list)
+        for attribute in self.scopes.attributes:
+            found[attribute.attr].append(attribute)
+        return dict(found)
+
+    @cached_property
+    def classes(self) -> list[ast.ClassDef]:
+        return [node for node in self.scopes.of if isinstance(node, ast.ClassDef)]
+
+    @cached_property
+    def star_imports(self) -> list[ast.ImportFrom]:
+        return [n for n in self.scopes.imports if isinstance(n, ast.ImportFrom) and n.names[0].name == "*"]
+
+    @cached_property
+    def export_list(self) -> ast.List | ast.Tuple | None:
+        """`__all__`, where it is one plain display."""
+        bindings = self.scopes.top.bindings.get("__all__", [])
+        node = bindings[0].node if len(bindings) == 1 else None
+        return node if isinstance(node, ast.List | ast.Tuple) else None
+
+    def exports(self, name: str) -> bool:
+        if self.export_list is None:
+            return not name.startswith("_")
+        return any(isinstance(item, ast.Constant) and item.value == name for item in self.export_list.elts)
+
+
+class Project:
+    """`name` is the root folder's, by which its files import it when it is itself a package."""
+
+    def __init__(self, paths: Iterable[PurePosixPath], read: Callable[[PurePosixPath], Source], name: str = "") -> None:
+        self.paths = frozenset(paths)
+        self.folders = frozenset(folder for path in self.paths for folder in path.parents)
+        self.name = name
+        self._read = read
+        self._cache: OrderedDict[PurePosixPath, Module] = OrderedDict()
+        self._cached_characters = 0
+        self._places: dict[tuple[PurePosixPath, str, bool], PurePosixPath | None] = {}
+
+    def module(self, path: PurePosixPath) -> Module:
+        if path not in self._cache:
+            module = self._cache[path] = Module(path, self._read(path))
+            self._cached_characters += len(module.source.text)
+        self._cache.move_to_end(path)
+        while self._cached_characters > _CACHED_CHARACTERS and len(self._cache) > 1:
+            self._cached_characters -= len(self._cache.popitem(last=False)[1].source.text)
+        return self._cache[path]
+
+    def is_package(self, folder: PurePosixPath) -> bool:
+        return folder / "__init__.py" in self.paths
+
+    def file_at(self, place: PurePosixPath) -> PurePosixPath | None:
+        """The file behind a place, which is a module's path without `.py`, or a package's folder."""
+        if self.is_package(place):
+            return place / "__init__.py"
+        file = place.parent / f"{place.name}.py"
+        return file if file in self.paths else None
+
+    def has(self, place: PurePosixPath) -> bool:
+        return place in self.folders or self.file_at(place) is not None
+
+    def top_level(self, importer: PurePosixPath, name: str, *, library: bool) -> PurePosixPath | None:
+        """Where `import name` leads inside the tree. Only a real package can hide a known `library`."""
+        key = importer.parent, name, library
+        if key not in self._places:
+            self._places[key] = self._search(importer, name, library)
+        return self._places[key]
+
+    def _search(self, importer: PurePosixPath, name: str, library: bool) -> PurePosixPath | None:
+        root = PurePosixPath()
+        if name == self.name and self.is_package(root):
+            return root
+        plain = [folder for folder in importer.parents if not self.is_package(folder)] + [root / "src"]
+        if library:
+            return next((folder / name for folder in plain if self.is_package(folder / name)), None)
+        return next((folder / name for folder in [*plain, *importer.parents] if self.has(folder / name)), None)

@@ -1,0 +1,162 @@
+"""What a name or a dotted chain stands for, through aliases, star imports and the project's own modules."""
+
+import ast
+import builtins
+import re
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from porter.analysis.bindings import Binding, Origin, imported_module, unnarrowed
+from porter.analysis.modules import Module, Project
+from porter.analysis.source import SourceError
+from porter.mapping import Table, settings
+
+
+@dataclass(frozen=True)
+class External:
+    """Something of another package, by its full dotted name."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Package:
+    """A module or package of the project."""
+
+    place: PurePosixPath
+
+
+@dataclass(frozen=True)
+class Local:
+    """Something that a file of the project defines."""
+
+    module: Module
+    bindings: tuple[Binding, ...]
+
+
+Target = External | Package | Local | None
+
+
+class Names:
+    """One of these serves one converted file, so `consulted` lists every file that its port depends on."""
+
+    def __init__(self, project: Project, table: Table) -> None:
+        self.project = project
+        self.table = table
+        self.consulted: dict[PurePosixPath, Module | None] = {}
+        self._needs_torch = settings("libraries")["needs_torch"]
+        self._members: dict[tuple[Module, str], Target] = {}
+        self._targets: dict[ast.AST | Binding, Target] = {}
+
+    def load(self, path: PurePosixPath | None) -> Module | None:
+        if path is not None and path not in self.consulted:
+            try:
+                self.consulted[path] = self.project.module(path)
+            except SourceError:  # reported when that file's own turn comes
+                self.consulted[path] = None
+        return self.consulted[path] if path is not None else None
+
+    def is_library(self, dotted: str) -> bool:
+        """Is it torch's, or of a package that needs torch?"""
+        root = dotted.partition(".")[0]
+        if root in self._needs_torch and "keep" in self._needs_torch[root]:
+            return not re.search(self._needs_torch[root]["keep"], dotted)
+        return root in self.table.roots or root in self._needs_torch
+
+    def api(self, module: Module, node: ast.AST) -> str | None:
+        target = self.target(module, node)
+        return target.name if isinstance(target, External) and self.is_library(target.name) else None
+
+    def target(self, module: Module, node: ast.AST) -> Target:
+        if node not in self._targets:
+            self._targets[node] = None
+            if isinstance(node, ast.Attribute):
+                self._targets[node] = self.member(self.target(module, node.value), node.attr)
+            elif isinstance(node, ast.Name):
+                bindings = module.scopes.reaching.get(node)
+                found = self.of_bindings(module, bindings) if bindings else self.from_stars(module, node.id)
+                self._targets[node] = found
+        return self._targets[node]
+
+    def of_bindings(self, module: Module, bindings: tuple[Binding, ...]) -> Target:
+        targets = {self.of_binding(module, binding) for binding in unnarrowed(bindings) if not _is_fallback(binding)}
+        only = targets.pop() if len(targets) == 1 else None
+        return only or Local(module, bindings)
+
+    def of_binding(self, module: Module, binding: Binding) -> Target:
+        if binding not in self._targets:
+            self._targets[binding] = None
+            if binding.origin is Origin.IMPORT:
+                self._targets[binding] = self.imported(module, binding.target)
+            elif binding.origin is Origin.VALUE and not binding.path:  # F = torch.nn.functional
+                name = self.api(module, binding.node)
+                row = self.table.get(name) if name else None
+                self._targets[binding] = External(row.name) if row and row.namespace else None
+        return self._targets[binding]
+
+    def imported(self, module: Module, dotted: str) -> Target:
+        rest = dotted.lstrip(".")
+        parts, level = rest.split(".") if rest else [], len(dotted) - len(rest)
+        found: Target
+        if level:
+            if level > len(module.path.parents):
+                return None
+            found = Package(module.path.parents[level - 1])
+        else:
+            first = parts.pop(0)
+            place = self.project.top_level(module.path, first, library=self.is_library(first))
+            found = External(first) if place is None else Package(place)
+        for index, part in enumerate(parts):
+            is_folder = isinstance(found, Package) and index < len(parts) - 1 and self.project.has(found.place / part)
+            found = (
+                Package(found.place / part) if is_folder and isinstance(found, Package) else self.member(found, part)
+            )
+        return found
+
+    def member(self, owner: Target, name: str) -> Target:
+        if isinstance(owner, External):
+            row = self.table.get(owner.name)
+            return External(f"{row.name if row and row.namespace else owner.name}.{name}")
+        if not isinstance(owner, Package):
+            return None
+        module = self.load(self.project.file_at(owner.place))
+        found = self._top_level(module, name) if module else None
+        is_self = isinstance(found, Local) and found.bindings[0].origin is Origin.IMPORT
+        if (found is None or is_self) and self.project.has(owner.place / name):
+            return Package(owner.place / name)
+        return found
+
+    def _top_level(self, module: Module, name: str) -> Target:
+        key = module, name
+        if key not in self._members:
+            self._members[key] = None  # imports may run in a circle
+            bindings = module.scopes.final.get(name)
+            self._members[key] = self.of_bindings(module, bindings) if bindings else self.from_stars(module, name)
+        return self._members[key]
+
+    def from_stars(self, module: Module, name: str) -> Target:
+        for statement in reversed(module.star_imports):
+            origin = self.imported(module, imported_module(statement))
+            if isinstance(origin, External) and self._star_offers(origin.name, name):
+                return self.member(origin, name)
+            if isinstance(origin, Package):
+                other = self.load(self.project.file_at(origin.place))
+                if other and other.exports(name) and (found := self._top_level(other, name)):
+                    return found
+        return None
+
+    def _star_offers(self, package: str, name: str) -> bool:
+        if not self.is_library(package) or name.startswith("_"):
+            return False
+        if name in _BUILTINS:  # `from torch import *` brings its own max and sum, but not its int and float
+            row = self.table.get(f"{package}.{name}")
+            return bool(row and row.is_callable)
+        return bool(self.table.get(f"{package}.{name}"))
+
+
+def _is_fallback(binding: Binding) -> bool:
+    """`torch = None` after a failed import."""
+    return isinstance(binding.node, ast.Constant) and binding.node.value is None and binding.scope.parent is None
+
+
+_BUILTINS = frozenset(dir(builtins))

@@ -1,0 +1,143 @@
+"""PyTorch's names for what a layer holds, for code that meets layers of any class."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import mindspore as ms
+from mindspore import nn
+
+_SCALE_AND_SHIFT = {"weight": "gamma", "bias": "beta"}
+_BATCH_NORM = {**_SCALE_AND_SHIFT, "running_mean": "moving_mean", "running_var": "moving_variance"}
+_FEED_FORWARD = {"linear1": "dense1", "linear2": "dense2"}
+# By the name of a MindSpore or ms_compat class: where it keeps what PyTorch calls the key.
+_PATHS = {
+    "_BatchNorm": _BATCH_NORM,
+    "BatchNorm3d": {
+        **{name: f"bn2d.{path}" for name, path in _BATCH_NORM.items()},
+        **{name: f"bn2d.{name}" for name in ("num_features", "eps", "momentum")},
+    },
+    "LayerNorm": {**_SCALE_AND_SHIFT, "eps": "epsilon"},
+    "GroupNorm": _SCALE_AND_SHIFT,
+    "InstanceNorm": _BATCH_NORM,
+    "Embedding": {"weight": "embedding_table", "num_embeddings": "vocab_size", "embedding_dim": "embedding_size"},
+    "PReLU": {"weight": "w"},
+    "_Conv": {"groups": "group"},
+    "TransformerEncoderLayer": _FEED_FORWARD,
+    "TransformerDecoderLayer": _FEED_FORWARD,
+}
+_TORCH_CLASS_NAMES = {
+    "Cell": "Module",
+    "CellDict": "ModuleDict",
+    "CellList": "ModuleList",
+    "SequentialCell": "Sequential",
+    "Conv1dTranspose": "ConvTranspose1d",
+    "Conv2dTranspose": "ConvTranspose2d",
+    "Conv3dTranspose": "ConvTranspose3d",
+    "BiDense": "Bilinear",
+    "HShrink": "Hardshrink",
+    "HSigmoid": "Hardsigmoid",
+    "HSwish": "Hardswish",
+    "SoftShrink": "Softshrink",
+}
+
+
+def _is_stock(kind: type) -> bool:
+    """MindSpore's or this package's, and not the user's."""
+    return kind.__module__.startswith(("mindspore.", f"{__package__}."))
+
+
+def layer_paths(layer: Any) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for kind in reversed(type(layer).__mro__):
+        found.update(_PATHS.get(kind.__name__, {}) if _is_stock(kind) else {})
+    return found
+
+
+def is_placeholder(layer: Any, name: str) -> bool:
+    """With affine=False or track_running_stats=False, PyTorch has None where MindSpore keeps a constant."""
+    layer = layer.bn2d if isinstance(layer, nn.BatchNorm3d) else layer
+    if not isinstance(layer, (nn.BatchNorm1d, nn.BatchNorm2d, nn.GroupNorm)):
+        return False
+    if name in _SCALE_AND_SHIFT:
+        return not getattr(layer, "affine", True)
+    return name in _BATCH_NORM and bool(getattr(layer, "use_batch_statistics", None))
+
+
+def _holder(layer: Any, name: str) -> tuple[Any, str]:
+    *parents, last = layer_paths(layer).get(name, name).split(".")
+    for parent in parents:
+        layer = getattr(layer, parent)
+    return layer, last
+
+
+def layer_parameter(layer: Any, name: str) -> Any:
+    """The attribute itself, to be changed in place."""
+    return None if is_placeholder(layer, name) else getattr(*_holder(layer, name))
+
+
+def layer_attribute(layer: Any, name: str) -> Any:
+    """The attribute as PyTorch would show it."""
+    value = layer_parameter(layer, name)
+    if not isinstance(layer, nn.Cell) or "_Conv" not in [kind.__name__ for kind in type(layer).__mro__]:
+        return value
+    is_1d = isinstance(layer, (nn.Conv1d, nn.Conv1dTranspose))
+    if name == "weight":
+        return value.squeeze(2) if is_1d and value.ndim == 4 else value
+    if name not in ("kernel_size", "stride", "dilation", "padding") or hasattr(layer, "padding_mode"):
+        return value
+    if name == "padding" and layer.pad_mode == "same":
+        return "same"
+    if name == "padding":
+        value = (value,) * len(layer.kernel_size) if isinstance(value, int) else value[::2]
+    return tuple(value[1:] if is_1d else value)
+
+
+class _TorchNames:
+    def __init__(self, layer: Any) -> None:
+        vars(self)["_layer"] = layer
+
+    def __getattr__(self, name: str) -> Any:
+        return layer_attribute(self._layer, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        owner, name = _holder(self._layer, name)
+        if name in owner._buffers and not isinstance(value, ms.Parameter):
+            owner.register_buffer(name, value, name not in owner._non_persistent_buffers_set)
+            return
+        if isinstance(owner, (nn.Conv1d, nn.Conv1dTranspose)) and name == "weight" and value.ndim == 3:
+            value = ms.Parameter(value.unsqueeze(2), requires_grad=getattr(value, "requires_grad", True))
+        setattr(owner, name, value)
+
+
+def torch_names(value: Any) -> Any:
+    """A view of a layer whose attributes read and assign as PyTorch's do; anything else as it is."""
+    return _TorchNames(value) if isinstance(value, nn.Cell) else value
+
+
+def class_name(value: Any) -> str:
+    kind = type(value)
+    return _TORCH_CLASS_NAMES.get(kind.__name__, kind.__name__) if _is_stock(kind) else kind.__name__
+
+
+def _stock_class(kind: Any) -> Any:
+    """The MindSpore layer that a class of this package stands in for."""
+    if not (isinstance(kind, type) and kind.__module__.startswith(f"{__package__}.")):
+        return kind
+    stock = next((base for base in kind.__mro__ if base.__module__.startswith("mindspore.")), nn.Cell)
+    return kind if stock is nn.Cell else stock
+
+
+def is_instance(value: Any, kinds: Any) -> bool:
+    if isinstance(kinds, tuple):
+        return any(is_instance(value, kind) for kind in kinds)
+    return isinstance(value, _stock_class(kinds))
+
+
+def is_exactly(value: Any, *kinds: Any) -> bool:
+    """`type(value) in kinds`."""
+    return _stock_class(type(value)) in map(_stock_class, kinds)
+
+
+def overrides(layer: Any, method: str) -> bool:
+    return any(method in vars(kind) and not _is_stock(kind) for kind in type(layer).__mro__)

@@ -1,0 +1,1 @@
+"""Running the table's samples through the real converter, and both results through the installed frameworks."""

@@ -1,0 +1,1 @@
+"""Whole source trees: finding files, porting them, and writing the output."""

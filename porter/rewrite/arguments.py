@@ -1,0 +1,64 @@
+"""A call's arguments, described for the table's conditions and templates."""
+
+import ast
+
+from porter.mapping.binding import Argument, literal_of
+from porter.mapping.schema import TENSOR
+from porter.rewrite.layout import written_arguments
+from porter.rewrite.port import Port
+
+_HARMLESS_BUILTINS = ("len", "int", "float", "bool", "min", "max", "abs", "round", "list", "tuple", "range", "sum")
+
+
+def is_simple(node: ast.AST) -> bool:
+    """Short and cheap enough to write twice."""
+    match node:
+        case ast.Attribute(value) | ast.UnaryOp(_, value) | ast.Subscript(value, ast.Constant() | ast.Name()):
+            return is_simple(value)
+        case ast.Tuple(items) | ast.List(items):
+            return all(map(is_simple, items))
+    return isinstance(node, ast.Name | ast.Constant)
+
+
+def is_pure(port: Port, node: ast.AST) -> bool:
+    """Evaluating it earlier, later or not at all changes nothing but the random stream."""
+    for inner in ast.walk(node):
+        if isinstance(inner, ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await):
+            return False
+        if isinstance(inner, ast.Call) and not port.is_builtin(inner.func, *_HARMLESS_BUILTINS):
+            row = port.row(inner.func)
+            if row is None and isinstance(inner.func, ast.Attribute):
+                row = port.table.member(TENSOR, inner.func.attr)
+            if row is None or row.name.endswith("_"):
+                return False
+    return True
+
+
+def describe(port: Port, node: ast.expr, position: int | None = -1, keyword: str | None = None) -> Argument:
+    is_display = isinstance(node, ast.Tuple | ast.List) and not any(isinstance(i, ast.Starred) for i in node.elts)
+    simple = is_simple(node)
+    pure = simple or is_pure(port, node)
+    return Argument(
+        port.code(node),
+        literal_of(node),
+        lambda: port.tags(node),
+        [describe(port, item, position) for item in getattr(node, "elts", ())] if is_display else None,
+        keyword,
+        position,
+        simple=simple,
+        pure=pure,
+        node=node,
+    )
+
+
+def call_arguments(port: Port, call: ast.Call) -> list[Argument]:
+    found = []
+    for position, node in enumerate(written_arguments(call)):
+        if isinstance(node, ast.keyword):
+            argument = describe(port, node.value, position, node.arg or "**")
+            argument.starred = node.arg is None
+        else:
+            argument = describe(port, node.value if isinstance(node, ast.Starred) else node, position)
+            argument.starred = isinstance(node, ast.Starred)
+        found.append(argument)
+    return found

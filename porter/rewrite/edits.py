@@ -1,0 +1,48 @@
+"""Replacements by offset. An outer replacement swallows the inner ones that it was built from."""
+
+from bisect import bisect_left
+
+
+class Edits:
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._edits: list[tuple[int, int, str]] = []
+        self._insertions: list[tuple[int, str]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._edits or self._insertions)
+
+    def _inside(self, start: int, end: int) -> slice:
+        return slice(bisect_left(self._edits, (start,)), bisect_left(self._edits, (end,)))
+
+    def replace(self, start: int, end: int, text: str) -> None:
+        self._edits[self._inside(start, end)] = [(start, end, text)]
+
+    def insert(self, offset: int, text: str, *, first: bool = False) -> None:
+        """Whole lines at a line's start. No replacement swallows them, and `text` never shows them."""
+        self._insertions.insert(0 if first else len(self._insertions), (offset, text))
+
+    def text(self, start: int, end: int) -> str:
+        return self._spliced(start, end, self._edits[self._inside(start, end)])
+
+    def first_with(self, needle: str) -> int | None:
+        offsets = [start for start, _, text in self._edits if needle in text][:1]
+        return min(offsets + [offset for offset, text in self._insertions if needle in text], default=None)
+
+    def result(self) -> str:
+        placed = [(start, start, text) for offset, text in self._insertions for start in [self._outside_edits(offset)]]
+        return self._spliced(0, len(self._text), sorted(placed + self._edits, key=lambda edit: edit[:2]))
+
+    def _outside_edits(self, offset: int) -> int:
+        index = bisect_left(self._edits, (offset,)) - 1
+        if index < 0 or self._edits[index][1] <= offset:
+            return offset
+        start = self._edits[index][0]
+        return self._outside_edits(max(self._text.rfind(end, 0, start) for end in "\r\n") + 1)
+
+    def _spliced(self, cursor: int, end: int, edits: list[tuple[int, int, str]]) -> str:
+        parts = []
+        for start, stop, text in edits:
+            parts += [self._text[cursor:start], text]
+            cursor = stop
+        return "".join(parts) + self._text[cursor:end]

@@ -1,0 +1,86 @@
+"""Porting one file: walk its tree, apply the rules, settle the imports, and parse the result again."""
+
+import ast
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+
+from porter.analysis.modules import Module, Project
+from porter.analysis.names import Names
+from porter.findings import Finding, Use
+from porter.mapping import Table
+from porter.rewrite.helper_package import HELPER_USE
+from porter.rewrite.imports import finish_imports, library_name, remove_library_imports
+from porter.rewrite.port import Port
+from porter.rewrite.rules import rules_by_node
+
+HelperImport = Callable[[Module, str], list[str]]
+
+
+@dataclass
+class PortedFile:
+    text: str
+    findings: list[Finding] = field(default_factory=list)
+    uses: list[Use] = field(default_factory=list)
+    helpers: set[str] = field(default_factory=set)
+    adapters: dict[str, str] = field(default_factory=dict)
+    consulted: list[PurePosixPath] = field(default_factory=list)  # the other files that the result depends on
+
+
+def plain_helper_import(module: Module, spelling: str) -> list[str]:
+    return ["import ms_compat" if spelling == "ms_compat" else f"import ms_compat as {spelling}"]
+
+
+def port_file(
+    project: Project, table: Table, path: PurePosixPath, helper_import: HelperImport = plain_helper_import
+) -> PortedFile:
+    """Raises SourceError for a file that cannot be read as Python."""
+    module = project.module(path)
+    names = Names(project, table)
+    names.consulted[path] = module
+    port = Port(module, names, uses_torch=False)
+    port.uses_torch = port.receivers.uses_torch = _uses_torch(port)
+    if port.uses_torch or not _is_port_already(module):
+        _walk(port)
+    anchor = remove_library_imports(port)
+    helpers = set(HELPER_USE.findall(port.edits.result()))
+    text = finish_imports(port, anchor, lambda spelling: helper_import(module, spelling))
+    if port.edits:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            ast.parse(text)
+    consulted = sorted(names.consulted.keys() - {path})
+    return PortedFile(text, sorted(port.findings), sorted(port.uses), helpers, port.adapters, consulted)
+
+
+def _uses_torch(port: Port) -> bool:
+    module = port.module
+    if any(library_name(port, alias) for statement in module.scopes.imports for alias in statement.names):
+        return True
+    if _is_port_already(module):
+        return False
+    if any(info.is_module and info.stock_base for info in port.inference.classes.defined_in(module)):
+        return True
+    return bool(module.star_imports) and any(port.api(node.value) for node in module.scopes.attributes)
+
+
+def _is_port_already(module: Module) -> bool:
+    imported = [getattr(node, "module", None) or node.names[0].name for node in module.scopes.imports]
+    return any(name.partition(".")[0] in ("mindspore", "ms_compat") for name in imported)
+
+
+def _walk(port: Port) -> None:
+    """Children before parents, so that a rule sees its operands already ported."""
+    rules = rules_by_node()
+    pending: list[tuple[ast.AST, bool]] = [(port.module.tree, False)]
+    while pending:
+        node, children_done = pending.pop()
+        if children_done:
+            for rule in rules[type(node)]:
+                rule(port, node)
+            continue
+        if type(node) in rules:
+            pending.append((node, True))
+        children = [child for child in ast.iter_child_nodes(node) if child._fields]
+        pending += [(child, False) for child in reversed(children)]

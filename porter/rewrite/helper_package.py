@@ -1,0 +1,64 @@
+"""The files of the ms_compat package that one port needs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+
+from porter.errors import PorterError
+from porter.mapping import Table
+from porter.mapping.code import MARKER
+from porter.rewrite.adapters import adapter_source
+from porter.rewrite.helper_index import helper_index
+from porter.rewrite.namespaces import import_lines
+
+HELPER_USE = re.compile(r"\0ms_compat\0\.(\w+)")
+_HEADER = '''"""Helpers for this port, where MindSpore has no short faithful form. They need only MindSpore and NumPy.
+
+Written by porter. You may use, change and ship them under any terms, with no attribution (0BSD).
+"""
+'''
+
+
+def helper_package(table: Table, helpers: Iterable[str], adapters: Mapping[str, str]) -> dict[str, str]:
+    """Each file's text by its name. `helpers` are all names used; `adapters` says what the generated ones stand for."""
+    index = helper_index()
+    exported = set(helpers)
+    generated = _generate(table, {name: subject for name, subject in adapters.items() if name in exported})
+    inner = {name for text in generated.values() for name in HELPER_USE.findall(text)}
+    if missing := (exported | inner) - generated.keys() - index.homes.keys():
+        raise PorterError(f"A row uses ms_compat.{min(missing)}, which does not exist.", "Correct the row.")
+    needed = index.closure((exported - generated.keys()) | inner)
+    files = {f"{topic}.py": index.topics[topic].render(names) for topic, names in needed.items()}
+    if generated:
+        files["adapters.py"] = _adapters_file(generated, inner)
+    by_topic = defaultdict(list)
+    for name in sorted(exported):
+        by_topic["adapters" if name in generated else index.homes[name]].append(name)
+    lines = [_from_import(f".{topic}", names) for topic, names in sorted(by_topic.items())]
+    listed = "".join(f'    "{name}",\n' for name in sorted(exported))
+    files["__init__.py"] = f"{_HEADER}\n{''.join(lines)}\n__all__ = [\n{listed}]\n"
+    return files
+
+
+def _from_import(module: str, names: list[str]) -> str:
+    line = f"from {module} import {', '.join(names)}\n"
+    return line if len(line) <= 100 else f"from {module} import (\n" + "".join(f"    {n},\n" for n in names) + ")\n"
+
+
+def _generate(table: Table, pending: dict[str, str]) -> dict[str, str]:
+    generated: dict[str, str] = {}
+    while pending:
+        name, subject = pending.popitem()
+        if name not in generated:
+            generated[name], needs = adapter_source(table, name, subject)
+            pending |= needs
+    return dict(sorted(generated.items()))
+
+
+def _adapters_file(generated: Mapping[str, str], helpers: set[str]) -> str:
+    # A parameter may have a helper's name, so the helpers get a prefix here.
+    body = HELPER_USE.sub(r"_\1", "\n\n".join(generated.values()))
+    imports = import_lines({name: name for name in MARKER.findall(body)})
+    imports += [f"from .{helper_index().homes[name]} import {name} as _{name}" for name in sorted(helpers)]
+    summary = '"""Functions and layers that take PyTorch\'s arguments, for calls that are only known at run time."""'
+    return f"{summary}\n\n" + "\n".join(imports) + "\n\n\n" + MARKER.sub(r"\1", body)

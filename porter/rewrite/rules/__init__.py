@@ -1,0 +1,48 @@
+"""One rule a file, for what a table row cannot say. Each file's `RULES` maps a node type to its function."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+from porter.rewrite.port import Port
+
+Rule = Callable[[Port, Any], None]
+
+# On one node, rules run in this order: special cases, then the table, then those that wrap its result.
+ORDER = (
+    "api_names",
+    "reflection",
+    "type_tests",
+    "dynamic_imports",
+    "in_place",
+    "containers",
+    "cell_methods",
+    "empty_selections",
+    "deep_copies",
+    "api_calls",
+    "methods",
+    "named_results",
+    "layer_attributes",
+    "reserved_names",
+    "tensor_attributes",
+    "augmented_assignment",
+    "tensor_assignment",
+    "indexing",
+    "array_operands",
+    "formatting",
+    "cell_classes",
+    "in_place_layers",
+    "training_mode",
+    "state_keys",
+)
+
+
+@cache
+def rules_by_node() -> dict[type, list[Rule]]:
+    found = defaultdict(list)
+    for name in ORDER:
+        for node_type, rule in import_module(f"{__name__}.{name}").RULES.items():
+            found[node_type].append(rule)
+    return dict(found)

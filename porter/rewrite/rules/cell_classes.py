@@ -1,0 +1,81 @@
+"""A Module subclass: `forward` becomes `construct`, wherever it is defined, assigned or referred to."""
+
+import ast
+import re
+
+from porter.analysis.bindings import Binding
+from porter.analysis.classes import ClassInfo
+from porter.mapping import settings
+from porter.mapping.code import marked
+from porter.rewrite.port import Port
+
+
+def cell_name(port: Port, name: str) -> str:
+    return str(settings("cell")["methods"].get(name, f"{name}_" if name in port.table.reserved_names else name))
+
+
+def port_class(port: Port, node: ast.ClassDef) -> None:
+    info = port.inference.classes.info(port.module, node)
+    if not info.is_module:
+        _bridge_mixin(port, info)
+        return
+    for name, bindings in port.module.scopes.of[node].bindings.items():
+        if (new_name := cell_name(port, name)) != name:
+            for binding in bindings:
+                _rename(port, binding, new_name)
+    if "train" in info.own_methods:
+        port.insert_lines(node.lineno, port.source.indent(node.lineno), (marked("@ms_compat.overrides_set_train"),))
+    _allow_abstract_base(port, info)
+
+
+def _rename(port: Port, binding: Binding, name: str) -> None:
+    if isinstance(binding.node, ast.FunctionDef):
+        start = port.source.span(binding.node)[0]
+        if found := re.compile(r"def[\s\\]+(\w+)").search(port.source.text, start):
+            port.edits.replace(*found.span(1), name)
+    stores = [node for node, stored in port.module.scopes.stored.items() if stored is binding]
+    for node in [*stores, *binding.uses]:
+        if isinstance(node, ast.Name):
+            port.edits.replace(*port.source.span(node), name)
+
+
+def _bridge_mixin(port: Port, info: ClassInfo) -> None:
+    """A plain class whose `forward` a Module inherits keeps the name, and offers it as `construct` too."""
+    heirs = [other for other in port.inference.classes.defined_in(port.module) if other.is_module]
+    if "forward" in info.own_methods and any(info in heir.lineage for heir in heirs):
+        port.insert_below(info.own_methods["forward"], "", "construct = forward")
+
+
+def _allow_abstract_base(port: Port, info: ClassInfo) -> None:
+    """Cell has a metaclass of its own, which conflicts with ABCMeta."""
+    metaclass = marked("ms_compat.AbstractCell")
+    for keyword in info.node.keywords:
+        if keyword.arg == "metaclass":
+            if port.inference.classes.named(port.module, keyword.value) == "abc.ABCMeta":
+                port.replace(keyword.value, metaclass)
+            return
+    plain = [base for base in info.bases if isinstance(base, ClassInfo) and not base.is_module]
+    if "abc.ABC" in info.bases or any(_is_abstract(port, known) for base in plain for known in base.lineage):
+        last = info.node.bases[-1]
+        port.replace(last, f"{port.text(last)}, metaclass={metaclass}")
+
+
+def _is_abstract(port: Port, info: ClassInfo) -> bool:
+    return "abc.ABC" in info.bases or any(keyword.arg == "metaclass" for keyword in info.node.keywords)
+
+
+def port_reference(port: Port, node: ast.Attribute) -> None:
+    """`self.forward`, `super().forward`, `Base.forward`, and a `train` that the user's Module overrides."""
+    if node.attr not in settings("cell")["methods"] or node in port.settled:
+        return
+    kinds = port.kinds(node.value)
+    classes = [kind.ref for kind in kinds if isinstance(kind.ref, ClassInfo)]
+    stock = any(kind.tag == "api" and (row := port.table.get(kind.ref)) and row.is_layer for kind in kinds)
+    if stock and port.api(node) and port.row(node):
+        return
+    if stock or any(kind.tag == "module" for kind in kinds) or any(info.is_module for info in classes):
+        if node.attr != "train" or any(info.method("train") for info in classes):
+            port.rename(node, cell_name(port, node.attr))
+
+
+RULES = {ast.ClassDef: port_class, ast.Attribute: port_reference}

@@ -1,0 +1,63 @@
+"""`hasattr`, `getattr` and `setattr` on PyTorch's namespaces and on layers."""
+
+import ast
+
+from porter.findings import Reason
+from porter.mapping.code import literal_code
+from porter.rewrite.calls import unported
+from porter.rewrite.port import Port
+from porter.rewrite.rules.layer_attributes import spellings
+from porter.rewrite.values import api_value
+
+
+def _on_namespace(port: Port, call: ast.Call, verb: str, namespace: str) -> None:
+    key = call.args[1]
+    if isinstance(key, ast.Constant):
+        name = f"{namespace}.{key.value!s}"
+        row = port.table.get(name)
+        if verb == "hasattr":  # feature tests choose between a fast path and a fallback: take the one that is ported
+            port.replace(call, str(bool(row and not row.todo)))
+        elif row or len(call.args) == 2:
+            port.replace(call, api_value(port, call, name))
+        else:
+            port.replace(call, port.code(call.args[2]))
+        return
+    offered = [row for row in port.table.rows.values() if row.owner == namespace and row.is_callable and not row.todo]
+    named = [row for row in offered if row.short_name in port.module.scopes.strings]
+    rows = named + [row for row in offered if row.topic.endswith("activations") and row not in named]
+    if not rows:
+        advice = "the name is only known at run time; look it up in a dict of MindSpore's functions"
+        stand_in = unported(port, call, f"{verb}({namespace}, ...)", Reason.UNSUPPORTED_ARGUMENTS, advice)
+        port.replace(call, f"{stand_in}({port.text(key)})")
+        return
+    members = ", ".join(f"{row.short_name}={api_value(port, call, row.name).text}" for row in rows)
+    table = f"_{namespace.replace('.', '_')}"
+    if table not in port.lookups:
+        port.lookups.add(table)
+        top = next(node for node in [call, *port.module.ancestors(call)] if port.parents[node] is port.module.tree)
+        lines = [f"    {member}," for member in members.split(", ")]
+        opening = port.helper("Namespace", literal_code(namespace).text)[:-1].replace("(", "(\n    ", 1).split("\n")
+        port.insert_above(top, f"{table} = {opening[0]}", f"{opening[1]},", *lines, ")", "", "")
+    port.replace(call.args[0], table)
+
+
+def port_call(port: Port, call: ast.Call) -> None:
+    if len(call.args) < 2 or not port.is_builtin(call.func, "hasattr", "getattr", "setattr"):
+        return
+    verb, (owner, key) = ast.unparse(call.func), call.args[:2]
+    row = port.row(owner)
+    if row and row.namespace and verb != "setattr":
+        _on_namespace(port, call, verb, row.name)
+    elif port.uses_torch and isinstance(key, ast.Constant) and key.value in port.table.layer_attribute_names:
+        options = spellings(port, owner, str(key.value))
+        is_unknown_layer = "unknown" in port.tags(owner) and key.value in ("weight", "running_mean", "running_var")
+        if is_unknown_layer or options - {f"$self.{key.value!s}"}:
+            port.replace(owner, port.helper("torch_names", port.text(owner)))
+    elif (
+        verb == "setattr" and not isinstance(key, ast.Constant) and "register_buffer" in port.module.attributes_by_name
+    ):
+        if "module" in port.tags(owner) and "module" not in port.tags(call.args[-1]):
+            port.replace(owner, port.helper("torch_names", port.text(owner)))
+
+
+RULES = {ast.Call: port_call}

@@ -1,0 +1,32 @@
+"""An attribute of a tensor or a module, such as `x.is_cuda`, and a method that is read without being called."""
+
+import ast
+
+from porter.analysis.receivers import Receiver
+from porter.mapping.schema import SAME
+from porter.rewrite.arguments import describe
+from porter.rewrite.calls import constant_code, torch_style_callable
+from porter.rewrite.port import Port
+from porter.rewrite.rules.methods import member_row
+
+
+def port_attribute(port: Port, node: ast.Attribute) -> None:
+    if node in port.settled or not isinstance(node.ctx, ast.Load) or port.module.call_of(node):
+        return
+    row, receiver = member_row(port, node)
+    if row is None or receiver is Receiver.EITHER:
+        return
+    if row.is_callable and "unknown" in port.tags(node.value):  # `args.cuda` is an option, not a method
+        return
+    port.count(node, row.name)
+    if [form.to for form in row.forms] == [SAME]:
+        return
+    if row.is_callable:
+        port.replace(node, port.helper("bound", torch_style_callable(port, node, row), port.text(node.value)))
+    elif row.todo:
+        port.replace(node, f"{torch_style_callable(port, node, row)}({port.text(node.value)})")
+    else:
+        port.replace(node, constant_code(row, describe(port, node.value)))
+
+
+RULES = {ast.Attribute: port_attribute}

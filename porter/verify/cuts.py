@@ -45,14 +45,20 @@ def unlike_boundaries(plain: Trace, outcomes: Mapping[str, Outcome], guessed: Co
     return reasons
 
 
-def uncuttable(plain: Trace, outcomes: Mapping[str, Outcome], paired: Collection[str], crashed: bool) -> dict[str, str]:
+def uncuttable(plain: Trace, outcomes: Mapping[str, Outcome], paired: Collection[str]) -> dict[str, str]:
     """Paired layers whose calls cannot be matched one to one, with the reason."""
     expected = Counter(call["layer"] for call in plain["calls"].values())
     actual = Counter(map(layer_of, outcomes))
+    # What a crash cut short says nothing about how often the port calls a layer.
+    aborted = {key for key, outcome in outcomes.items() if not outcome.returned}
+    for key, call in plain["calls"].items():
+        if call["parent"] in aborted and key not in outcomes:
+            aborted.add(key)
+    crashed = set(map(layer_of, aborted))
     reasons = {
         path: f"the port calls it {_times(actual[path])}, the original {_times(expected[path])}"
         for path in paired
-        if actual[path] > expected[path] or (actual[path] < expected[path] and not crashed)
+        if actual[path] > expected[path] or (actual[path] < expected[path] and path not in crashed)
     }
     for outcome in outcomes.values():
         if outcome.count_differs:

@@ -33,7 +33,7 @@ class Figures:
     real: Difference | None = None
     output: tuple[float, float] | None = None  # error and tolerance
     gradient: tuple[float, float] | None = None
-    accumulated: tuple[float, float] | None = None
+    accumulated: float | None = None
 
 
 @dataclass
@@ -231,7 +231,7 @@ class Judge:
                     )
                     if plain["mode"] == "eval" and seen.kind == "output":
                         figures = self.figures[outcome.frame.layer]
-                        figures.accumulated = _worse(figures.accumulated, pair)
+                        figures.accumulated = max(figures.accumulated or 0, pair[0])
                     if pair[0] > pair[1] or seen.difference.problem:
                         beyond.append((key, seen, pair))
         if self.faults:

@@ -118,8 +118,6 @@ class Original:
     def _record_whole(self) -> None:
         for mode in MODES:
             trace, failure = self._record(mode, "plain", self.subject.distinct_layers(), None)
-            if not failure and ROOT_CALL not in trace["calls"]:
-                failure = "nothing, but its __call__ goes round torch.nn.Module's"
             if failure and mode == "eval":
                 raise _does_not_run(failure)
             if failure:

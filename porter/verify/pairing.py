@@ -139,8 +139,11 @@ class Pairing:
 
     def _pair_leftovers(self, key: Callable[[_Tree, str], Hashable]) -> None:
         for path in self._original.layers:  # parents come first, so new pairs are visited too
-            if path in self.layers and not (self._original.is_stock(path) and self._ported.is_stock(self.layers[path])):
-                self._pair_in_order(self._original.children(path), self._ported.children(self.layers[path]), key)
+            if path in self.layers:
+                children = self._original.children(path)
+                if self._ported.is_stock(self.layers[path]):  # a stock layer's helpers are nobody's counterparts
+                    children = list(filter(self._original.sizes, children))
+                self._pair_in_order(children, self._ported.children(self.layers[path]), key)
 
     def _pair_in_order(self, mine: Sequence[str], theirs: Sequence[str], key: Callable[[_Tree, str], Hashable]) -> None:
         """Pair the layers with equal keys, where both sides have equally many of them."""

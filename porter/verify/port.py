@@ -168,9 +168,12 @@ class Port:
             self._failures[mode] = self._runner.run(plain, follower, self.layers).failure
             self.whole[mode] = follower.outcomes
             unlike |= cuts.unlike_boundaries(plain, follower.outcomes, self.pairing.guessed)
-            self.merged[mode] = unlike | cuts.uncuttable(
-                plain, follower.outcomes, self.layers, bool(self._failures[mode])
-            )
+            if self._failures[mode]:  # on the original's values it gets further, so that calls can be counted
+                cut = plain.copy()
+                cut["probe"] = "real"
+                follower = self._follower(cut)
+                self._runner.run(cut, follower, self.layers)
+            self.merged[mode] = unlike | cuts.uncuttable(plain, follower.outcomes, self.layers)
             chosen[mode] = [path for path in self.layers if path not in self.merged[mode]]
         return chosen
 

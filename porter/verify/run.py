@@ -205,7 +205,7 @@ class Run:
             self._skip_calls(self._witness.calls[key])
 
     def _cut(self, producer: Frame | None, consumer: Frame, given: Named, matched: list[tuple[str, Slot]]) -> list[Any]:
-        if producer:
+        if producer and self._witness.calls[consumer.key]["tracked"]:
             self._tap(producer, given, matched)
         return [self._feed(consumer, *match, tensor) for (_, tensor), match in zip(given, matched, strict=True)]
 

@@ -16,6 +16,7 @@ from porter.verify.pairing import ancestors
 from porter.verify.records import Mode, Outline, Probe, Trace, parent_of
 from porter.verify.run import Parameters, Run, Witness
 from porter.verify.sides import Side
+from porter.verify.sides.base import intercepting
 from porter.verify.state import Snapshot
 from porter.verify.witnesses import Follower, Recorder
 
@@ -100,7 +101,7 @@ class Runner:
                 args, kwargs = self._arguments(side)
                 side.set_training(trace["mode"] == "train")
                 with (
-                    side.intercepting(run.handle),
+                    intercepting(layers.values(), run.handle),
                     side.watching_functions(run.note_function) if logs else nullcontext(),
                 ):
                     side.model(*args, **kwargs)

@@ -1,17 +1,18 @@
 """From findings to the result: guilty layers in order, with their source lines and advice."""
 
 import math
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
 from porter.mapping import load_table, settings
 from porter.verify.archive import stored_shape
-from porter.verify.judge import Fault, Figures, moment_of
+from porter.verify.judge import Fault, moment_of
+from porter.verify.layer_rows import is_stock_inside, layer_rows
 from porter.verify.pairing import ancestors, is_container, row_of
 from porter.verify.port import Port
-from porter.verify.records import ROOT, ROOT_CALL, Layer, layer_of, shown
-from porter.verify.result import Culprit, Finding, LayerResult, Status, VerifyResult
+from porter.verify.records import ROOT_CALL, Layer, layer_of, shown
+from porter.verify.result import Culprit, Finding, LayerResult, VerifyResult
 
 _EXAMPLES = 5
 _GRAVITY = ("crash", "structure", "weights", "shape", "dtype", "nonfinite", "dropout", "output", "trainable", "buffer")
@@ -40,6 +41,7 @@ def faults_by_layer(port: Port) -> dict[str, list[Fault]]:
 def conclude(port: Port, ported_title: str, compares_initialization: bool) -> VerifyResult:
     manifest, pairs = port.manifest, port.pairing.layers
     guilty = faults_by_layer(port)
+    rows = list(layer_rows(port, set(guilty)))
     outputs = [seen.difference for seen in getattr(port.whole["eval"].get(ROOT_CALL), "observations", ())
                if seen.about == ROOT_CALL and seen.difference and math.isfinite(seen.difference.error)]  # fmt: skip
     mine, theirs = manifest["outline"]["layers"], port.subject.outline["layers"]
@@ -52,27 +54,18 @@ def conclude(port: Port, ported_title: str, compares_initialization: bool) -> Ve
         weights=manifest["weights_from"],
         guilty=[_culprit(port, path, faults) for path, faults in guilty.items()],
         warnings=[replace(w, layer=shown(w.layer)) for w in dict.fromkeys(_warnings(port, compares_initialization))],
-        not_checked=list(dict.fromkeys(_not_checked(port))),
+        not_checked=list(dict.fromkeys(_not_checked(port, rows))),
         unmatched_original=_unmatched(mine, set(pairs)),
         unmatched_ported=_unmatched(theirs, set(pairs.values())),
-        layers=list(_layers(port, set(guilty))),
+        layers=rows,
         max_error=max((difference.maximum for difference in outputs), default=None),
         cosine=min((difference.cosine for difference in outputs), default=None),
     )
 
 
 def _unmatched(layers: dict[str, Layer], paired: set[str]) -> list[str]:
-    """The parts of a stock layer are not the user's to match."""
-
-    def is_internal(path: str) -> bool:
-        outer = (layers[above] for above in ancestors(path) if above in layers)
-        return any(not (layer["code_at"] or is_container(layer)) for layer in outer)
-
-    return [
-        path
-        for path, layer in layers.items()
-        if path not in paired and layer["canonical"] == path and not is_internal(path)
-    ]
+    lone = [path for path, layer in layers.items() if path not in paired and layer["canonical"] == path]
+    return [path for path in lone if not is_stock_inside(layers, path)]
 
 
 def _culprit(port: Port, path: str, faults: list[Fault]) -> Culprit:
@@ -118,6 +111,9 @@ def _advice(port: Port, path: str, ported: Layer | None, faults: list[Fault]) ->
         yield f"{row.short_name}: {row.differs}"
     if ported and path in port.pairing.guessed:
         yield f"It was paired with the port's {ported['type']} by structure and order; --name-map can correct that."
+    if guessed := [child for child in layer["children"] if child in port.pairing.guessed]:
+        pairs = [f"{child}={port.pairing.layers[child]}" for child in guessed]
+        yield f"These were paired by structure and order, which --name-map can correct: {_listed(pairs)}."
     if any("counterpart" in fault.finding.message for fault in faults) and layer["children"]:
         yield "Pair renamed weights with --name-map. For weights that are split or fused, give --ported-weights."
     if any(fault.call for fault in faults):
@@ -166,70 +162,12 @@ def _listed(paths: list[str]) -> str:
     return ", ".join(map(shown, paths[:_EXAMPLES])) + more
 
 
-def _not_checked(port: Port) -> Iterator[str]:
+def _not_checked(port: Port, rows: list[LayerResult]) -> Iterator[str]:
     yield from port.manifest["skipped"]
     for reason, paths in port.judge.gaps.items():
         if paths:
             yield f"{reason}: {_listed(list(paths))}."
-    by_status = defaultdict(list)
-    for row in _layers(port, set()):
-        by_status[row.status].append(row.path)
-    if paths_ := by_status["not called"]:
-        yield f"The code of layers that this input never calls: {_listed(paths_)}."
-    if paths_ := by_status["not reached"]:
-        yield f"Layers that the port did not reach: {_listed(paths_)}."
-
-
-def _layers(port: Port, guilty: set[str]) -> Iterator[LayerResult]:
-    layers, theirs = port.manifest["outline"]["layers"], port.subject.outline["layers"]
-    counts: dict[str, int] = {}
-    returns: dict[str, None] = {}
-    for trace in port.manifest["plain"].values():
-        counts = Counter(call["layer"] for call in trace["calls"].values()) | Counter(counts)
-        returns |= dict.fromkeys(call["layer"] for call in sorted(trace["calls"].values(), key=lambda c: c["left"]))
-    order = {path: index for index, path in enumerate(returns)}
-    merged = {path for reasons in port.merged.values() for path in reasons}
-    cut = {path for plan in port.manifest["plans"] for path in plan["layers"]}
-
-    def status(path: str, figures: Figures) -> Status:
-        if path in guilty:
-            return "guilty"
-        if path in port.judge.reached:
-            is_off = figures.accumulated and figures.accumulated[0] > settings("verify")["rtol"]["float32"]
-            return "inherits" if is_off and order.get(path, 0) > first_guilty else "ok"
-        if path not in port.pairing.layers:
-            return "unmatched"
-        # A list is never called, and a stock layer may use its child's weights without calling it.
-        holder = layers.get(next(ancestors(path), ROOT), layers[ROOT])
-        if not counts.get(path) and path not in merged:
-            return (
-                "merged"
-                if is_container(layers[path]) or not (holder["code_at"] or is_container(holder))
-                else "not called"
-            )
-        return "merged" if path in merged or path not in cut else "not reached"
-
-    first_guilty = min(
-        (order.get(inner, math.inf) for inner in layers if not guilty.isdisjoint((inner, *ancestors(inner)))),
-        default=math.inf,
-    )
-    for path, layer in layers.items():
-        if layer["canonical"] != path:
-            continue
-        other, figures = port.pairing.layers.get(path), port.judge.figures.get(path, Figures())
-        row = LayerResult(
-            path=shown(path),
-            type=layer["type"],
-            depth=len(list(ancestors(path))),
-            ported_path=None if other is None else shown(other),
-            ported_type=None if other is None else theirs[other]["type"],
-            status=status(path, figures),
-            calls=counts.get(path, 0),
-            order=order.get(path),
-            accumulated_error=figures.accumulated[0] if figures.accumulated else None,
-        )
-        if figures.real:
-            row.max_error, row.mean_error, row.cosine = figures.real.maximum, figures.real.mean, figures.real.cosine
-        row.error, row.tolerance = figures.output or (None, None)
-        row.gradient_error, row.gradient_tolerance = figures.gradient or (None, None)
-        yield row
+    if idle := [row.path for row in rows if row.status == "not called"]:
+        yield f"The code of layers that this input never calls: {_listed(idle)}."
+    if beyond := [row.path for row in rows if row.status == "not reached"]:
+        yield f"Layers that the port did not reach: {_listed(beyond)}."

@@ -1,9 +1,10 @@
 """What the verifier needs of a framework."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any, Literal
+from unittest.mock import patch
 
 from porter.models import Framework, to_tensor
 
@@ -78,15 +79,23 @@ class Side(ABC):
     def watching_functions(self, seen: Callable[[str], None]) -> AbstractContextManager[Any]:
         return nullcontext()
 
-    @contextmanager
-    def intercepting(self, handler: Callable[..., Any]) -> Iterator[None]:
-        """Send every call of a layer to `handler(call, layer, args, kwargs)`.
 
-        Hooks would not do: they cannot catch an error, and they run inside a Cell's custom `bprop`.
-        """
-        call = self.base.__call__
-        self.base.__call__ = lambda layer, /, *args, **kwargs: handler(call, layer, args, kwargs)
-        try:
-            yield
-        finally:
-            self.base.__call__ = call
+@contextmanager
+def intercepting(layers: Iterable[Any], handler: Callable[..., Any]) -> Iterator[None]:
+    """Send every call of these layers' classes to `handler(call, layer, args, kwargs)`.
+
+    Hooks would not do: they cannot catch an error, and they run inside a Cell's `bprop` and a class's own `__call__`.
+    """
+
+    def wrap(call: Any) -> Any:
+        def wrapper(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+            is_outermost = type(layer).__call__ is wrapper
+            return handler(call, layer, args, kwargs) if is_outermost else call(layer, *args, **kwargs)
+
+        return wrapper
+
+    classes = {next(c for c in cls.__mro__ if "__call__" in vars(c)) for cls in set(map(type, layers))}
+    with ExitStack() as stack:
+        for cls in classes:
+            stack.enter_context(patch.object(cls, "__call__", wrap(vars(cls)["__call__"])))
+        yield

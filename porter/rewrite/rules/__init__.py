@@ -26,6 +26,7 @@ ORDER = (
     "named_results",
     "layer_attributes",
     "reserved_names",
+    "gradient_attributes",
     "tensor_attributes",
     "augmented_assignment",
     "tensor_assignment",

@@ -7,10 +7,11 @@ from typing import Any
 
 from porter.errors import PorterError
 from porter.graph.common import require_extra
-from porter.verify import VerifyResult
+from porter.verify import VerifyResult, verify_port
 from porter.verify.tolerance import Tolerances
 
 PathLike = str | os.PathLike[str]
+_SHARED_OPTIONS = ("keep_weights", "name_map", "rtol", "atol", "layer_tolerances", "seed")
 
 
 def verify_onnx(
@@ -41,3 +42,17 @@ def verify_onnx(
     tolerances = Tolerances(rtol, atol, layer_tolerances or {})
     job = OnnxVerification(Path(original), ported, Path(ported_root) if ported_root else None, seed, tolerances)
     return job.run(inputs, Path(weights) if weights else None, keep_weights, name_map or {})
+
+
+def verify_original(original: str, ported: str, inputs: Any, **options: Any) -> VerifyResult:
+    """`porter verify`: `verify_port`, or `verify_onnx` with the options that it shares."""
+    if Path(original).suffix.lower() != ".onnx":
+        return verify_port(original, ported, inputs, **options)
+    if options.get("reproducer"):
+        raise PorterError("A reproducer builds both models from code.", "`porter graph run` saves the graph's tensors.")
+    if options.get("weights") and options.get("ported_weights"):
+        raise PorterError("An ONNX file holds its own weights.", "Give only --ported-weights.")
+    shared = {name: options[name] for name in _SHARED_OPTIONS if name in options}
+    return verify_onnx(
+        original, ported, inputs, weights=options.get("weights") or options.get("ported_weights"), **shared
+    )

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from porter.errors import PorterError
 from porter.graph.common import require_extra
 from porter.models import framework_of, load_model
 
+_INPUT = re.compile(r"(\w+=)?((\d+([x×]\d+)*|scalar|value)(:.*)?|True|False|None|.*\.np[yz])")
 _SUFFIXES = {".onnx": "onnx", ".json": "mxnet", ".mindir": "mindir", ".ms": "lite"}
 
 
@@ -39,3 +41,14 @@ def open_source(model: Any, formats: tuple[str, ...], command: str) -> Source:
     if kind == "onnx":
         require_extra("onnx")
     return Source(text, kind, path)
+
+
+def models_and_inputs(arguments: Sequence[str], inputs: Sequence[str]) -> tuple[str, str | None, list[str]]:
+    """Sort a command's arguments into one model or two, and the inputs that follow a single `--input`."""
+    following = [text for text in arguments if _INPUT.fullmatch(text)]
+    models = [text for text in arguments if text not in following]
+    if following and len(inputs) != 1:
+        raise PorterError(f"Unexpected argument {following[0]!r}.", "Put --input before each input.")
+    if len(models) not in (1, 2):
+        raise PorterError(f"Give one model or two, not {len(models)}.", "Quote a MODEL: 'net.py:Net(classes=10)'.")
+    return models[0], models[1] if len(models) == 2 else None, [*inputs, *following]

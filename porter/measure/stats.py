@@ -5,6 +5,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from porter.measure.counting import KINDS
+from porter.measure.onnx_layers import without_call_number
 from porter.measure.sources import open_source
 from porter.measure.tally import LayerStats, ModelStats, summed
 from porter.models import make_inputs
@@ -74,13 +75,18 @@ def compare_operations(first: Any, second: Any, inputs: Any = ()) -> StatsCompar
     """Count two models on the same inputs, and pair their layers."""
     counts = count_operations(first, inputs), count_operations(second, inputs)
     pairs: dict[str, LayerPair] = {}
+    paths = {_name(layer) for stats in counts if stats.format != "onnx" for layer in stats.layers}
     for side, stats in zip(("first", "second"), counts, strict=True):
         for layer in stats.layers:
-            name = layer.name if layer.original_name is None else layer.original_name
+            name = without_call_number(layer.name, paths) if stats.format == "onnx" else _name(layer)
             _add(pairs.setdefault(name, LayerPair(name)), side, layer)
     _pair_renamed(pairs)
     _fold_moved(pairs)
     return StatsComparison(*counts, list(pairs.values()))
+
+
+def _name(layer: LayerStats) -> str:
+    return layer.name if layer.original_name is None else layer.original_name
 
 
 def _add(pair: LayerPair, side: str, layer: LayerStats | None) -> None:

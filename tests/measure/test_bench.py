@@ -144,8 +144,10 @@ def test_dumps(original, golden, exported, mindir, tmp_path):
     np.testing.assert_allclose(ported, arrays[3], atol=1e-5)
     with pytest.raises(PorterError, match="Nearest: stem"):
         bench(original, IMAGES, dump=dump_config(tmp_path, dump_mode=1, kernels=["stm"]), loops=1)
-    assert "Dump the Cell" in bench(mindir, dump=config, loops=1).skipped[0]
-    assert sorted(path.name for path in (tmp_path / "out/net").iterdir()) == ["0", "1", "2"]
+    bench(mindir, IMAGES, dump=dump_config(tmp_path, dump_mode=0), loops=1)
+    relus = [np.fromfile(file, "float32") for file in (tmp_path / "out/net/3").glob("*.ReLU-op*_output_0_*_4_4_4_*")]
+    assert len(relus) == 4 and any(np.allclose(values, arrays[3], atol=1e-5) for values in relus)
+    assert sorted(path.name for path in (tmp_path / "out/net").iterdir()) == ["0", "1", "2", "3"]
 
 
 def test_bad_input(original, exported, mindir, against, tmp_path):

@@ -8,6 +8,7 @@ from mindspore import nn, ops
 
 from porter import PorterError
 from porter.measure import verify_onnx
+from porter.measure.onnx_original import verify_original
 from porter.report.verify import render_report
 from tests.measure import networks
 
@@ -95,3 +96,11 @@ def test_attention_with_tied_and_transposed_weights(tmp_path):
 def test_weights_that_the_graph_lacks(exported):
     with pytest.raises(PorterError, match=r"nothing to identify as the port's 0\.weight"):
         verify_onnx(exported, nn.SequentialCell(nn.Dense(8, 5)), IMAGES)
+
+
+def test_the_commands_options_reach_it(exported):
+    port = networks.NetPort()
+    port.body[1].relu = nn.LeakyReLU(0.001)
+    options = {"weights": None, "reproducer": None, "timeout": 120.0}
+    assert verify_original(str(exported), port, IMAGES, **options).first_divergence == "body.1.relu"
+    assert verify_original(str(exported), port, IMAGES, rtol=0.05, **options).ok

@@ -11,6 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from porter import PorterError
 from porter.measure import compare_operations, count_operations
+from porter.measure.sources import models_and_inputs
 from porter.report.stats import stats_html, stats_text
 from tests.measure import networks
 
@@ -191,8 +192,15 @@ def test_bad_input(tmp_path, original):
 
 def test_command_line(tmp_path, porter_cli):
     done = porter_cli(
-        "stats", symbol(tmp_path / "s.json"), "--input", "data=1x2x8x8", "--json", "--html", tmp_path / "r.html"
+        "stats", symbol(tmp_path / "s.json"), "--input", "data=1x2x8x8", "--json", "--report", tmp_path / "r.html"
     )
     document = json.loads(done.stdout)
     assert (done.returncode, document["flops"], document["parameter_bytes"]) == (0, 3197, 740)
     assert "One multiply-accumulate counts 1" in (tmp_path / "r.html").read_text()
+
+
+def test_several_inputs_may_follow_one_flag():
+    arguments = ["a.py:Net(k=1)", "mask=2x3:bool", "b.onnx", "x.npy"]
+    assert models_and_inputs(arguments, ["2x3"]) == ("a.py:Net(k=1)", "b.onnx", ["2x3", "mask=2x3:bool", "x.npy"])
+    with pytest.raises(PorterError, match="Unexpected argument"):
+        models_and_inputs(arguments, ["2x3", "4"])

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import typer
 
 from porter.cli.common import ForceFlag, JsonFlag, finish, print_json, stdout_to_stderr
-from porter.errors import PorterError
 from porter.files import refuse_overwrite, write_whole
 
 _EPILOG = (
@@ -58,7 +57,7 @@ def bench(
     ] = None,
     dump: Annotated[Path | None, typer.Option(help="Dump layers' tensors, as this JSON file of Lite's says.")] = None,
     lite_python: Annotated[Path | None, typer.Option(help="A Python that has mindspore_lite, for a .ms file.")] = None,
-    html: Annotated[Path | None, typer.Option(help="Also write the report as HTML.")] = None,
+    report: Annotated[Path | None, typer.Option(help="Write an HTML report.")] = None,
     force: ForceFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -66,14 +65,14 @@ def bench(
     from porter.measure import BenchOptions, benchmark
     from porter.measure.cores import parse_cores
     from porter.measure.lite_flags import dump_from_environment, read_arguments
+    from porter.measure.sources import models_and_inputs
     from porter.report.bench import bench_html, bench_text
 
     own_flags = [flag for parameter in context.command.params for flag in parameter.opts if flag.startswith("--")]
     lite = read_arguments(arguments or (), threads, own_flags)
-    if len(lite.models) not in (1, 2):
-        raise PorterError(f"Give one model or two, not {len(lite.models)}.", "Repeat --input before each input.")
-    if html:
-        refuse_overwrite(html, force)
+    model, other, inputs = models_and_inputs(lite.models, inputs or ())
+    if report:
+        refuse_overwrite(report, force)
     # Most options have the name of their field, and are passed on as they are.
     fields = {name: context.params[name] for name in BenchOptions.__dataclass_fields__ if name in context.params}
     from_environment = dump_from_environment()
@@ -82,10 +81,10 @@ def bench(
         **{name: value for name, value in (fields | parsed | lite.options).items() if value is not None}
     )
     with stdout_to_stderr():
-        result = benchmark(lite.models[0], inputs or (), other=next(iter(lite.models[1:]), None), options=options)
+        result = benchmark(model, inputs, other=other, options=options)
     result.notes += lite.notes
-    if html:
-        write_whole(html, bench_html(result))
+    if report:
+        write_whole(report, bench_html(result))
     if as_json:
         print_json(result.to_json())
     else:

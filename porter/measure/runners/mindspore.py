@@ -23,9 +23,11 @@ from porter.measure.results import LayerCost
 from porter.measure.runners.base import Runner, Unavailable
 from porter.measure.runners.layered import LayeredRunner
 from porter.measure.sources import Source
-from porter.models import Inputs, describe_failure, to_tensor
+from porter.models import Inputs, describe_failure, to_numpy, to_tensor
+from porter.verify.values import tensors_in
 
 _DEVICES = {"cpu": "CPU", "gpu": "GPU", "cuda": "GPU", "ascend": "Ascend", "npu": "Ascend"}
+_PLUMBING = ("Load", "Depend", "UpdateState", "MakeTuple", "TupleGetItem")
 _threads_in_force: list[int] = []
 
 
@@ -53,6 +55,10 @@ def _note_settings(runner: Runner) -> None:
     if _threads_in_force != [runner.options.threads]:
         runner.result.settings["threads"] = next(iter(_threads_in_force), None)
         runner.result.notes.append("The number of threads does not apply: MindSpore had already started with its own.")
+    if runner.options.is_timed and runner.options.threads < (len(runner.options.cores) or os.cpu_count() or 1):
+        runner.result.notes.append(
+            "MindSpore may use more threads than it is told to; only --cores limits it for sure."
+        )
 
 
 class CellRunner(LayeredRunner):
@@ -136,18 +142,47 @@ class MindIrRunner(Runner):
         ]
 
     def dump(self, dump: Dump) -> None:
-        raise Unavailable("A MindIR graph does not show its intermediate tensors. Dump the Cell instead.")
+        model = _read(self.source.model)
+        if model.functions:
+            raise Unavailable("This MindIR graph has control flow or calls. Dump the Cell instead.")
+        nodes = [node for node in model.graph.node if node.op_type != "Constant"]
+        op_of = {node.output[0]: node.op_type.removeprefix("REF::").partition(":")[0] for node in nodes}
+        values = {name for name, op in op_of.items() if op != "UpdateState"} | {info.name for info in model.graph.input}
+        wanted = [
+            (node.domain, side, [name for name in names if name in values])
+            for node in nodes
+            if op_of[node.output[0]] not in _PLUMBING
+            for side, names in (("input", node.input), ("output", node.output))
+            if dump.wants(node.domain, side)
+        ]
+        if names := list(dict.fromkeys(name for _, _, names in wanted for name in names)):
+            results = dict(zip(names, self._evaluate(model, names), strict=True))
+            for op, side, names in wanted:
+                dump.write(op, side, [to_numpy(tensor) for _, tensor in tensors_in([results[name] for name in names])])
+
+    def _evaluate(self, model: Any, names: list[str]) -> Any:
+        """Run a copy of the graph that returns these values in place of its own result."""
+        model.graph.node.add(op_type="MakeTuple", name="porter:dump", input=names, output=["porter:dump"])
+        del model.graph.output[:]
+        model.graph.output.add(name="porter:dump")
+        with tempfile.TemporaryDirectory() as folder:
+            (file := Path(folder, "dump.mindir")).write_bytes(model.SerializeToString())
+            return mindspore.nn.GraphCell(mindspore.load(os.fspath(file)))(*self._args)
+
+
+def _read(path: Path) -> Any:
+    try:
+        model = mind_ir_pb2.ModelProto.FromString(read_bytes(path))
+    except (DecodeError, UnicodeDecodeError):
+        model = None
+    if model is None or not model.graph.node:
+        raise PorterError(f"{path} is not a MindIR file, or is damaged.", "Export it again with mindspore.export.")
+    return model
 
 
 def _declared_inputs(path: Path) -> list[TensorView]:
-    try:
-        graph = mind_ir_pb2.ModelProto.FromString(read_bytes(path)).graph
-    except (DecodeError, UnicodeDecodeError):
-        graph = None
-    if graph is None or not graph.node:
-        raise PorterError(f"{path} is not a MindIR file, or is damaged.", "Export it again with mindspore.export.")
     views = []
-    for info in graph.input:
+    for info in _read(path).graph.input:
         name = info.name.rpartition(":")[2]
         if not info.tensor:
             raise PorterError(f"The input {name!r} of {path} is no tensor.", "Export a Cell that takes only tensors.")

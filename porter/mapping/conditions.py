@@ -72,10 +72,12 @@ PREDICATES = {
     "seems_list": Predicate(_seems("list"), "isinstance({0}, list)"),
     "seems_seq": Predicate(_seems("tuple", "list"), "isinstance({0}, (tuple, list))"),
     "seems_tensor": Predicate(_seems("tensor"), "isinstance({0}, ms.Tensor)"),
+    "seems_dtype": Predicate(_seems("dtype"), "isinstance({0}, ms.Type)"),
     "plain": Predicate(_plain, "not isinstance({0}, (list, np.generic, np.ndarray, ms.Tensor))"),
     "literal": Predicate(lambda argument: argument.literal is not NOT_LITERAL, "False"),
     "given": Predicate(lambda argument: argument.given, ""),
     "positional": Predicate(lambda argument: argument.keyword is None, "False"),
+    "numpy_named": Predicate(lambda argument: argument.keyword in ("axis", "keepdims"), "False"),
 }
 
 

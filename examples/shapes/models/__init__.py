@@ -1,0 +1,3 @@
+from .hybrid import ShapeNet
+
+__all__ = ["ShapeNet"]

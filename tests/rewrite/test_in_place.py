@@ -1,0 +1,98 @@
+"""MindSpore's in-place operations change nothing; PyTorch's are seen through every name of the tensor."""
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "x = f32(3)\nx.add_(f32(3)).mul_(2)\nresult = x",
+        "x = f32(3)\nalias = x\nx.mul_(f32(3))\nresult = alias",
+        "x = f32(3)\nalias = x\nx += f32(3)\nx *= f32(3)\nresult = alias",
+        "x = f32(3)\nkept = [x]\nx -= 1\nresult = kept",
+        "def bump(t):\n    t.add_(1)\n    t *= 2\nx = f32(3)\nbump(x)\nresult = x",
+        "items = [f32(2), f32(2)]\nfor item in items:\n    item -= 0.5\nresult = items",
+        "x = f32(3, 4)\nx[:, 1:].clamp_(min=0)\nx[0].mul_(f32(4))\nresult = x",
+        "x = f32(3, 4)\nx[1] *= f32(4)\nresult = x",
+        "x = f32(3, 4)\ny = F.relu(x, inplace=True)\nresult = x + y",
+        "x = f32(3, 4)\nF.leaky_relu(x, 0.1, True)\nresult = x",
+        "x = i64(3)\nalias = x\nx += 2\nresult = alias",
+        "def bump(n):\n    n += 1\n    return n\nresult = [bump(1), bump(f32(2))]",
+    ],
+)
+def test_the_change_is_seen(behaves, code):
+    behaves(code)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "model.linear.weight.data.mul_(2)",
+        "model.linear.weight.data[0].zero_()",
+        "model.linear.weight.data[1, :2] = 3",
+        "model.linear.bias.data -= 1",
+        "model.linear.bias.data = torch.ones(2)",
+        "model.norm.weight.data.fill_(2)",
+        "model.norm.running_var.mul_(3)",
+        "model.offset.add_(1)",
+        "model.offset += 1",
+        "model.offset = model.offset * 2",
+        "for p in model.parameters():\n    p.data.add_(1)",
+        "with torch.no_grad():\n    for p in model.parameters():\n        p -= 0.5",
+    ],
+)
+def test_changes_to_a_models_tensors(behaves, change):
+    behaves(f"model = net().eval()\n{change}\nresult = model(f32(4, 3))")
+
+
+def test_data_is_copied_not_aliased(behaves):
+    behaves(
+        "a, b = net(), net()\na.scale.data = b.scale.data.clone()\nb.scale.data.add_(1)\nresult = [a.scale, b.scale]"
+    )
+
+
+RESIDUAL = """
+    class Block(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.body = nn.Sequential(nn.ReLU(True), nn.Linear(3, 3), nn.ReLU(True))
+
+        def forward(self, x):
+            return x + self.body(x)
+
+    def build():
+        return Block()
+
+    def run(model):
+        return model(f32(4, 3))
+"""
+
+
+def test_an_in_place_layer_changes_the_shortcut_too(behaves):
+    assert behaves(RESIDUAL).count("in_place_layer") == 1
+
+
+def test_what_nobody_can_observe_stays_plain(ported):
+    text = ported("""
+        class Block(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.fc, self.relu = nn.Linear(3, 3), nn.ReLU(inplace=True)
+
+            def forward(self, x):
+                identity = x
+                out = self.relu(self.fc(x))
+                for _ in range(2):
+                    out = self.fc(out)
+                    out += identity
+                    out = self.relu(out)
+                out.mul_(2)
+                return F.relu(out, inplace=True)
+    """)
+    assert "ms_compat" not in text
+    assert "out += identity" in text
+
+
+def test_a_write_through_a_view_is_marked(ported):
+    assert "# porter: check C002" in ported("x = torch.ones(4)\nv = x.view(2, 2)\nv.add_(1)\nprint(x)")
+    assert "# porter" not in ported("v = torch.ones(4).view(2, 2)\nv.add_(1)\nprint(v)")

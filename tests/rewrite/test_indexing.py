@@ -1,0 +1,18 @@
+import pytest
+
+
+@pytest.mark.parametrize("index", [":, ::2", "..., ::2, 1::2", "::2, None, 1:, ::3", "0, 1::2, :", "::2"])
+def test_steps_on_inner_axes_have_gradients(behaves, index):
+    behaves(f"result = f32(3, 4, 5, 6)[{index}]")
+
+
+def test_a_step_on_the_last_axis_stays_plain(ported):
+    assert "x[..., ::2]" in ported("def f(x: torch.Tensor):\n    return x[..., ::2]")
+
+
+def test_negative_values_in_an_index_tensor_get_gradient(behaves):
+    behaves("result = f32(4, 3)[torch.tensor([-1, 0, -3])]")
+
+
+def test_an_empty_selection_sums_to_zero(behaves):
+    behaves("x = f32(5)\nnone = x[x > 99]\nresult = [none.sum(), torch.mean(x[x > 99] * 2), x[x > 0].sum()]")

@@ -1,0 +1,83 @@
+"""Other objects have methods with a tensor's names."""
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "a = np.ones(3)\nb = a.repeat(2).std() + a.size",
+        "def f(a: np.ndarray):\n    return (a * 2)[1:].repeat(2, 0).max(1)",
+        "def f(x: int):\n    from PIL import Image\n    return Image.open(x).resize((2, 2)).size",
+        "def f(args):\n    return args.device, args.cuda, args.weight, args.bias, args.groups",
+        "def f(line):\n    return line.split(',')",
+        "def f(items):\n    items.sort(key=len)",
+        "def f(a):\n    return a.astype('f4'), a.std()",
+        "class Trainer:\n    def train(self):\n        self.forward()\n    def forward(self):\n        pass\nTrainer().train()",
+    ],
+)
+def test_code_that_is_not_torchs_keeps_its_text(ported, code):
+    assert ported(code) == code
+
+
+def test_a_file_without_torch_is_left_alone(port_tree):
+    source = "def f(model, x):\n    model.train()\n    return x.repeat(2).std(), x.view(1), x.clone()\n"
+    assert port_tree({"a.py": source})["a.py"].text == source
+
+
+def test_usage_is_evidence(ported):
+    assert "x.shape[0]" in ported("def f(x):\n    return x.size(0)")
+    assert "call_" not in ported("def f(x):\n    y = x.unsqueeze(0)\n    return x.repeat(2, 1)")
+
+
+def test_a_variable_that_changes_kind(ported):
+    text = ported("x = np.ones(3)\na = x.repeat(2)\nx = torch.from_numpy(x)\nb = x.repeat(2)")
+    assert "a = x.repeat(2)" in text
+    assert "b = x.repeat(2)" not in text
+
+
+def test_an_unknown_receiver_gets_a_form_right_for_both(behaves):
+    behaves("""
+        def spread(box):
+            return box["value"].repeat(2).std()
+
+        def run():
+            boxes = eval("[{'value': a}, {'value': b}]", {"a": f32(3), "b": np.arange(3.0)})
+            return [spread(box) for box in boxes]
+    """)
+
+
+def test_train_on_an_unknown_receiver(behaves):
+    behaves("""
+        class Trainer:
+            def train(self):
+                return "trained"
+
+        def start(thing):
+            return thing.train()
+
+        def run():
+            first, second = map(start, [Trainer(), net().eval()])
+            return [first, second.training]
+    """)
+
+
+def test_a_modules_own_method_wins_over_torchs(behaves):
+    behaves("""
+        class Counter(nn.Module):
+            def size(self, axis):
+                return axis + 1
+
+        def run():
+            return Counter().size(2)
+    """)
+
+
+def test_named_results(behaves):
+    behaves("x = f32(3, 4)\nbest = x.max(dim=1)\nresult = [best.values, best.indices, torch.topk(x, 2).indices]")
+
+
+def test_numpy_operands_and_formats(behaves):
+    behaves(
+        "x = f32(3)\nloss = x.sum()\nresult = [x.detach() * np.ones(3, 'f4'), f'{loss:.3f}', '{:.2f}'.format(loss)]"
+    )

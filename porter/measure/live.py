@@ -1,6 +1,7 @@
 """Running a Module or a Cell for a measurement, and leaving it as it was."""
 
 import os
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -70,10 +71,13 @@ def watching(model: Any, handler: LayerHandler) -> Iterator[None]:
 
         return handler(paths[id(layer)], layer, (args, kwargs), run)
 
+    torch = sys.modules.get("torch")
+    is_scripted = torch and any(isinstance(layer, torch.jit.ScriptModule) for layer in layers.values())
+    running = torch.no_grad() if torch and is_scripted else side.running(with_gradients=False, seed=0)
     # Neither the layers nor the ops inside a `mindspore.jit` function can be seen.
     with (
         patch.dict(os.environ, MS_JIT="0"),
-        side.running(with_gradients=False, seed=0),
+        running,
         intercepting(layers.values(), handle),
     ):
         yield

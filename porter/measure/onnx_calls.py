@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from porter.graph import onnx_file
-from porter.measure.onnx_layers import scopes_of, without_call_number
+from porter.measure.onnx_layers import module_path, scopes_of
 from porter.verify.records import parent_of
 
 _WHOLE_LAYERS = ("Conv", "ConvTranspose", "Gemm", "BatchNormalization", "LayerNormalization")
@@ -65,7 +65,7 @@ class Calls:
 
     def _path(self, scope: str) -> str:
         if scope not in self._resolved:
-            self._resolved[scope] = without_call_number(scope, self._known)
+            self._resolved[scope] = module_path(scope, self._known)
         return self._resolved[scope]
 
     def _scopes(self, node: Any, weights: set[str]) -> list[str]:

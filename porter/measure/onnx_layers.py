@@ -26,16 +26,20 @@ def class_of(node: Any) -> str | None:
     return classes[-2].rpartition(".")[2] if classes and len(classes) > 1 else None
 
 
-def without_call_number(path: str, known: set[str]) -> str:
-    """The older exporter calls the second use of `relu` `relu_1`, and the newer one `relu@1`."""
-    plain = re.sub(r"@\d+", "", path)
+def module_path(scope: str, known: set[str]) -> str:
+    """The one of the `known` paths that a scope stands for, or else the scope itself.
+
+    The older exporter calls the second use of `relu` `relu_1`, and leaves out containers that are never called.
+    """
+    plain = re.sub(r"@\d+", "", scope)
     if plain in known:
         return plain
-    resolved: list[str] = []
-    for piece in plain.split("."):
-        exists = any(f"{name}.".startswith(".".join([*resolved, piece, ""])) for name in known)
-        resolved.append(piece if exists else re.sub(r"_\d+$", "", piece))
-    return ".".join(resolved) if ".".join(resolved) in known else plain
+    pieces = (rf"(?:{re.escape(piece)}|{re.escape(re.sub(r'_[0-9]+$', '', piece))})" for piece in plain.split("."))
+    pattern = re.compile(r"(?:[^.]+\.)*" + r"\.(?:[^.]+\.)*".join(pieces))
+    # The fewest containers left out, then the fewest call numbers dropped.
+    ranked = sorted((name.count("."), -len(name), name) for name in known if pattern.fullmatch(name))
+    is_clear = len(ranked) == 1 or (len(ranked) > 1 and ranked[0][:2] != ranked[1][:2])
+    return ranked[0][2] if is_clear else plain
 
 
 def _metadata(node: Any, key: str) -> list[str] | None:

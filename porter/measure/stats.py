@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from porter.measure.counting import KINDS
-from porter.measure.onnx_layers import without_call_number
+from porter.measure.onnx_layers import module_path
 from porter.measure.sources import open_source
 from porter.measure.tally import LayerStats, ModelStats, summed
 from porter.models import make_inputs
@@ -78,7 +78,7 @@ def compare_operations(first: Any, second: Any, inputs: Any = ()) -> StatsCompar
     paths = {_name(layer) for stats in counts if stats.format != "onnx" for layer in stats.layers}
     for side, stats in zip(("first", "second"), counts, strict=True):
         for layer in stats.layers:
-            name = without_call_number(layer.name, paths) if stats.format == "onnx" else _name(layer)
+            name = module_path(layer.name, paths) if stats.format == "onnx" else _name(layer)
             _add(pairs.setdefault(name, LayerPair(name)), side, layer)
     _pair_renamed(pairs)
     _fold_moved(pairs)

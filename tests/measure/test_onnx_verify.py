@@ -8,6 +8,7 @@ from mindspore import nn, ops
 
 from porter import PorterError
 from porter.measure import verify_onnx
+from porter.measure.onnx_layers import module_path
 from porter.measure.onnx_original import verify_original
 from porter.report.verify import render_report
 from tests.measure import networks
@@ -104,3 +105,11 @@ def test_the_commands_options_reach_it(exported):
     options = {"weights": None, "reproducer": None, "timeout": 120.0}
     assert verify_original(str(exported), port, IMAGES, **options).first_divergence == "body.1.relu"
     assert verify_original(str(exported), port, IMAGES, rtol=0.05, **options).ok
+
+
+@pytest.mark.parametrize(
+    ("scope", "path"),
+    [("relu_1", "relu"), ("conv_1", "conv_1"), ("conv_1_2", "conv_1"), ("h.0.fc", "body.h.0.fc"), ("fc", "fc")],
+)
+def test_the_older_exporters_scopes(scope, path):
+    assert module_path(scope, {"relu", "conv", "conv_1", "body.h.0.relu", "body.h.0.fc", "body.h.1.fc"}) == path

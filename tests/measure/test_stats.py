@@ -108,6 +108,7 @@ def test_einsum_and_a_bias_added_by_hand():
 
 def test_ops_under_jit_are_seen():
     assert count_operations(networks.Compiled(), ["2x4"]).flops == 50
+    assert count_operations(torch.jit.trace(T.Linear(4, 5), torch.ones(2, 4)), ["2x4"]).flops == 50
 
 
 def test_the_callers_model_is_left_as_it_was():

@@ -59,6 +59,16 @@ def _note_settings(runner: Runner) -> None:
         runner.result.notes.append(
             "MindSpore may use more threads than it is told to; only --cores limits it for sure."
         )
+    if runner.options.is_timed and _may_miss_fast_convolutions():
+        runner.result.notes.append("If convolutions are slow on this AVX-512 processor, set ONEDNN_MAX_CPU_ISA=AVX2.")
+
+
+def _may_miss_fast_convolutions() -> bool:
+    """With AVX-512, MindSpore 2.10's oneDNN can pick its reference kernel, which is a hundred times slower."""
+    if mindspore.get_context("device_target") != "CPU" or {"ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"} & set(os.environ):
+        return False
+    processor = Path("/proc/cpuinfo")
+    return processor.exists() and "avx512f" in processor.read_text()
 
 
 class CellRunner(LayeredRunner):

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, cast
 
+from porter.mapping import settings
 from porter.verify.metrics import Difference, compare, distribution_gap
 from porter.verify.records import ROOT, ROOT_CALL, Call, Trace, last_name, layer_of, shown
 from porter.verify.result import Check, Finding
@@ -15,7 +16,9 @@ from porter.verify.witnesses import Follower, Observation, Outcome
 
 _UNKNOWN_NOISE = 2e-5  # where the original does not run in float64
 _ALL_NOISE = 1e-3  # a tensor with this much is a rounding residue, such as a sum that should be zero
-_LARGE = 0.05  # a relative L2 error that a few values on the other side of a kink do not explain
+# Relative L2 errors of a gradient. Rounding puts a few of a million values on the other side of a kink.
+_FEW_KINKS = 0.005
+_LARGE = 0.05
 
 
 @dataclass
@@ -39,7 +42,7 @@ class Figures:
 @dataclass
 class _GradientVotes:
     compared: int = 0
-    failed: list[tuple[Fault, bool]] = field(default_factory=list)  # with whether that alone convicts
+    failed: list[tuple[Fault, float]] = field(default_factory=list)
 
 
 class Judge:
@@ -69,7 +72,11 @@ class Judge:
         failed_before = len(self.faults)
         for key, outcome in follower.outcomes.items():
             call = trace["calls"].get(key)
-            if call is None or call["failure"] or (only is not None and call["layer"] not in only):
+            if call is None or (only is not None and call["layer"] not in only):
+                continue
+            if call["failure"] or (outcome.crash and not is_real):
+                if not is_real:
+                    self.gaps["Some generated inputs, which lie outside what the layer takes"][call["layer"]] = None
                 continue
             self.reached.add(call["layer"])
             is_aligned = follower.is_aligned(outcome.frame)
@@ -170,20 +177,33 @@ class Judge:
             return
         seen, (error, limit) = max(judged, key=lambda pair: _excess(pair[1]))
         figures.gradient = _worse(figures.gradient, (error, limit))
-        if error > limit and seen.difference:
+        if failing := [other.difference for other, pair in judged if pair[0] > pair[1] and other.difference]:
             fault = self._measured(trace, key, seen, _subject(trace, seen), error, limit)
-            is_large = seen.difference.relative_l2 > _LARGE and not (call["tied"] and trace["probe"] == "real")
-            votes.failed.append((self._passed_on(fault, follower), is_large or bool(seen.difference.problem)))
+            votes.failed.append((self._passed_on(fault, follower), self._weight(trace, call, outcome, failing)))
+
+    def _weight(self, trace: Trace, call: Call, outcome: Outcome, failing: list[Difference]) -> float:
+        """How much a wrong gradient on one input counts. A total of one convicts."""
+        if any(difference.problem for difference in failing):
+            return 1
+        if call["tied"] and trace["probe"] == "real":
+            return 0.4  # both modes together fall short
+        size = max(difference.relative_l2 for difference in failing)
+        rounds = any(
+            seen.difference.maximum for seen in outcome.observations if seen.difference and seen.kind != "gradient"
+        )
+        if size < _FEW_KINKS and rounds and not self.functions[call["layer"]].isdisjoint(settings("verify")["kinks"]):
+            return 0.2
+        return 1 if size > _LARGE else 0.6
 
     def count_gradient_votes(self) -> None:
         """Where a gradient has no one value, two correct programs differ; but not on several independent inputs."""
         for votes in self._votes.values():
             faults = [fault for fault, _ in votes.failed]
-            is_repeated = len(faults) > 1 and any(fault.trace and fault.trace["probe"] != "real" for fault in faults)
-            if is_repeated or any(convicts for _, convicts in votes.failed) or len(faults) == votes.compared == 1:
+            total = sum(weight for _, weight in votes.failed)
+            if total >= 1 or (votes.compared == 1 and total > 0.5):
                 self.faults += faults
             elif faults:
-                reason = " Other inputs agree, so values probably tie, or sit on a kink such as ReLU's."
+                reason = " That is what values give that tie, or sit on a kink such as ReLU's."
                 self.warnings.append(replace(faults[0].finding, message=faults[0].finding.message + reason))
 
     def random(self, trace: Trace, drawn: Mapping[str, list[list[float]]], only: Collection[str] | None) -> None:

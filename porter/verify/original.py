@@ -20,7 +20,7 @@ from porter.verify.building import arguments_from, build, title_of
 from porter.verify.metrics import compare
 from porter.verify.outline import Subject
 from porter.verify.pairing import ancestors
-from porter.verify.records import MODES, ROOT, ROOT_CALL, Manifest, Mode, Plan, Probe, Slot, Trace, last_name
+from porter.verify.records import MODES, ROOT, ROOT_CALL, Manifest, Mode, Plan, Probe, Slot, Trace, last_name, shown
 from porter.verify.runner import Monitor, Runner, new_trace
 from porter.verify.sides.pytorch import TorchSide
 from porter.verify.state import Snapshot
@@ -141,17 +141,19 @@ class Original:
         layers = {path: layer for path, layer in self.subject.layers.items() if path in paths}
         plain = self.manifest["plain"][mode]
         real, _ = self._record(mode, "real", layers, plain, with_gradients=True)
-        if any(call["failure"] for call in real["calls"].values()):
-            reason = next(call["failure"] for call in reversed(real["calls"].values()) if call["failure"])
+        if failed := [call for call in real["calls"].values() if call["failure"]]:
             real, _ = self._record(mode, "real", layers, plain)
-            self.manifest["skipped"].append(f"Gradients in {mode} mode: with them on, the original raised {reason}")
+            where, reason = shown(failed[-1]["layer"]), failed[-1]["failure"]
+            self.manifest["skipped"].append(f"Gradients of {where}: with them on, the original raised {reason}")
         if len(layers) > 1 and not self._reproduces(real, plain):
             reason = "the original's layers share tensors in a way that cutting them apart changes"
             self.manifest["skipped"].append(f"Single layers in {mode} mode: {reason}. The model was checked whole.")
             return self.record_plan(mode, [ROOT])
         if any(call["random"] for call in real["calls"].values()):
             real["moments"] = self._runner.draw(real, layers, first_seed=1)
-        traces = [real, self._record(mode, "unit", layers, real, real["with_gradients"])[0]]
+        traces = [real, self._record(mode, "unit", layers, real, with_gradients=True)[0]]
+        if failed:
+            traces.append(self._record(mode, "unit", layers, real)[0])
         if mode == "eval":
             traces.append(self._record(mode, "small", layers, real)[0])
         self.manifest["plans"].append(Plan(mode=mode, layers=list(layers), traces=traces))

@@ -16,6 +16,7 @@ from porter.models import describe_failure, to_numpy
 from porter.models.tensors import dtype_name
 from porter.verify import probes, values
 from porter.verify.archive import Archive, ArchiveError, stored_shape
+from porter.verify.heap import HeapTrimmer
 from porter.verify.metrics import folded
 from porter.verify.records import Call, Slot, Trace
 from porter.verify.sides import Side
@@ -96,6 +97,7 @@ class Run:
         self._random_state = side.random_state()
         self._reported: BaseException | None = None
         self._in_users_code = False
+        self._heap = HeapTrimmer()
 
     def note_function(self, name: str) -> None:
         if self._frame and self._in_users_code:
@@ -217,7 +219,8 @@ class Run:
             array = self._archive.get(slot["stored"])
         else:
             array = probes.generated(probe, f"{self._trace['mode']} {label}", shape, slot["feed"] == "positive")
-        tensor = [self._side.tensor(array, dtype)]
+        self._heap.passed(array.nbytes)
+        tensor = [self._side.tensor(array, dtype)]  # in a list, so that the source can take it and keep nothing
         if not ((slot["differentiable"] or differentiable) and "float" in dtype and self._side.is_tracking()):
             return tensor.pop()
         consumer.sources.append(label)
@@ -238,7 +241,9 @@ class Run:
         if self._backward:  # otherwise the model is taking a gradient of its own
             frame, received = self._backward
             received.add(label)
-            self._witness.gradient(frame, label, folded(to_numpy(gradient)))
+            array = to_numpy(gradient)
+            self._heap.passed(array.nbytes)
+            self._witness.gradient(frame, label, folded(array))
 
     def _differentiate(self, frame: Frame) -> None:
         parameters = self._parameters(frame.layer)

@@ -1,5 +1,6 @@
 """A verification or a recording, from start to end, in this process."""
 
+import os
 import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
@@ -80,6 +81,9 @@ class Verification:
             if self.reproducer and not result.ok:
                 models = (self.original, self.original_root), (self.ported, self.ported_root)
                 result.reproducer = str(write_reproducer(self.reproducer, port, archive, models, result))
+            for culprit in result.guilty:
+                culprit.original_source = _relative(culprit.original_source, self.original_root)
+                culprit.ported_source = _relative(culprit.ported_source, self.ported_root)
             return result
 
 
@@ -122,6 +126,10 @@ class Recording:
                 raise PorterError(cause, "Use tensors, numbers and strings, in lists, tuples and dicts.")
             original.record_for_any_port()
             archive.write_manifest(original.manifest)
+
+
+def _relative(lines: list[str], root: Path | None) -> list[str]:
+    return [line.removeprefix(os.path.abspath(root or ".") + os.sep) for line in lines]
 
 
 def _recorded_arguments(manifest: Manifest, archive: Archive) -> MakeArguments:

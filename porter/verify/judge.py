@@ -122,6 +122,10 @@ class Judge:
         if "float" in seen.dtype and math.isfinite(difference.error) and (is_residue or (is_gradient and uses_tanh)):
             scales = [peer.difference.scale for peer in peers if peer.difference and is_gradient and is_residue]
             options.append((difference.maximum / max([1.0, *scales]), limit(0)))
+        cancelling = settings("verify")["cancelling"]
+        uses_exp = not self.functions[call["layer"]].isdisjoint(cancelling["functions"])
+        if uses_exp and not difference.problem and "float" in seen.dtype and _excess(options[0]) > 1:
+            options.append((difference.maximum, cancelling["absolute"]))
         return min(options, key=_excess)
 
     def _outputs(self, trace: Trace, call: Call, outcome: Outcome) -> None:

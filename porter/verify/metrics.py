@@ -99,7 +99,8 @@ def moments(reference: Any, draw: Any) -> list[float]:
         np.nan_to_num(a.reshape(-1).real.astype("float64"), posinf=0, neginf=0) for a in (reference, draw)
     )
     gap, size = draw - reference, max(draw.size, 1)
-    sums = (gap @ gap, gap[1:] @ gap[:-1], draw @ draw, draw @ reference, draw.sum())
+    zeros = np.abs(draw) <= 1e-9 * np.abs(draw).max(initial=0)  # in runs, where whole channels are dropped
+    sums = (gap @ gap, (zeros[1:] & zeros[:-1]).sum(), draw @ draw, draw @ reference, draw.sum())
     return [float(total) / size for total in sums]
 
 
@@ -108,11 +109,13 @@ def distribution_gap(expected: list[list[float]], actual: list[list[float]]) -> 
     first, second = np.array(expected), np.array(actual)
     scatter, _, power, _, _ = np.maximum(first.mean(0), second.mean(0))
     standard_error = np.sqrt(first.var(0, ddof=1) / len(first) + second.var(0, ddof=1) / len(second))
-    scales = (scatter, scatter, power, power, math.sqrt(power))
-    names = ("scatter", "correlation between neighbours", "mean square", "agreement with the original", "mean")
+    scales = (scatter, 0.5, power, power, math.sqrt(power))
+    names = ("scatter", "share of zeros beside a zero", "mean square", "agreement with the original", "mean")
     for name, scale, wanted, got, spread in zip(
         names, scales, first.mean(0), second.mean(0), standard_error, strict=True
     ):
-        if scale > 1e-8 * power and abs(got - wanted) > max(_CERTAIN * spread, _NOTICEABLE * scale):
+        if (scale is not scatter or scatter > 1e-8 * power) and abs(got - wanted) > max(
+            _CERTAIN * spread, _NOTICEABLE * scale
+        ):
             return f"its {name} is {got:.3g}, the original's {wanted:.3g}"
     return ""

@@ -70,7 +70,8 @@ class Call(TypedDict):
     tied: bool  # it was given equal values, where a maximum or a kink has no one gradient
     tracked: bool  # gradients were on
     gradients: dict[str, str | None] | None
-    failure: str  # it raised or, on generated values, left its domain
+    raised: bool
+    failure: str  # what it raised, or that generated values left its domain
     gradient_failure: str
 
 

@@ -117,13 +117,22 @@ class Run:
             parent.children.append(frame.key)
         self._on_layer(path)
         try:
-            return self._call(
+            output = self._call(
                 frame, call, layer, values.Arguments(getattr(type(layer), self._side.method), args, kwargs)
             )
         finally:
             self._frame, self._in_users_code = parent, True
             if parent:
                 self._on_layer(parent.layer)
+        if parent:
+            self._stop_where_the_original_did(parent)
+        return output
+
+    def _stop_where_the_original_did(self, frame: Frame) -> None:
+        """Generated values that made PyTorch raise can make a MindSpore kernel abort the whole process."""
+        recorded = self._witness.calls.get(frame.key)
+        if recorded and recorded["raised"] and len(frame.children) >= len(recorded["children"]):
+            raise RuntimeError("the original raised here")
 
     def _leave_users_code(self) -> None:
         self._in_users_code = False
@@ -144,6 +153,7 @@ class Run:
         args, kwargs = arguments.split()
         self._frame, self._in_users_code = frame, True
         try:
+            self._stop_where_the_original_did(frame)
             output = call(layer, *args, **kwargs)
         except ArchiveError:
             raise

@@ -48,6 +48,7 @@ class Recorder(Witness):
             tied=False,
             tracked=frame.tracked,
             gradients=None,
+            raised=False,
             failure="",
             gradient_failure="",
         )
@@ -107,6 +108,7 @@ class Recorder(Witness):
 
     def failed(self, frame: Frame, failure: str) -> None:
         call = self.calls[frame.key]
+        call["raised"] = True
         call["failure"], call["left"] = failure or "a layer inside it raised", next(self._clock)
         if self._fallback and (earlier := self._fallback["calls"].get(frame.key)):
             call["outputs"], call["output_form"] = earlier["outputs"], earlier["output_form"]

@@ -192,3 +192,29 @@ def test_assert_parity_explains():
 def test_bad_models(original, ported, message):
     with pytest.raises(PorterError, match=message):
         verify_port(original(), ported(), "2x4")
+
+
+def test_generated_values_that_the_original_rejects_never_reach_the_port():
+    """MindSpore's kernel for this loss aborts the process on a value above one."""
+    result = assert_parity(tn.BCELoss(), nn.BCELoss(reduction="mean"), ["64x10:0..1", "64x10:0..1"])
+    assert "outside what the layer takes" in result.not_checked[0]
+
+
+def test_a_child_that_cannot_take_gradients_leaves_the_others_checked():
+    def forward(self, x):
+        return self.act(x) + self.outside(x)
+
+    original = module(forward, act=tn.SELU(), outside=module(lambda self, x: torch.tensor(x.numpy())))
+    result = verify_port(original, cell(forward, act=nn.SeLU(), outside=cell(lambda self, x: x)), "8x8")
+    assert checks(result) == [("act", "gradient")]
+    assert result.not_checked[0].startswith("Gradients of outside")
+
+
+def test_dropping_elements_is_not_dropping_channels():
+    assert_parity(tn.Dropout2d(0.3), nn.Dropout2d(0.3), "4x16x4x4")
+    assert checks(verify_port(tn.Dropout2d(0.3), nn.Dropout(p=0.3), "4x16x4x4")) == [("(model)", "random")]
+
+
+def test_cancellation_near_zero_is_no_fault():
+    assert_parity(tn.Softplus(), cell(lambda self, x: ops.softplus(x)), "99:-30..-10")
+    assert_parity(tn.ELU(), nn.ELU(), "99:-0.0001..0")

@@ -18,6 +18,8 @@ class Reason(Enum):
     STATE_DICT_KEYS = "C003"
     UNREADABLE_FILE = "F001"
     INTERNAL_ERROR = "F002"
+    CONFLICT = "F003"
+    GONE_UPSTREAM = "F004"
 
     @property
     def level(self) -> str:
@@ -32,13 +34,15 @@ class Finding:
     code: str
     message: str
     api: str = ""
+    cell: int = 0  # in a notebook, from 1; `line` then counts within the cell
 
     @property
     def level(self) -> str:
         return Reason(self.code).level
 
     def __str__(self) -> str:
-        return f"{self.path}:{self.line}:{self.column}: {self.code} {self.message}"
+        cell = f" (cell {self.cell})" if self.cell else ""
+        return f"{self.path}:{self.line}:{self.column}: {self.code} {self.message}{cell}"
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"level": self.level}
@@ -52,3 +56,4 @@ class Use:
     path: str
     line: int
     column: int
+    cell: int = 0

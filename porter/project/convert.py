@@ -1,56 +1,158 @@
 """Porting a folder or one file. This runs none of the code, and imports neither framework."""
 
 import os
-import sys
+from collections import Counter
 from collections.abc import Iterable
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
-from porter.analysis.modules import Project
-from porter.analysis.source import Source, SourceError
 from porter.errors import PorterError
-from porter.files import write_whole
-from porter.findings import Finding, Reason
-from porter.mapping import load_table
-from porter.project.helper_layout import HelperLayout, is_one_package, is_script
-from porter.project.result import ConvertResult, FileResult
-from porter.rewrite.file import port_file
-from porter.rewrite.helper_package import helper_package
-
-PathLike = str | os.PathLike[str]
+from porter.findings import Finding
+from porter.project.generating import Generation
+from porter.project.helper_files import helper_files
+from porter.project.options import PathLike, read_options
+from porter.project.plan import Plan, Step
+from porter.project.reuse import Engine, Progress
+from porter.project.sources import Sources
+from porter.project.state import State, read_state
+from porter.project.tree import CODE_SUFFIXES, Tree, check_source, find_files
+from porter.project.writing import write_output
+from porter.report.convert_diff import unified_diff
+from porter.report.convert_result import Change, ConvertResult, FileResult
 
 
 def convert(
-    source: PathLike, output: PathLike, *, mappings: Iterable[PathLike] = (), force: bool = False
+    source: PathLike,
+    output: PathLike,
+    *,
+    mappings: Iterable[PathLike] = (),
+    include: Iterable[str] = (),
+    exclude: Iterable[str] = (),
+    also: Iterable[str] = (),
+    jobs: int | None = None,
+    dry_run: bool = False,
+    force: bool = False,
+    progress: Progress | None = None,
 ) -> ConvertResult:
-    """Port the Python files under `source` into `output`."""
+    """Port the code under `source` into `output`, and copy the rest. A rerun keeps the edits made in `output`.
+
+    `include`, `exclude` and `also` are patterns as in .gitignore: only these, not these, and these although they are
+    ignored or large. With `dry_run` nothing is written, and each of the result's `changes` has a diff. `force` replaces
+    files that porter did not write. `progress(stage, done, total)` is called after each file.
+    """
     source, output = Path(source), Path(output)
-    if not source.exists():
-        raise PorterError(f"{source} does not exist.", "Give a folder or a Python file.")
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), 10_000))
-    table = load_table(map(Path, mappings))
-    root = source if source.is_dir() else source.parent
-    paths = sorted(PurePosixPath(p.relative_to(root)) for p in (source.rglob("*.py") if source.is_dir() else [source]))
-    project = Project(paths, lambda path: Source.decode((root / path).read_bytes()), root.resolve().name)
-    layout = HelperLayout(is_one_package(project, lambda path: (root / path).read_bytes()))
-    files, users, scripts, helpers, adapters = [], [], [], set(), {}
-    for path in paths:
-        data = (root / path).read_bytes()
-        try:
-            ported = port_file(project, table, path, layout.import_lines)
-        except SourceError as error:
-            finding = Finding(str(path), error.line, error.column, Reason.UNREADABLE_FILE.value, str(error))
-            files.append(FileResult(str(path), "failed", [finding]))
+    root = output_root(source, output)
+    options = read_options(check_source(source), mappings, include, exclude, also)
+    tree, state, engine = find_files(source, options), read_state(root), Engine(options.mappings)
+    sources = Sources(tree)
+    generation = Generation(tree, sources, state, {path: path if root == output else output.name for path in tree.code})
+    generation.add_ports(engine, jobs, progress)
+    generation.add_copies()
+    origin = state.source if tree.is_one_file else _relative(tree.root, root)
+    new_state = State(root, origin, sources.paths, extras=state.extras)
+    plan = _plan(generation, engine, new_state)
+    plan.check(force=force)
+    result = ConvertResult(source, output, tree.root, root, [], new_state.helpers, written=not dry_run)
+    _account(result, generation, plan)
+    if not dry_run:
+        write_output(state, new_state, plan.steps, generation.new_texts(), tree.empty_folders)
+    return result
+
+
+def output_root(source: Path, output: Path) -> Path:
+    """The folder that gets ms_compat and the state. Refuses an output that would touch the source."""
+    check_source(source)
+    real_source, real_output = Path(os.path.realpath(source)), Path(os.path.realpath(output))
+    names_file = output.suffix in CODE_SUFFIXES and not os.path.isdir(output)
+    if source.is_dir():
+        if real_output.is_relative_to(real_source):
+            cause = f"The output {output} is {'' if real_output == real_source else 'inside '}the source {source}."
+            raise PorterError(cause, f"Choose a folder beside it, such as {real_source}_mindspore.")
+        if real_source.is_relative_to(real_output):
+            raise PorterError(f"The source {source} is inside the output {output}.", "Choose a folder beside it.")
+        if names_file:
+            raise PorterError(f"The source {source} is a folder, and the output {output} is not.", "Give a folder.")
+    elif real_source == Path(os.path.realpath(output if names_file else output / source.name)):
+        raise PorterError(f"The output would replace the source {source}.", "Choose another name or folder.")
+    elif names_file and (source.suffix == ".ipynb") != (output.suffix == ".ipynb"):
+        raise PorterError(f"{source} and {output} are not of one kind.", "Give the output the source's suffix.")
+    root = output.parent if names_file else output
+    existing = next(place for place in (root, *root.absolute().parents) if os.path.lexists(place))
+    if not os.path.isdir(existing):
+        raise PorterError(f"{existing} is not a folder.", "Choose another output.")
+    return root
+
+
+def _relative(folder: Path, root: Path) -> str:
+    try:
+        return Path(os.path.relpath(folder.resolve(), root.resolve())).as_posix()
+    except ValueError:  # on another drive
+        return folder.resolve().as_posix()
+
+
+def _plan(generation: Generation, engine: Engine, new_state: State) -> Plan:
+    state, tree = generation.state, generation.tree
+    plan = Plan(state, new_state.entries)
+    for path, file in generation.files.items():
+        plan.place(path, file)
+    for path, entry in state.entries.items():
+        if path in plan.entries or entry.kind == "helper":
+            continue
+        if tree.is_one_file or _is_only_left_out(tree, path):
+            plan.carry(path)
         else:
-            module = project.module(path)
-            changed = ported.text != module.source.text
-            data = ported.text.encode(module.source.encoding) if changed else data
-            files.append(FileResult(str(path), "ported" if changed else "unchanged", ported.findings, ported.uses))
-            users += [path] if ported.helpers else []
-            scripts += [path] if is_script(module) else []
-            helpers |= ported.helpers
-            adapters |= ported.adapters
-        write_whole(output / path, data)
-    if helpers:
-        for path, text in layout.files(project, users, scripts, helper_package(table, helpers, adapters)).items():
-            write_whole(output / path, text)
-    return ConvertResult(source, output, files, sorted(helpers))
+            plan.retire(path, may_remove=state.source == new_state.source and not entry.stays)
+    helpers = helper_files(engine, generation.sources, plan, new_state)
+    generation.files |= helpers
+    for path, file in helpers.items():
+        plan.place(path, file)
+    for path, entry in state.entries.items():
+        if path not in plan.entries and entry.kind == "helper":
+            plan.retire(path, may_remove=True)
+    return plan
+
+
+def _is_only_left_out(tree: Tree, path: str) -> bool:
+    is_hidden = any(path.startswith(folder) for folder in tree.unreadable)
+    return is_hidden or os.path.isfile(tree.root / path) or os.path.islink(tree.root / path)
+
+
+def _account(result: ConvertResult, generation: Generation, plan: Plan) -> None:
+    tree = generation.tree
+    for path, name in generation.names.items():
+        port, edited = generation.ports[path], plan.edited.get(name)
+        findings = port.findings if edited is None else _still_marked(port.findings, edited)
+        findings = findings + [finding for finding in plan.findings if finding.path == name]
+        result.files.append(FileResult(path, port.status, findings, port.uses, edited is not None))
+    ported = set(generation.names.values())
+    result.other_findings = tree.findings + [finding for finding in plan.findings if finding.path not in ported]
+    result.copied = [*tree.data, *tree.links]
+    result.left_out = tree.left_out
+    result.notes = generation.notes + generation.dependency_notes(plan.edited)
+    result.reused = generation.reused
+    for step in sorted(plan.steps, key=lambda step: step.path):
+        result.changes.append(Change(step.path, step.action, "" if result.written else _diff(plan.state.root, step)))
+
+
+def _still_marked(findings: list[Finding], edited: bytes) -> list[Finding]:
+    """Whoever deletes a mark in the port has dealt with it."""
+
+    def mark(finding: Finding) -> bytes:
+        # Only as far as every encoding, and a notebook's JSON, spell it alike.
+        plain = next((i for i, c in enumerate(finding.message) if not c.isascii() or c in '"\\'), None)
+        return f"# porter: {finding.level} {finding.code} {finding.message[:plain]}".encode()
+
+    left = Counter({text: edited.count(text) for text in set(map(mark, findings))})
+    kept = []
+    for finding in findings:
+        left[mark(finding)] -= 1
+        if finding.level == "error" or left[mark(finding)] >= 0:
+            kept.append(finding)
+    return kept
+
+
+def _diff(root: Path, step: Step) -> str:
+    file = root / step.path
+    after = step.content.read_bytes() if isinstance(step.content, Path) else step.content
+    if file.is_symlink() or not isinstance(after, bytes | None):
+        return f"Link {step.path} is {step.action}\n"
+    return unified_diff(step.path, file.read_bytes() if file.is_file() else None, after)

@@ -1,6 +1,6 @@
 """Where ms_compat goes, so that every script and package runs from where the original ran, with no path edits.
 
-There is one copy, at the root. Any other folder that Python may put on its path gets a small module that forwards to it.
+There is one copy, at the root. Any other folder that Python may put on its path gets a module that forwards to it.
 A source that is itself a package imports the copy relatively.
 """
 
@@ -20,7 +20,8 @@ import importlib.util
 import sys
 from pathlib import Path
 
-_spec = importlib.util.spec_from_file_location(__name__, Path(__file__).resolve().parents[{levels}] / "ms_compat/__init__.py")
+_package = Path(__file__).resolve().parents[{levels}] / "ms_compat"
+_spec = importlib.util.spec_from_file_location(__name__, _package / "__init__.py")
 sys.modules[__name__] = importlib.util.module_from_spec(_spec)
 _spec.loader.exec_module(sys.modules[__name__])
 '''
@@ -28,6 +29,8 @@ _spec.loader.exec_module(sys.modules[__name__])
 
 def is_script(module: Module) -> bool:
     """Might someone run the file directly?"""
+    if module.path.suffix == ".ipynb":
+        return True
     if any(getattr(statement, "level", 0) for statement in module.scopes.imports):
         return False
     return any(

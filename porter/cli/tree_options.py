@@ -1,0 +1,22 @@
+"""The arguments and options of every command that reads a source tree."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+SourceArgument = Annotated[Path, typer.Argument(metavar="SRC", help="A folder, a Python file or a notebook.")]
+OutputOption = Annotated[Path, typer.Option("-o", "--output", metavar="OUT", help="Where the port goes.")]
+MappingsOption = Annotated[
+    list[Path] | None, typer.Option("--mappings", metavar="FILE", help="Your own rows, which add to the table.")
+]
+IncludeOption = Annotated[
+    list[str] | None, typer.Option("--include", metavar="PATTERN", help="Only these files; written as in .gitignore.")
+]
+ExcludeOption = Annotated[list[str] | None, typer.Option("--exclude", metavar="PATTERN", help="Not these files.")]
+AlsoOption = Annotated[
+    list[str] | None, typer.Option("--also", metavar="PATTERN", help="These files too, although ignored or large.")
+]
+JobsOption = Annotated[
+    int | None, typer.Option("-j", "--jobs", metavar="N", help="Worker processes. By default all cores, if it pays.")
+]

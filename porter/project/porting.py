@@ -1,0 +1,95 @@
+"""Porting one file of a tree, so that whatever goes wrong with it stays its own."""
+
+import ast
+import gc
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from porter.analysis.notebook import Notebook
+from porter.analysis.source import Source, SourceError
+from porter.findings import Finding, Reason
+from porter.mapping import Table
+from porter.project.helper_layout import is_script
+from porter.project.sources import Sources
+from porter.project.state import FilePort
+from porter.rewrite.file import port_file
+
+_RECURSION_LIMIT = 10_000
+_ALLOCATIONS_PER_COLLECTION = 500_000
+
+# The port's bytes are None where they are the source's.
+Outcome = tuple[FilePort, bytes | None]
+
+
+@contextmanager
+def tuned_interpreter() -> Iterator[None]:
+    """Syntax trees are deep, and so many that at its default pace the garbage collector takes much of the time."""
+    limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, 5, 2)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+        gc.set_threshold(*thresholds)
+
+
+def failure(path: str, reason: Reason, message: str, line: int = 1, column: int = 1) -> Outcome:
+    return FilePort("failed", [Finding(path, line, column, reason.value, f"not ported: {message}")]), None
+
+
+class FilePorter:
+    def __init__(self, sources: Sources, table: Table) -> None:
+        self.sources = sources
+        self.table = table
+        self.project = sources.project()
+
+    def __call__(self, path: str) -> Outcome:
+        try:
+            return self._port(path)
+        except SourceError as error:
+            return failure(path, Reason.UNREADABLE_FILE, str(error), error.line, error.column)
+        except Exception as error:
+            line, cause = _describe(error)
+            return failure(path, Reason.INTERNAL_ERROR, f"{cause}; `# porter: skip` gets past one statement", line)
+
+    def _port(self, path: str) -> Outcome:
+        module = self.project.module(PurePosixPath(path))
+        ported = port_file(self.project, self.table, module.path, self.sources.layout.import_lines)
+        changed = ported.text != module.source.text
+        port = FilePort(
+            "ported" if changed else "unchanged",
+            ported.findings,
+            ported.uses,
+            sorted(ported.helpers),
+            dict(sorted(ported.adapters.items())),
+            list(map(str, ported.consulted)),
+            is_script(module),
+        )
+        if not path.endswith(".ipynb"):
+            return port, _encoded(ported.text, module.source) if changed else None
+        notebook = Notebook(self.sources.data(path))
+        port.findings = [notebook.located(finding) for finding in port.findings]
+        port.findings += [replace(finding, path=path) for finding in notebook.findings]
+        port.uses = [notebook.located(use) for use in port.uses]
+        return port, notebook.with_text(ported.text) if changed else None
+
+
+def _encoded(text: str, source: Source) -> bytes:
+    """A mark may have a character that the file's encoding lacks."""
+    return text.encode(source.encoding, errors="backslashreplace")
+
+
+def _describe(error: Exception) -> tuple[int, str]:
+    """The line of the user's file that a rule was working on, and what went wrong where in porter."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    nodes = [frame.f_locals.get("node") for frame in frames if frame.f_code.co_name == "_walk"]
+    line = next((node.lineno for node in nodes if isinstance(node, ast.expr | ast.stmt)), 1)
+    if isinstance(error, SyntaxError):
+        return line, f"porter wrote code that does not parse ({error.msg}: {(error.text or '').strip()[:120]})"
+    place = f"{Path(frames[-1].f_code.co_filename).name}:{frames[-1].f_lineno}"
+    return line, f"porter failed with {type(error).__name__} in {place} ({' '.join(str(error).split())[:200]})"

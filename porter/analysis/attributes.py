@@ -30,7 +30,7 @@ def _member(inference: Inference, module: Module, kind: Kind, name: str) -> Valu
     if isinstance(kind.ref, ClassInfo) and kind.ref.defines(name):
         return class_attribute(inference, kind.ref, name)
     if kind.tag == "tuple" and kind.ref and name in kind.ref:
-        return kind.items[kind.ref.index(name)]
+        return kinds.contents(kind, kind.ref.index(name))
     if kind.tag == "tensor":
         row = inference.table.member(TENSOR, name)
         return row_result(inference, row) if row and not row.is_callable else UNKNOWN

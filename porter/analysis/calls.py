@@ -38,7 +38,7 @@ def row_result(inference: Inference, row: Row) -> Value:
 
 
 def returned_values(definition: Definition) -> list[ast.expr]:
-    module, function = definition
+    function = definition.node
     if isinstance(function, ast.Lambda):
         return [function.body]
     found, pending = [], list[ast.AST](function.body)

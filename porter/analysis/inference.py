@@ -145,8 +145,7 @@ class Inference:
             case Origin.PARAMETER, ast.arg() as parameter:
                 return parameter_kinds(self, module, parameter)
             case Origin.IMPORT, _:
-                target = self.names.of_binding(module, binding)
-                return self._target(target)
+                return self._target(self.names.of_binding(module, binding))
             case Origin.DEFINITION, ast.ClassDef() as node:
                 return kinds.of("class", self.classes.info(module, node))
             case Origin.DEFINITION, ast.FunctionDef() as node:

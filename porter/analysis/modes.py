@@ -92,9 +92,7 @@ class Modes:
         if taker and isinstance(taker.func, ast.Name) and taker.func.id in ("super", "isinstance", "issubclass"):
             return None
         function = module.function(use)
-        if (taker and self.built_by(module, taker)) or (function and self._builds_parts(module, function)):
-            return True
-        return False
+        return bool((taker and self.built_by(module, taker)) or (function and self._builds_parts(module, function)))
 
     def has_own_modes(self, info: ClassInfo) -> bool:
         """May some part be meant to stay in eval mode, which a plain `set_train()` would undo?"""

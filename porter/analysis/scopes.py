@@ -304,28 +304,24 @@ class Scopes:
 
 
 _HANDLERS: dict[type, Callable[[Scopes, Any], None]] = {
-    kind: handler
-    for handler, kinds in {
-        Scopes._name: [ast.Name],
-        Scopes._constant: [ast.Constant],
-        Scopes._call: [ast.Call],
-        Scopes._attribute: [ast.Attribute],
-        Scopes._fstring: [ast.JoinedStr],
-        Scopes._assign: [ast.Assign, ast.NamedExpr],
-        Scopes._annotated: [ast.AnnAssign],
-        Scopes._augmented: [ast.AugAssign],
-        Scopes._import: [ast.Import, ast.ImportFrom],
-        Scopes._function: [ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda],
-        Scopes._class: [ast.ClassDef],
-        Scopes._comprehension: [ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp],
-        Scopes._if: [ast.If, ast.IfExp],
-        Scopes._boolean: [ast.BoolOp],
-        Scopes._loop: [ast.For, ast.AsyncFor, ast.While],
-        Scopes._try: [ast.Try],
-        Scopes._with_item: [ast.withitem],
-        Scopes._match: [ast.Match],
-        Scopes._capture: [ast.MatchAs, ast.MatchStar],
-        Scopes._declaration: [ast.Global, ast.Nonlocal],
-    }.items()
-    for kind in kinds
+    ast.Name: Scopes._name,
+    ast.Constant: Scopes._constant,
+    ast.Call: Scopes._call,
+    ast.Attribute: Scopes._attribute,
+    ast.JoinedStr: Scopes._fstring,
+    **dict.fromkeys((ast.Assign, ast.NamedExpr), Scopes._assign),
+    ast.AnnAssign: Scopes._annotated,
+    ast.AugAssign: Scopes._augmented,
+    **dict.fromkeys((ast.Import, ast.ImportFrom), Scopes._import),
+    **dict.fromkeys((ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda), Scopes._function),
+    ast.ClassDef: Scopes._class,
+    **dict.fromkeys((ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp), Scopes._comprehension),
+    **dict.fromkeys((ast.If, ast.IfExp), Scopes._if),
+    ast.BoolOp: Scopes._boolean,
+    **dict.fromkeys((ast.For, ast.AsyncFor, ast.While), Scopes._loop),
+    ast.Try: Scopes._try,
+    ast.withitem: Scopes._with_item,
+    ast.Match: Scopes._match,
+    **dict.fromkeys((ast.MatchAs, ast.MatchStar), Scopes._capture),
+    **dict.fromkeys((ast.Global, ast.Nonlocal), Scopes._declaration),
 }

@@ -8,7 +8,7 @@ from typing import Any, Callable
 import mindspore as ms
 from mindspore import ops
 
-_OPERATORS = {
+_OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+=": operator.iadd,
     "-=": operator.isub,
     "*=": operator.imul,

@@ -63,7 +63,7 @@ class Side:
         self._rng = np.random.default_rng(0)
         self._leaves: list[Any] = []
         vars(module).update(_make=self._make, _seed_weights=_seed_weights)
-        self.model = module.build() if hasattr(module, "build") else None
+        self.model: Any = module.build() if hasattr(module, "build") else None
 
     def _make(self, kind: str, shape: tuple[int, ...], **options: int) -> Any:
         array = _array(self._rng, kind, shape, **options)

@@ -14,14 +14,26 @@ LOOSEST, TERNARY, OR, AND, NOT, COMPARE, BIT_OR, BIT_XOR, BIT_AND, SHIFT, SUM, T
     16
 )
 _OPERATORS: dict[type, int] = {
-    **{ast.Or: OR, ast.And: AND, ast.Not: NOT, ast.BitOr: BIT_OR, ast.BitXor: BIT_XOR, ast.BitAnd: BIT_AND},
-    **{ast.LShift: SHIFT, ast.RShift: SHIFT, ast.Add: SUM, ast.Sub: SUM, ast.Pow: POWER},
+    ast.Or: OR,
+    ast.And: AND,
+    ast.Not: NOT,
+    ast.BitOr: BIT_OR,
+    ast.BitXor: BIT_XOR,
+    ast.BitAnd: BIT_AND,
+    ast.LShift: SHIFT,
+    ast.RShift: SHIFT,
+    ast.Add: SUM,
+    ast.Sub: SUM,
+    ast.Pow: POWER,
     **dict.fromkeys((ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.MatMult), TERM),
     **dict.fromkeys((ast.UAdd, ast.USub, ast.Invert), UNARY),
 }
 _NODES: dict[type, int] = {
     **dict.fromkeys((ast.NamedExpr, ast.Yield, ast.YieldFrom), LOOSEST),
-    **{ast.Lambda: TERNARY, ast.IfExp: TERNARY, ast.Compare: COMPARE, ast.Await: AWAIT},
+    ast.Lambda: TERNARY,
+    ast.IfExp: TERNARY,
+    ast.Compare: COMPARE,
+    ast.Await: AWAIT,
 }
 
 

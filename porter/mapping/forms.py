@@ -34,7 +34,8 @@ def template_text(form: Form, signature: str | None, short_name: str) -> str:
     """`same` and a bare `ops.sin` are short for a call that passes PyTorch's parameters in order."""
     if signature is None:
         return f"$self.{short_name}" if form.to == SAME else form.to
-    if form.to != SAME and not form.to.replace(".", "").replace("_", "").isalnum():
+    is_bare = form.to.replace(".", "").replace("_", "").isalnum() and form.to not in ("None", "True", "False")
+    if form.to != SAME and not is_bare:
         return form.to
     parsed = parse_signature(signature if form.signature is None else form.signature)
     holes = [f"${name}{'?' * (name in parsed.defaults)}" for name in parsed.positional if name not in DROPPABLE]
@@ -112,6 +113,6 @@ def _applies(row: Row, form: Form, signature: Signature, bound: Mapping[str, Arg
             verdict = at_default
         if verdict is False:
             return False
-    if verdict is not False and not any(bound[name].given for name in unused_parameters(row, form)):
+    if not any(bound[name].given for name in unused_parameters(row, form)):
         choice.refused = ""
     return verdict

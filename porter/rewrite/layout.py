@@ -81,7 +81,9 @@ def _rearranged(skeleton: str, shape: Shape) -> str:
     call = cst.ensure_type(cst.parse_expression(f"f{skeleton}"), cst.Call)
     *leading, last = call.args
     breaks = [isinstance(getattr(arg.comma, "whitespace_after", None), cst.ParenthesizedWhitespace) for arg in leading]
-    usual = _plain_comma(leading[0].comma) if leading and (all(breaks) and len(breaks) > 1 or not breaks[0]) else _COMMA
+    usual = (
+        _plain_comma(leading[0].comma) if leading and ((all(breaks) and len(breaks) > 1) or not breaks[0]) else _COMMA
+    )
     arguments, taken = [], set()
     for index, (keyword, origin) in enumerate(shape):
         model = call.args[origin] if origin is not None and origin not in taken else None

@@ -35,7 +35,7 @@ def test_own_rows_add_and_override(tmp_path):
 def test_a_wrong_row_is_reported_with_its_file_and_key(tmp_path, row, cause):
     with pytest.raises(PorterError) as raised:
         table_with(tmp_path, f'["torch.thing"]\n{row}\n')
-    assert f'rows.toml: ["torch.thing"]' in raised.value.cause
+    assert 'rows.toml: ["torch.thing"]' in raised.value.cause
     assert cause in raised.value.cause
 
 

@@ -6,6 +6,7 @@ from porter.mapping.schema import MODULE, TENSOR
 from porter.rewrite.calls import passed_on, port_call, torch_style_callable
 from porter.rewrite.port import Port
 from porter.rewrite.rules.api_names import api_at
+from porter.rewrite.rules.methods import drop_statement
 
 
 def port_api_call(port: Port, call: ast.Call) -> None:
@@ -19,7 +20,10 @@ def port_api_call(port: Port, call: ast.Call) -> None:
     if row.owner in (TENSOR, MODULE) or row.in_place:  # torch.Tensor.add(x, y)
         port.replace(call, passed_on(port, call, torch_style_callable(port, call, row), None))
     elif code := port_call(port, call, row):
-        port.replace(call, code)
+        if code.text == "None" and isinstance(statement := port.parents[call], ast.Expr):
+            drop_statement(port, statement)  # torch.cuda.manual_seed(0)
+        else:
+            port.replace(call, code)
 
 
 RULES = {ast.Call: port_api_call}

@@ -6,8 +6,10 @@ from porter.findings import Reason
 from porter.mapping import Row
 from porter.mapping.code import Code, marked
 from porter.rewrite.adapters import stock_class
+from porter.rewrite.arguments import is_pure
 from porter.rewrite.calls import unported
 from porter.rewrite.port import Port
+from porter.rewrite.rules.methods import drop_statement
 from porter.rewrite.values import api_type, api_value
 
 
@@ -91,7 +93,10 @@ def port_assignment(port: Port, node: ast.Assign) -> None:
     row = port.table.get(name)
     port.count(target, name)
     if row and row.name.startswith("torch.backends.") and not row.todo:  # tuning flags, which change no result
-        port.replace(target, "_")
+        if is_pure(port, node.value):
+            drop_statement(port, node)
+        else:
+            port.replace(target, "_")
     else:
         stand_in = unported(port, node, name, Reason.UNSUPPORTED_API, "an assignment to it has no effect on MindSpore")
         port.replace(node, f"{stand_in}({port.text(node.value)})")

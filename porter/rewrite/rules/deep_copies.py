@@ -12,9 +12,8 @@ def port_copy(port: Port, call: ast.Call) -> None:
         port.uses_torch
         and len(call.args) == 1
         and port.names.target(port.module, call.func) == External("copy.deepcopy")
-    ):
-        if port.tags(call.args[0]) & {"module", "tensor", "unknown", "dict", "list", "instance"}:
-            port.replace(call.func, marked("ms_compat.deepcopy"))
+    ) and port.tags(call.args[0]) & {"module", "tensor", "unknown", "dict", "list", "instance"}:
+        port.replace(call.func, marked("ms_compat.deepcopy"))
 
 
 RULES = {ast.Call: port_copy}

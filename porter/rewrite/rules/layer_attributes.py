@@ -64,7 +64,7 @@ def _is_written(port: Port, node: ast.expr) -> bool:
         return is_store or parent.attr.endswith("_") or (parent.attr == "data" and _is_written(port, parent))
     call = port.module.call_taking(node)
     row = port.row(call.func) if call else None
-    return bool(row and row.owner == "torch.nn.init") or isinstance(parent, ast.AugAssign) and parent.target is node
+    return bool(row and row.owner == "torch.nn.init") or (isinstance(parent, ast.AugAssign) and parent.target is node)
 
 
 def _is_none_test(port: Port, node: ast.expr) -> bool:

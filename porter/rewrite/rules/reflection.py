@@ -54,10 +54,15 @@ def port_call(port: Port, call: ast.Call) -> None:
         if is_unknown_layer or options - {f"$self.{key.value!s}"}:
             port.replace(owner, port.helper("torch_names", port.text(owner)))
     elif (
-        verb == "setattr" and not isinstance(key, ast.Constant) and "register_buffer" in port.module.attributes_by_name
+        (
+            verb == "setattr"
+            and not isinstance(key, ast.Constant)
+            and "register_buffer" in port.module.attributes_by_name
+        )
+        and "module" in port.tags(owner)
+        and "module" not in port.tags(call.args[-1])
     ):
-        if "module" in port.tags(owner) and "module" not in port.tags(call.args[-1]):
-            port.replace(owner, port.helper("torch_names", port.text(owner)))
+        port.replace(owner, port.helper("torch_names", port.text(owner)))
 
 
 RULES = {ast.Call: port_call}

@@ -58,7 +58,7 @@ def main():
         floor, peak = map(float, subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split()[-2:])
         peaks.append(peak)
         total = depth * (LAYERS_PER_BLOCK + 1) * activation
-        print(f"{depth} blocks, {total:.0f} MiB of activations: peak {peak:.0f} MiB, {peak - floor:.0f} above the floor")
+        print(f"{depth} blocks, {total:.0f} MiB of activations: peak {peak:.0f} MiB, {peak - floor:.0f} above idle")
     print(f"ten times the depth takes {peaks[1] / peaks[0]:.2f} times the memory")
 
 

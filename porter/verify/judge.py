@@ -122,10 +122,9 @@ class Judge:
         if "float" in seen.dtype and math.isfinite(difference.error) and (is_residue or (is_gradient and uses_tanh)):
             scales = [peer.difference.scale for peer in peers if peer.difference and is_gradient and is_residue]
             options.append((difference.maximum / max([1.0, *scales]), limit(0)))
-        cancelling = settings("verify")["cancelling"]
-        uses_exp = not self.functions[call["layer"]].isdisjoint(cancelling["functions"])
-        if uses_exp and not difference.problem and "float" in seen.dtype and _excess(options[0]) > 1:
-            options.append((difference.maximum, cancelling["absolute"]))
+        floor = self._tolerances.floor(self.functions[call["layer"]])
+        if floor and not difference.problem and _excess(options[0]) > 1:
+            options.append((difference.maximum, floor))
         return min(options, key=_excess)
 
     def _outputs(self, trace: Trace, call: Call, outcome: Outcome) -> None:
@@ -246,6 +245,7 @@ class Judge:
     def whole(self, plain: Trace, outcomes: Mapping[str, Outcome], failure: str, cut: Collection[str]) -> None:
         """The model as it is. This convicts only where no layer was found guilty on its own."""
         beyond = []
+        floor = max(map(self._tolerances.floor, self.functions.values()), default=0)
         for key, outcome in outcomes.items():
             for seen in outcome.observations:
                 if seen.difference and layer_of(seen.about) in cut:
@@ -256,7 +256,7 @@ class Judge:
                     if plain["mode"] == "eval" and seen.kind == "output":
                         figures = self.figures[outcome.frame.layer]
                         figures.accumulated = max(figures.accumulated or 0, pair[0])
-                    if pair[0] > pair[1] or seen.difference.problem:
+                    if (pair[0] > pair[1] and seen.difference.maximum > floor) or seen.difference.problem:
                         beyond.append((key, seen, pair))
         if self.faults:
             return

@@ -35,6 +35,11 @@ class Tolerances:
     def uses_tanh(self, functions: Iterable[str]) -> bool:
         return not set(self._known["tanh"]["functions"]).isdisjoint(functions)
 
+    def floor(self, functions: Iterable[str]) -> float:
+        """The absolute error that code with these functions may always have."""
+        cancelling = self._known["cancelling"]
+        return 0.0 if set(cancelling["functions"]).isdisjoint(functions) else float(cancelling["absolute"])
+
     def limit(self, layer: str, dtype: str, probe: Probe, is_gradient: bool, uses_tanh: bool, noise: float) -> float:
         known, (rtol, _) = self._known, self._of(layer)
         if rtol is not None and probe == "real" and not is_gradient:

@@ -1,0 +1,133 @@
+"""torch.nn.init: each function fills any tensor in place, be it a Parameter, its `.data` or a slice."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from mindspore import ops
+
+from .in_place import assign
+
+_GAINS = {"sigmoid": 1, "linear": 1, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75}
+
+
+def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    if nonlinearity == "leaky_relu":
+        return math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
+    if nonlinearity in _GAINS or nonlinearity.startswith("conv"):
+        return _GAINS.get(nonlinearity, 1)
+    raise ValueError(f"Unsupported nonlinearity {nonlinearity}")
+
+
+def fan_in_and_fan_out(tensor: ms.Tensor) -> tuple[int, int]:
+    if tensor.ndim < 2:
+        raise ValueError("Fan in and fan out can not be computed for tensor with fewer than 2 dimensions")
+    receptive_field = math.prod(tensor.shape[2:])
+    return tensor.shape[1] * receptive_field, tensor.shape[0] * receptive_field
+
+
+def correct_fan(tensor: ms.Tensor, mode: str) -> int:
+    if mode.lower() not in ("fan_in", "fan_out"):
+        raise ValueError(f"Mode {mode} not supported, please use fan_in or fan_out")
+    return fan_in_and_fan_out(tensor)[mode.lower() == "fan_out"]
+
+
+def init_constant(tensor: ms.Tensor, val: Any) -> ms.Tensor:
+    return assign(tensor, val)
+
+
+def init_zeros(tensor: ms.Tensor) -> ms.Tensor:
+    return assign(tensor, 0)
+
+
+def init_ones(tensor: ms.Tensor) -> ms.Tensor:
+    return assign(tensor, 1)
+
+
+def init_uniform(tensor: ms.Tensor, a: float = 0.0, b: float = 1.0, generator: Any = None) -> ms.Tensor:
+    return assign(tensor, ops.rand(tensor.shape or (1,)) * float(b - a) + float(a)) if tensor.numel() else tensor
+
+
+def init_normal(tensor: ms.Tensor, mean: float = 0.0, std: float = 1.0, generator: Any = None) -> ms.Tensor:
+    return assign(tensor, ops.randn(tensor.shape or (1,)) * float(std) + float(mean)) if tensor.numel() else tensor
+
+
+def init_trunc_normal(
+    tensor: ms.Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0, generator: Any = None
+) -> ms.Tensor:
+    """The bounds are values, where those of MindSpore's TruncatedNormal count standard deviations."""
+    if not tensor.numel():
+        return tensor
+    scale = float(std) * math.sqrt(2)
+    low, high = (min(max(math.erf((bound - mean) / scale), -0.9999999), 0.9999999) for bound in (a, b))
+    values = ops.erfinv(ops.rand(tensor.shape or (1,)) * (high - low) + low) * scale + float(mean)
+    return assign(tensor, values.clamp(float(a), float(b)))
+
+
+def init_xavier_uniform(tensor: ms.Tensor, gain: float = 1.0, generator: Any = None) -> ms.Tensor:
+    bound = gain * math.sqrt(6 / sum(fan_in_and_fan_out(tensor)))
+    return init_uniform(tensor, -bound, bound)
+
+
+def init_xavier_normal(tensor: ms.Tensor, gain: float = 1.0, generator: Any = None) -> ms.Tensor:
+    return init_normal(tensor, 0, gain * math.sqrt(2 / sum(fan_in_and_fan_out(tensor))))
+
+
+def init_kaiming_uniform(
+    tensor: ms.Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu", generator: Any = None
+) -> ms.Tensor:
+    bound = calculate_gain(nonlinearity, a) * math.sqrt(3 / max(correct_fan(tensor, mode), 1))
+    return init_uniform(tensor, -bound, bound)
+
+
+def init_kaiming_normal(
+    tensor: ms.Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu", generator: Any = None
+) -> ms.Tensor:
+    return init_normal(tensor, 0, calculate_gain(nonlinearity, a) / math.sqrt(max(correct_fan(tensor, mode), 1)))
+
+
+def init_orthogonal(tensor: ms.Tensor, gain: float = 1, generator: Any = None) -> ms.Tensor:
+    if tensor.ndim < 2:
+        raise ValueError("Only tensors with 2 or more dimensions are supported")
+    if not tensor.numel():
+        return tensor
+    values = ops.randn(tensor.shape[0], math.prod(tensor.shape[1:])).numpy()
+    is_wide = values.shape[0] < values.shape[1]
+    q, r = np.linalg.qr(values.T if is_wide else values)
+    q = q * np.sign(np.diag(r)) * float(gain)
+    return assign(tensor, np.ascontiguousarray(q.T if is_wide else q).reshape(tensor.shape))
+
+
+def init_eye(tensor: ms.Tensor) -> ms.Tensor:
+    if tensor.ndim != 2:
+        raise ValueError("Only tensors with 2 dimensions are supported")
+    return assign(tensor, np.eye(*tensor.shape))
+
+
+def init_dirac(tensor: ms.Tensor, groups: int = 1) -> ms.Tensor:
+    if tensor.ndim not in (3, 4, 5) or tensor.shape[0] % groups:
+        raise ValueError("Expected a tensor of 3, 4 or 5 dimensions whose first is divisible by groups")
+    values, per_group = np.zeros(tensor.shape), tensor.shape[0] // groups
+    centre = tuple(size // 2 for size in tensor.shape[2:])
+    for group in range(groups):
+        for channel in range(min(per_group, tensor.shape[1])):
+            values[(group * per_group + channel, channel, *centre)] = 1
+    return assign(tensor, values)
+
+
+def init_sparse(tensor: ms.Tensor, sparsity: float, std: float = 0.01, generator: Any = None) -> ms.Tensor:
+    if tensor.ndim != 2:
+        raise ValueError("Only tensors with 2 dimensions are supported")
+    kept = ops.rand(tensor.shape).numpy().argsort(0) >= math.ceil(sparsity * tensor.shape[0])
+    return assign(tensor, ops.randn(tensor.shape).numpy() * std * kept)
+
+
+def reset_weight_and_bias(layer: Any) -> None:
+    """How linear layers and convolutions start."""
+    bound = 1 / math.sqrt(max(fan_in_and_fan_out(layer.weight)[0], 1))
+    init_uniform(layer.weight, -bound, bound)
+    if layer.bias is not None:
+        init_uniform(layer.bias, -bound, bound)

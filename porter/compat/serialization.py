@@ -22,6 +22,8 @@ from typing import Any
 import mindspore as ms
 import numpy as np
 
+from .allowed_globals import AllowingUnpickler, get_safe_globals
+
 _FORMAT_VERSION = 1
 _WEIGHT_FIELD = 1
 _MANIFEST_FIELD = 1000
@@ -56,7 +58,7 @@ def load(
     """Read what `save`, `porter checkpoint` or `mindspore.save_checkpoint` wrote.
 
     MindSpore places tensors itself, so `map_location` has no effect. As in PyTorch, a whole model or an object of
-    another class is unpickled only with `weights_only=False`, since that can run any code.
+    another class is unpickled only with `weights_only=False` or `safe_globals`, since that can run any code.
     """
     trusted = weights_only is False or (weights_only is None and pickle_module is not None)
     if hasattr(f, "read"):
@@ -284,21 +286,23 @@ class _CheckpointReader:
         return {"dict": dict, "ordered_dict": OrderedDict, "counter": Counter}[kind](items)
 
     def unpickled(self, content: bytes) -> Any:
-        if not self.trusted:
+        if not (self.trusted or get_safe_globals()):
             raise pickle.UnpicklingError(
                 f"{self.name} holds a whole model or another pickled object, and unpickling can run any code. "
                 "If you trust the file, pass weights_only=False."
             )
         restore = self.restore
 
-        class Unpickler(pickle.Unpickler):
+        class Unpickler(AllowingUnpickler):
             def persistent_load(self, saved: Any) -> Any:
                 return restore(*saved)
 
-        return Unpickler(io.BytesIO(content)).load()
+        return Unpickler(io.BytesIO(content), self.trusted).load()
 
     def restore(self, kind: str, subject: Any, *details: Any) -> Any:
         if kind == "operator":
+            if not issubclass(subject, ms.ops.Primitive):
+                raise pickle.UnpicklingError(f"{self.name} gives {subject!r} as an operator.")
             arguments, attributes = details
             operator = subject(**arguments)
             for name, value in attributes.items():

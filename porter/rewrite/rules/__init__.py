@@ -16,6 +16,7 @@ ORDER = (
     "reflection",
     "type_tests",
     "dynamic_imports",
+    "launch_variables",
     "in_place",
     "containers",
     "cell_methods",

@@ -1,0 +1,61 @@
+"""Questions about the device. "cuda" stands for whatever accelerator MindSpore runs on."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import mindspore as ms
+from mindspore.ops.composite.base import _pynative_executor
+
+
+def accelerator_count() -> int:
+    target = ms.get_context("device_target")
+    return 0 if target == "CPU" else getattr(ms.device_context, target.lower()).device_count()
+
+
+def accelerator_name(device: Any = None) -> str:
+    return ms.get_context("device_target")
+
+
+def select_accelerator(device: Any) -> None:
+    """One MindSpore process has one device, which cannot change once it has computed; msrun has chosen it already."""
+    index, target = str(device).rpartition(":")[2], ms.get_context("device_target")
+    if target != "CPU" and index.isdigit() and int(index) != ms.get_context("device_id"):
+        ms.set_device(target, int(index))
+
+
+@contextmanager
+def on_accelerator(device: Any) -> Iterator[None]:
+    select_accelerator(device)
+    yield
+
+
+def synchronize(device: Any = None) -> None:
+    """`ms.runtime.synchronize` only logs an error on CPU."""
+    _pynative_executor.sync()
+
+
+def accelerator_memory(question: str) -> int:
+    """Calls that function of `ms.runtime`, which has no memory to tell about on CPU."""
+    return 0 if ms.get_context("device_target") == "CPU" else getattr(ms.runtime, question)()
+
+
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """MindSpore takes this setting once in a process."""
+    if mode and ms.get_context("deterministic") != "ON":
+        ms.set_deterministic(True)
+
+
+def set_num_threads(count: int) -> None:
+    """MindSpore takes this setting once, before it has computed anything; later it changes only speed, so it lapses."""
+    try:
+        ms.device_context.cpu.op_tuning.threads_num(int(count))
+    except RuntimeError:
+        return
+
+
+def get_num_threads() -> int:
+    return os.cpu_count() or 1

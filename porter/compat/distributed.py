@@ -1,0 +1,214 @@
+"""Process groups and collectives for a job that `msrun` starts. One process needs no launcher."""
+
+from __future__ import annotations
+
+import enum
+import os
+import pickle
+from typing import Any, Callable
+
+import mindspore as ms
+import numpy as np
+from mindspore import communication, mint, ops
+
+_job: dict[str, Any] = {}
+_MSRUN_NAMES = {
+    "RANK": "RANK_ID",
+    "LOCAL_RANK": "DEVICE_ID",
+    "WORLD_SIZE": "MS_WORKER_NUM",
+    "MASTER_ADDR": "MS_SCHED_HOST",
+    "MASTER_PORT": "MS_SCHED_PORT",
+}
+
+
+class ReduceOp(enum.Enum):
+    SUM = "sum"
+    AVG = "mean"
+    PRODUCT = "prod"
+    MIN = "min"
+    MAX = "max"
+
+
+def _msrun_line(processes: Any) -> str:
+    return f"msrun --worker_num={processes} --local_worker_num={processes} --join=True SCRIPT.py ..."
+
+
+def launch_environ() -> dict[str, str]:
+    """`os.environ`, with what msrun sets under torchrun's names."""
+    if "MS_ROLE" not in os.environ:
+        return dict(os.environ)
+    # msrun's scheduler runs the script too, as far as init_process_group, and has no device.
+    given = {"DEVICE_ID": "0", **os.environ}
+    return {**os.environ, **{name: given[own] for name, own in _MSRUN_NAMES.items() if own in given}}
+
+
+def init_process_group(
+    backend: Any = None,
+    init_method: Any = None,
+    timeout: Any = None,
+    world_size: int = -1,
+    rank: int = -1,
+    *_args: Any,
+    **_options: Any,
+) -> None:
+    """msrun decides the ranks and the address, and the device decides the back end."""
+    if _job:
+        raise ValueError("trying to initialize the default process group twice!")
+    if "MS_ROLE" not in os.environ:
+        wanted = int(os.environ.get("WORLD_SIZE", -1)) if world_size == -1 else world_size
+        if wanted != 1:
+            raise RuntimeError(f"Start this job with msrun: {_msrun_line(wanted if wanted > 1 else 'N')}")
+        _job.update(rank=0, size=1, backend=backend or "gloo")
+        return
+    communication.init()
+    _job.update(rank=communication.get_rank(), size=communication.get_group_size(), backend=backend or "gloo")
+    if world_size not in (-1, _job["size"]) or rank not in (-1, _job["rank"]):
+        raise ValueError(f"This is rank {_job['rank']} of {_job['size']} for msrun, not rank {rank} of {world_size}.")
+
+
+def destroy_process_group(group: Any = None) -> None:
+    if get_world_size(group) > 1:
+        mint.distributed.destroy_process_group()
+    _job.clear()
+
+
+def spawn_workers(fn: Callable[..., Any], args: Any = (), nprocs: int = 1, *_args: Any, **_options: Any) -> None:
+    """msrun has started the processes already, so this one runs its own share."""
+    if "MS_ROLE" not in os.environ and nprocs > 1:
+        raise RuntimeError(f"MindSpore starts its processes from outside: {_msrun_line(nprocs)}")
+    fn(int(launch_environ()["LOCAL_RANK"]) if "MS_ROLE" in os.environ else 0, *args)
+
+
+def has_process_group() -> bool:
+    return bool(_job)
+
+
+def _about_job(what: str, group: Any) -> Any:
+    if not _job:
+        raise ValueError("Default process group has not been initialized, please make sure to call init_process_group.")
+    if group is not None:
+        raise NotImplementedError("only the default process group is ported")
+    return _job[what]
+
+
+def get_rank(group: Any = None) -> int:
+    return _about_job("rank", group)
+
+
+def get_world_size(group: Any = None) -> int:
+    return _about_job("size", group)
+
+
+def get_backend(group: Any = None) -> str:
+    return _about_job("backend", group)
+
+
+class _Finished:
+    """What `async_op=True` returns. MindSpore orders the collective before whatever uses its result."""
+
+    def wait(self, timeout: Any = None) -> bool:
+        return True
+
+    def is_completed(self) -> bool:
+        return True
+
+
+def _exchange(array: Any, collective: Callable[[ms.Tensor], ms.Tensor]) -> Any:
+    """Each process's share of the result, bit for bit. On CPU, Broadcast narrows int64 and float64 with no error."""
+    content = array.tobytes()
+    if get_world_size() == 1 or not content:
+        return np.stack([array] * get_world_size())
+    words = np.frombuffer(content + bytes(-len(content) % 4), np.int32)
+    shares = collective(ms.Tensor(words)).asnumpy().reshape(-1, len(words)).view(np.uint8)
+    return shares[:, : len(content)].copy().view(array.dtype).reshape(len(shares), *array.shape)
+
+
+def _array(tensor: ms.Tensor) -> Any:
+    return (tensor.float() if tensor.dtype == ms.bfloat16 else tensor).asnumpy()
+
+
+def _gathered(array: Any) -> Any:
+    return _exchange(array, lambda words: ops.AllGather()(words))
+
+
+def _store(tensor: ms.Tensor, values: Any) -> None:
+    values = values if isinstance(values, ms.Tensor) else ms.Tensor(np.asarray(values))
+    tensor.data.copy_(values.astype(tensor.dtype).reshape(tensor.shape))
+
+
+def reduced_over_processes(tensor: ms.Tensor, op: ReduceOp = ReduceOp.SUM) -> ms.Tensor:
+    """On CPU, AllReduce can only add float32 and float16."""
+    if get_world_size() > 1 and tensor.dtype in (ms.float32, ms.float16) and op in (ReduceOp.SUM, ReduceOp.AVG):
+        return ops.AllReduce()(tensor / get_world_size() if op is ReduceOp.AVG else tensor.contiguous())
+    return ms.Tensor(np.asarray(getattr(_gathered(_array(tensor)), op.value)(axis=0))).astype(tensor.dtype)
+
+
+def all_reduce(tensor: ms.Tensor, op: ReduceOp = ReduceOp.SUM, group: Any = None, async_op: bool = False) -> Any:
+    return reduce_to_rank(tensor, get_rank(group), op, group, async_op)
+
+
+def reduce_to_rank(
+    tensor: ms.Tensor, dst: int, op: ReduceOp = ReduceOp.SUM, group: Any = None, async_op: bool = False
+) -> Any:
+    result = reduced_over_processes(ops.stop_gradient(tensor), op)
+    if get_rank(group) == dst:
+        _store(tensor, result)
+    return _Finished() if async_op else None
+
+
+def broadcast_from_rank(tensor: ms.Tensor, src: int, group: Any = None, async_op: bool = False) -> Any:
+    if get_world_size(group) > 1:
+        _store(tensor, _exchange(_array(tensor), lambda words: ops.Broadcast(int(src))((words,))[0])[0])
+    return _Finished() if async_op else None
+
+
+def all_gather(tensor_list: Any, tensor: ms.Tensor, group: Any = None, async_op: bool = False) -> Any:
+    return gather_to_rank(tensor, tensor_list, get_rank(group), group, async_op)
+
+
+def gather_to_rank(
+    tensor: ms.Tensor, gather_list: Any = None, dst: int | None = None, group: Any = None, async_op: bool = False
+) -> Any:
+    shares = _gathered(_array(tensor))
+    if get_rank(group) == (dst or 0):
+        if len(gather_list) != len(shares):
+            raise ValueError(f"the list has {len(gather_list)} tensors for {len(shares)} processes")
+        for target, share in zip(gather_list, shares):
+            _store(target, share)
+    return _Finished() if async_op else None
+
+
+def all_gather_into_tensor(
+    output_tensor: ms.Tensor, input_tensor: ms.Tensor, group: Any = None, async_op: bool = False
+) -> Any:
+    get_rank(group)
+    _store(output_tensor, _gathered(_array(input_tensor)))
+    return _Finished() if async_op else None
+
+
+def all_gather_object(object_list: list[Any], obj: Any, group: Any = None) -> None:
+    """Pickled, as in PyTorch: the processes of one job trust each other."""
+    get_rank(group)
+    content = pickle.dumps(obj)
+    longest = int(_gathered(np.array([len(content)])).max())
+    shares = _gathered(np.frombuffer(content.ljust(longest, b"\0"), np.uint8))
+    object_list[:] = [pickle.loads(share.tobytes()) for share in shares]
+
+
+def gather_object(obj: Any, object_gather_list: Any = None, dst: int | None = None, group: Any = None) -> None:
+    all_gather_object(object_gather_list if get_rank(group) == (dst or 0) else [], obj)
+
+
+def broadcast_object_list(
+    object_list: list[Any], src: int | None = None, group: Any = None, device: Any = None
+) -> None:
+    src = src or 0
+    shares: list[Any] = []
+    all_gather_object(shares, object_list if get_rank(group) == src else None)
+    if get_rank() != src:
+        object_list[:] = shares[src]
+
+
+def barrier(group: Any = None, async_op: bool = False, device_ids: Any = None) -> Any:
+    _gathered(np.array([get_rank(group)], np.int32))
+    return _Finished() if async_op else None

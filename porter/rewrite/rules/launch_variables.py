@@ -1,0 +1,38 @@
+"""Reading one of torchrun's variables, such as `os.environ["RANK"]`: msrun sets them under other names."""
+
+import ast
+
+from porter.analysis.names import External
+from porter.rewrite.port import Port
+
+_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
+
+
+def _redirect(port: Port, source: ast.expr, key: ast.expr) -> None:
+    if isinstance(key, ast.Constant) and key.value in _VARIABLES:
+        target = port.names.target(port.module, source)
+        if target == External("os.environ"):
+            port.replace(source, port.helper("launch_environ"))
+        elif target in (External("os.environ.get"), External("os.getenv")):
+            port.replace(source, port.helper("launch_environ") + ".get")
+
+
+def port_lookup(port: Port, node: ast.Subscript) -> None:
+    if isinstance(node.ctx, ast.Load):
+        _redirect(port, node.value, node.slice)
+
+
+def port_call(port: Port, call: ast.Call) -> None:
+    if call.args:
+        _redirect(port, call.func, call.args[0])
+        if call.func in port.settled and port.text(call.func).endswith("launch_environ().get") and call.keywords:
+            arguments = [call.args[0], call.keywords[0].value]  # dict.get takes no `default=`
+            port.replace(call, f"{port.text(call.func)}({', '.join(map(port.text, arguments))})")
+
+
+def port_test(port: Port, node: ast.Compare) -> None:
+    if isinstance(node.ops[0], ast.In | ast.NotIn):
+        _redirect(port, node.comparators[0], node.left)
+
+
+RULES = {ast.Subscript: port_lookup, ast.Call: port_call, ast.Compare: port_test}

@@ -69,6 +69,7 @@ class FilePorter:
             dict(sorted(ported.adapters.items())),
             list(map(str, ported.consulted)),
             is_script(module),
+            ported.kept_libraries,
         )
         if not path.endswith(".ipynb"):
             return port, _encoded(ported.text, module.source) if changed else None

@@ -1,11 +1,13 @@
 """Replacements by offset. An outer replacement swallows the inner ones that it was built from."""
 
 from bisect import bisect_left
+from collections.abc import Sequence
 
 
 class Edits:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, protected: Sequence[tuple[int, int]] = ()) -> None:
         self._text = text
+        self._protected = protected
         self._edits: list[tuple[int, int, str]] = []
         self._insertions: list[tuple[int, str]] = []
 
@@ -16,11 +18,13 @@ class Edits:
         return slice(bisect_left(self._edits, (start,)), bisect_left(self._edits, (end,)))
 
     def replace(self, start: int, end: int, text: str) -> None:
-        self._edits[self._inside(start, end)] = [(start, end, text)]
+        if not (self._protected and any(first <= start and end <= last for first, last in self._protected)):
+            self._edits[self._inside(start, end)] = [(start, end, text)]
 
     def insert(self, offset: int, text: str, *, first: bool = False) -> None:
         """Whole lines at a line's start. No replacement swallows them, and `text` never shows them."""
-        self._insertions.insert(0 if first else len(self._insertions), (offset, text))
+        if not any(start < offset < end for start, end in self._protected):
+            self._insertions.insert(0 if first else len(self._insertions), (offset, text))
 
     def text(self, start: int, end: int) -> str:
         return self._spliced(start, end, self._edits[self._inside(start, end)])

@@ -26,6 +26,7 @@ class PortedFile:
     helpers: set[str] = field(default_factory=set)
     adapters: dict[str, str] = field(default_factory=dict)
     consulted: list[PurePosixPath] = field(default_factory=list)  # the other files that the result depends on
+    kept_libraries: list[str] = field(default_factory=list)  # torch and its like, where skipped code imports them
 
 
 def plain_helper_import(module: Module, spelling: str) -> list[str]:
@@ -51,7 +52,8 @@ def port_file(
             warnings.simplefilter("ignore")
             ast.parse(text)
     consulted = sorted(names.consulted.keys() - {path})
-    return PortedFile(text, sorted(port.findings), sorted(port.uses), helpers, port.adapters, consulted)
+    kept = sorted(port.skipped.libraries)
+    return PortedFile(text, sorted(port.findings), sorted(port.uses), helpers, port.adapters, consulted, kept)
 
 
 def _uses_torch(port: Port) -> bool:
@@ -59,7 +61,10 @@ def _uses_torch(port: Port) -> bool:
     if any(library_name(port, alias) for statement in module.scopes.imports for alias in statement.names):
         return True
     if _is_port_already(module):
-        return False
+        kept = (use for use in module.scopes.reaching if use.id in port.skipped.taken and port.api(use))
+        return bool(port.skipped.taken) and not all(map(port.skipped.holds, kept))
+    if port.skipped.taken:
+        return True
     if any(info.is_module and info.stock_base for info in port.inference.classes.defined_in(module)):
         return True
     return bool(module.star_imports) and any(port.api(node.value) for node in module.scopes.attributes)
@@ -79,6 +84,8 @@ def _walk(port: Port) -> None:
         if children_done:
             for rule in rules[type(node)]:
                 rule(port, node)
+            continue
+        if node in port.skipped.statements:
             continue
         if type(node) in rules:
             pending.append((node, True))

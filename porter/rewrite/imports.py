@@ -18,6 +18,8 @@ Import = ast.Import | ast.ImportFrom
 
 def library_name(port: Port, alias: ast.alias) -> str | None:
     """The dotted name that an import brings, if a port must not import it."""
+    if alias in port.skipped.aliases:
+        return None
     statement = port.parents[alias]
     if isinstance(statement, ast.ImportFrom) and alias.name == "*":
         target = port.names.imported(port.module, imported_module(statement))
@@ -43,6 +45,8 @@ def remove_library_imports(port: Port) -> Import | None:
             )
         else:
             emptied.append(statement)
+    for below, lines in port.skipped.restored.items():
+        port.insert_below(below, *sorted(lines))
     _prune_export_list(port)
     for statement in emptied:
         block = next(v for _, v in ast.iter_fields(port.parents[statement]) if isinstance(v, list) and statement in v)
@@ -125,7 +129,7 @@ def finish_imports(port: Port, anchor: Import | None, helper_import: Callable[[s
     line = anchor.lineno if anchor and usable else _default_line(port, first_use)
     first_use_line = port.source.text.count(port.source.newline, 0, first_use) + 1
     used = sorted(set(MARKER.findall(port.edits.result())))
-    chosen = {name: local_spelling(port.module, port.names, name, first_use_line) for name in used}
+    chosen = {name: local_spelling(port.module, port.names, name, first_use_line, port.skipped.taken) for name in used}
     missing = {name: spelling for name, (spelling, imported) in chosen.items() if not imported}
     lines = import_lines(missing) + (helper_import(missing["ms_compat"]) if "ms_compat" in missing else [])
     port.insert_lines(line, "", tuple(lines), first=True)

@@ -30,7 +30,7 @@ def import_lines(spellings: Mapping[str, str]) -> list[str]:
     return [f"import {a}" for a in plain] + [f"from {package} import {', '.join(a)}" for package, a in members.items()]
 
 
-def local_spelling(module: Module, names: Names, namespace: str, before: int) -> tuple[str, bool]:
+def local_spelling(module: Module, names: Names, namespace: str, before: int, taken: set[str]) -> tuple[str, bool]:
     """A name that nothing else in the file takes, and whether the file imports it already, above line `before`."""
     candidate = namespace
     while True:
@@ -38,7 +38,8 @@ def local_spelling(module: Module, names: Names, namespace: str, before: int) ->
         targets = [names.of_binding(module, binding) for binding in bindings]
         targets += filter(None, [names.from_stars(module, candidate)])
         same = External(FULL_NAMES[namespace])
-        if all(t == same or (isinstance(t, External) and names.is_library(t.name)) for t in targets):
+        is_free = all(t == same or (isinstance(t, External) and names.is_library(t.name)) for t in targets)
+        if is_free and candidate not in taken:
             return candidate, any(
                 binding.origin is Origin.IMPORT
                 and names.of_binding(module, binding) == same

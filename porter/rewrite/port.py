@@ -20,6 +20,7 @@ from porter.findings import Finding, Reason, Use
 from porter.mapping import Row
 from porter.mapping.code import ATOM, MARKER, Code, marked, precedence_needed, precedence_of
 from porter.rewrite.edits import Edits
+from porter.rewrite.skipping import Skipped
 
 
 def comments_in(text: str) -> Counter[str]:
@@ -51,7 +52,8 @@ class Port:
         self.receivers = Receivers(self.inference, module, uses_torch=uses_torch)
         self.aliasing = Aliasing(self.inference, module)
         self.modes = Modes(self.inference)
-        self.edits = Edits(module.source.text)
+        self.skipped = Skipped(module, names)
+        self.edits = Edits(module.source.text, self.skipped.spans)
         self.findings: list[Finding] = []
         self.uses: list[Use] = []
         self.adapters: dict[str, str] = {}  # generated helpers, by name: the row or method that each stands for

@@ -5,6 +5,7 @@ import re
 
 from porter.analysis.bindings import Binding
 from porter.analysis.classes import ClassInfo
+from porter.findings import Reason
 from porter.mapping import settings
 from porter.mapping.code import marked
 from porter.rewrite.port import Port
@@ -22,6 +23,9 @@ def port_class(port: Port, node: ast.ClassDef) -> None:
     for name, bindings in port.module.scopes.of[node].bindings.items():
         if (new_name := cell_name(port, name)) != name:
             for binding in bindings:
+                if port.skipped.statements and port.skipped.holds(binding.node):
+                    message = f"`{name}` is skipped in a ported class, and keeps its name; MindSpore calls `{new_name}`"
+                    port.mark(binding.node, Reason.SKIPPED_METHOD, message)
                 _rename(port, binding, new_name)
     if "train" in info.own_methods:
         port.insert_lines(node.lineno, port.source.indent(node.lineno), (marked("@ms_compat.overrides_set_train"),))

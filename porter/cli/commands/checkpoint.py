@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from porter.cli.common import ForceFlag, JsonFlag, finish, print_json, progress_bar, stdout_to_stderr
+from porter.cli.model_options import DropOption, KeyOption, RenameOption, TransposeOption
 
 
 def checkpoint(
@@ -16,18 +17,10 @@ def checkpoint(
     model: Annotated[
         str | None, typer.Option("--model", metavar="MODEL", help="file.py:EXPRESSION, of either framework.")
     ] = None,
-    key: Annotated[
-        str | None, typer.Option("--key", metavar="KEY", help="Which entry holds the weights, if several do.")
-    ] = None,
-    rename: Annotated[
-        list[str] | None, typer.Option(metavar="REGEX=TEXT", help="Rewrite the keys of IN. Repeatable, in order.")
-    ] = None,
-    transpose: Annotated[
-        list[str] | None, typer.Option(metavar="REGEX", help="Transpose the matrices whose keys match. Repeatable.")
-    ] = None,
-    drop: Annotated[
-        list[str] | None, typer.Option(metavar="REGEX", help="Leave out the tensors whose keys match. Repeatable.")
-    ] = None,
+    key: KeyOption = None,
+    rename: RenameOption = None,
+    transpose: TransposeOption = None,
+    drop: DropOption = None,
     dtype: Annotated[
         str | None, typer.Option(metavar="TYPE", help="Cast float weights: float16, bfloat16, float32 or float64.")
     ] = None,

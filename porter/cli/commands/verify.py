@@ -7,16 +7,12 @@ from typing import Annotated
 import typer
 
 from porter.cli.common import ForceFlag, JsonFlag, finish, print_json, progress_bar, stdout_to_stderr
+from porter.cli.model_options import TIMEOUT, InputOption, MoreInputs, TimeoutOption, all_inputs
 from porter.errors import PorterError
 from porter.files import refuse_overwrite, write_whole
 
-_INPUT_HELP = "2x3x224x224, 2x128:int64:0..50256, name=..., or a .npy or .npz file. One for each argument."
-InputOption = Annotated[list[str] | None, typer.Option("--input", "-i", metavar="INPUT", help=_INPUT_HELP)]
-MoreInputs = Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")]
 WeightsOption = Annotated[Path | None, typer.Option(help="Weights for the original, which are copied to the port.")]
 SeedOption = Annotated[int, typer.Option(help="For generated inputs and fresh weights.")]
-TimeoutOption = Annotated[float, typer.Option(metavar="SECONDS", help="Report a layer that takes longer as hanging.")]
-_TIMEOUT = 120.0
 _REPORT_MARK = b'<meta name="generator" content="porter '
 
 
@@ -44,7 +40,7 @@ def verify(
     report: Annotated[Path | None, typer.Option("--report", "-o", help="Write an HTML report.")] = None,
     reproduce: Annotated[Path | None, typer.Option(help="Write a script that shows the first divergence.")] = None,
     seed: SeedOption = 0,
-    timeout: TimeoutOption = _TIMEOUT,
+    timeout: TimeoutOption = TIMEOUT,
     force: ForceFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -58,7 +54,7 @@ def verify(
         result = verify_port(
             original,
             ported,
-            _all_inputs(inputs, more_inputs),
+            all_inputs(inputs, more_inputs),
             weights=weights,
             ported_weights=ported_weights,
             keep_weights=keep_weights,
@@ -91,7 +87,7 @@ def record(
     weights: WeightsOption = None,
     keep_weights: Annotated[bool, typer.Option("--keep-weights", help="The model loads its own weights.")] = False,
     seed: SeedOption = 0,
-    timeout: TimeoutOption = _TIMEOUT,
+    timeout: TimeoutOption = TIMEOUT,
     force: ForceFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
@@ -102,7 +98,7 @@ def record(
         record_original(
             original,
             output,
-            _all_inputs(inputs, more_inputs),
+            all_inputs(inputs, more_inputs),
             weights=weights,
             keep_weights=keep_weights,
             seed=seed,
@@ -115,13 +111,6 @@ def record(
         print_json({"schema_version": 1, "recording": str(output), "bytes": size})
     else:
         print(f"Wrote {output} ({size / 2**20:,.1f} MiB). Where MindSpore is, run: porter verify {output} PORTED")
-
-
-def _all_inputs(options: list[str] | None, following: list[str] | None) -> list[str]:
-    """`--input A B` and `--input A --input B` are the same; a mixture would lose the order."""
-    if following and len(options or ()) != 1:
-        raise PorterError(f"Unexpected argument {following[0]!r}.", "Put --input before each input.")
-    return [*(options or ()), *(following or ())]
 
 
 def _is_porters_report(path: Path) -> bool:

@@ -1,4 +1,8 @@
-"""Small pieces of terminal text."""
+"""Small pieces of text for the terminal and for Markdown."""
+
+import re
+
+_ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
 
 
 def printable(line: str) -> str:
@@ -10,3 +14,16 @@ def printable(line: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def markdown_text(text: object) -> str:
+    """Text that stays text, also in a table."""
+    return re.sub(r"[\\`*_\[\]<>|&~$]", lambda found: _ENTITIES.get(found[0], "\\" + found[0]), printable(str(text)))
+
+
+def markdown_code(text: object) -> str:
+    """A code span that fits in a table. Markup goes as escaped text, which lax renderers get right too."""
+    plain = printable(str(text))
+    if re.search(r"[`|\\]|<[\w/!]", plain):
+        return markdown_text(plain)
+    return plain and f"`{plain}`"

@@ -1,0 +1,29 @@
+"""`porter explain`: one API."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from porter.cli.common import JsonFlag, print_json
+from porter.cli.tree_options import MappingsOption
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(explain)
+
+
+def explain(
+    name: Annotated[str, typer.Argument(metavar="NAME", help="Such as nn.Conv2d, F.relu, x.view or nn.Dense.")],
+    mappings: MappingsOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Show how one API is ported, by its PyTorch or MindSpore name."""
+    from porter.project.options import read_options
+    from porter.report.explain import explain, explanation_text
+
+    explanation = explain(name, mappings=read_options(Path(), mappings or ()).mappings)
+    if as_json:
+        print_json(explanation.to_json())
+    else:
+        print(explanation_text(explanation))

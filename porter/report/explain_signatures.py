@@ -1,0 +1,67 @@
+"""MindSpore's own signatures. Importing it takes seconds, so the reference generator writes them to a file."""
+
+import ast
+import inspect
+import json
+import re
+from collections.abc import Iterable
+from functools import cache, reduce
+from importlib import import_module
+from pathlib import Path
+
+from porter.resources import data_folder
+from porter.rewrite.helper_index import helper_index
+from porter.rewrite.namespaces import FULL_NAMES
+
+
+def signatures_file() -> Path:
+    return data_folder("mappings") / "mindspore_signatures.json"
+
+
+@cache
+def _stored() -> dict[str, str | None]:
+    return dict(json.loads(signatures_file().read_bytes())["signatures"]) if signatures_file().is_file() else {}
+
+
+def signature_of(name: str) -> str | None:
+    """The parameters of a MindSpore or ms_compat name; None for a constant."""
+    if not name.startswith("ms_compat."):
+        return _stored().get(name)
+    helper, index = name.removeprefix("ms_compat."), helper_index()
+    body = index.topics[index.homes[helper]].tree.body if helper in index.homes else []
+    node = next((node for node in body if getattr(node, "name", None) == helper), None)
+    if isinstance(node, ast.ClassDef):
+        node = next((inner for inner in node.body if getattr(inner, "name", None) == "__init__"), None)
+    if not isinstance(node, ast.FunctionDef):
+        return None
+    for parameter in ast.walk(node.args):
+        if isinstance(parameter, ast.arg):
+            parameter.annotation = None
+    return re.sub(r"^self(, |$)", "", ast.unparse(node.args))
+
+
+def signatures_text(names: Iterable[str]) -> str:
+    """The file for these names. Only those that it lacks are looked up; delete it to look up all."""
+    wanted = sorted({name for name in names if not name.startswith("ms_compat.")})
+    signatures = {name: _stored()[name] if name in _stored() else _looked_up(name) for name in wanted}
+    return json.dumps({"version": 1, "signatures": signatures}, indent=0) + "\n"
+
+
+def _looked_up(name: str) -> str | None:
+    namespace, *path = name.split(".")
+    try:
+        target = reduce(getattr, path, import_module(FULL_NAMES[namespace]))
+    except AttributeError:
+        return None
+    function = target.__init__ if inspect.isclass(target) else target
+    try:
+        parameters = [one.replace(annotation=one.empty) for one in inspect.signature(function).parameters.values()]
+        text = str(inspect.Signature(parameters))[1:-1] if inspect.isroutine(function) else None
+    except (TypeError, ValueError):
+        text = None
+    # What is written in C++ has its signature in the first line of its docstring.
+    if (text is None or "*args" in text) and (
+        found := re.match(rf"\s*(?:\w+\.)*{path[-1]}\((.*)\)", target.__doc__ or "")
+    ):
+        text = found[1]
+    return text and re.sub(r"^self(, |$)| at 0x[0-9a-f]+", "", text)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from porter.errors import PorterError
+from porter.mapping.parsed_files import parsed_files
 from porter.mapping.schema import MODULE, SAME, TENSOR, Form, Row, RowError, parse_row
 from porter.mapping.validation import validate_row
 from porter.resources import data_folder
@@ -36,8 +37,7 @@ def settings(topic: str) -> dict[str, Any]:
     return read_toml(data_folder("mappings") / "settings" / f"{topic}.toml")
 
 
-def _read_rows(path: Path, topic: str, *, validate: bool) -> Iterator[Row]:
-    document = read_toml(path)
+def _read_rows(path: Path, document: dict[str, Any], topic: str, *, validate: bool) -> Iterator[Row]:
     version = document.pop("version", FORMAT_VERSION)
     if version != FORMAT_VERSION:
         raise PorterError(f"{path} has format version {version!r}; this porter reads version 1.", "Upgrade porter.")
@@ -158,8 +158,8 @@ def _built_in_rows() -> tuple[Row, ...]:
     folder = data_folder("mappings")
     paths = [path for path in sorted(folder.rglob("*.toml")) if path.parent.name != "settings"]
     rows: dict[str, Row] = {}
-    for path in paths:
-        for row in _read_rows(path, path.relative_to(folder).with_suffix("").as_posix(), validate=False):
+    for path, document in zip(paths, parsed_files(paths, read_toml), strict=True):
+        for row in _read_rows(path, document, path.relative_to(folder).with_suffix("").as_posix(), validate=False):
             if row.name in rows:
                 raise PorterError(f'{path}: ["{row.name}"] is also in {rows[row.name].topic}.toml.', "Keep one.")
             rows[row.name] = row
@@ -173,5 +173,5 @@ def _built_in_table() -> Table:
 
 def load_table(own_files: Iterable[Path] = ()) -> Table:
     """The built-in table, with the rows of `own_files` added or overriding."""
-    own = [row for path in own_files for row in _read_rows(Path(path), "own", validate=True)]
+    own = [row for path in own_files for row in _read_rows(Path(path), read_toml(Path(path)), "own", validate=True)]
     return Table([*_built_in_rows(), *own]) if own else _built_in_table()

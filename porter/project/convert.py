@@ -128,6 +128,7 @@ def _account(result: ConvertResult, generation: Generation, plan: Plan) -> None:
     result.copied = [*tree.data, *tree.links]
     result.left_out = tree.left_out
     result.notes = generation.notes + generation.dependency_notes(plan.edited)
+    result.launches = generation.launches(plan.edited)
     result.reused = generation.reused
     for step in sorted(plan.steps, key=lambda step: step.path):
         result.changes.append(Change(step.path, step.action, "" if result.written else _diff(plan.state.root, step)))

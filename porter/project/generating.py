@@ -6,14 +6,17 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from porter.errors import PorterError
+from porter.project.launchers import msrun_lines
 from porter.project.plan import Generated, Link, link_digest
 from porter.project.requirements import is_requirements_file, may_list_dependencies, names_torch, port_requirements
 from porter.project.reuse import Engine, Progress
 from porter.project.sources import Sources, digest_of, file_digest
 from porter.project.state import Entry, FilePort, State
 from porter.project.tree import Tree
+from porter.report.convert_result import LaunchLine
 
 _MAX_MERGED_COPY_BYTES = 2**20
+_SHELL_SCRIPTS = (".sh", ".bash", ".slurm", ".sbatch", "Makefile")
 
 
 @dataclass
@@ -72,6 +75,16 @@ class Generation:
             if may_list_dependencies(path)
             and not self.tree.is_one_file
             and names_torch(edited.get(path) or (self.tree.root / path).read_bytes())
+        ]
+
+    def launches(self, edited: Mapping[str, bytes]) -> list[LaunchLine]:
+        return [
+            LaunchLine(path, **vars(launch))
+            for path in self.tree.data
+            if path.endswith(_SHELL_SCRIPTS)
+            for launch in msrun_lines(
+                (edited.get(path) or (self.tree.root / path).read_bytes()).decode(errors="replace")
+            )
         ]
 
     def new_texts(self) -> dict[str, bytes]:

@@ -51,6 +51,11 @@ def summary_lines(result: ConvertResult) -> list[str]:
             lines.append(f"Not copied ({reason}): {some(paths)}.")
     if result.helpers:
         lines.append(f"{result.output_root / 'ms_compat'} holds {counted(len(result.helpers), 'helper')}.")
+    for launch in result.launches[:_NAMED]:
+        lines.append(f"{launch.path}:{launch.line} starts PyTorch's launcher. Write: {launch.msrun}")
+        lines += [f"  {note}" for note in launch.notes]
+    if len(result.launches) > _NAMED:
+        lines.append(f"The report and --json have all {len(result.launches)} msrun lines.")
     lines += [f"note: {note}" for note in result.notes]
     return [printable(line) for line in [*lines, verdict(result)]]
 

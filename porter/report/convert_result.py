@@ -42,6 +42,17 @@ class LeftOut:
     reason: str
 
 
+@dataclass(frozen=True)
+class LaunchLine:
+    """A `torchrun` line in a script that is copied unchanged, and the `msrun` line to put there."""
+
+    path: str
+    line: int
+    original: str
+    msrun: str
+    notes: tuple[str, ...]
+
+
 @dataclass
 class ConvertResult:
     """`source` and `output` are as they were given; paths in the lists are relative to the two roots."""
@@ -56,6 +67,7 @@ class ConvertResult:
     left_out: list[LeftOut] = field(default_factory=list)
     changes: list[Change] = field(default_factory=list)
     other_findings: list[Finding] = field(default_factory=list)  # on files that are not in `files`
+    launches: list[LaunchLine] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     reused: int = 0  # files whose port an earlier run had made
     written: bool = True
@@ -91,5 +103,6 @@ class ConvertResult:
             "copied": self.copied,
             "left_out": [asdict(item) for item in self.left_out],
             "changes": [{key: value for key, value in asdict(item).items() if value} for item in self.changes],
+            "launches": [asdict(launch) for launch in self.launches],
             "notes": self.notes,
         }

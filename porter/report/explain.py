@@ -109,7 +109,7 @@ def _by_ending(table: Table, name: str) -> list[Row]:
 
 def _suggestion(table: Table, name: str) -> str:
     by_last: dict[str, list[str]] = {}
-    for row in table.all_rows.values():
+    for row in (row for row in table.all_rows.values() if not row.in_place or name.endswith("_")):
         for known in (row.name, *row.aliases, *targets_of(row)[:1]):
             by_last.setdefault(known.rpartition(".")[2].lower(), []).append(known)
     lasts = get_close_matches(name.rpartition(".")[2].lower(), by_last, n=5, cutoff=0.7)
@@ -126,7 +126,8 @@ def explanation_text(explanation: Explanation) -> str:
 
 def _lines(api: ApiExplanation) -> list[str]:
     about = api.description
-    written = [f"{s.code}{f'    # if {s.when}' if s.when else ''}" for s in about.mindspore]
+    written = [spelling.code for spelling in about.mindspore]
+    written += ["(whichever is right for the arguments)"] * (len(written) > 1)
     sections = {
         "PyTorch": [about.api + ("" if about.signature is None else f"({about.signature})")],
         "MindSpore": [f"{name}({signature})" for name, signature in api.signatures.items()],

@@ -4,8 +4,6 @@ import ast
 import re
 from collections.abc import Callable
 
-import libcst as cst
-
 from porter.analysis.bindings import imported_module
 from porter.analysis.names import External
 from porter.mapping.code import MARKER
@@ -72,6 +70,8 @@ def _remove(port: Port, statement: Import, keeps_block: bool) -> None:
 
 
 def _without(port: Port, statement: Import, dropped: set[ast.alias]) -> str:
+    import libcst as cst  # slow to import, and seldom needed
+
     text = re.sub(r"\r\n?", "\n", port.source.segment(statement))
     parsed = cst.ensure_type(cst.parse_statement(text), cst.SimpleStatementLine).body[0]
     assert isinstance(parsed, cst.Import | cst.ImportFrom) and not isinstance(parsed.names, cst.ImportStar)

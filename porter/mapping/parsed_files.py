@@ -21,7 +21,7 @@ def _cache_file() -> Path:
 
 
 def parsed_files(paths: Sequence[Path], parse: Callable[[Path], Document]) -> list[Document]:
-    """Entries go by the digest of a file's text, so none is ever stale. Without a usable cache, it only takes longer."""
+    """Entries go by the digest of a file's text, so none is ever stale. Without a cache it only takes longer."""
     cached: dict[str, Any] = {}
     with suppress(OSError, ValueError, TypeError, RuntimeError):
         cached = dict(json.loads(_cache_file().read_bytes()))

@@ -11,7 +11,7 @@ from porter.mapping.schema import RowError
 
 NOT_LITERAL: Any = object()
 # PyTorch's native functions also take NumPy's names for these parameters.
-_NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input", "x1": "input", "x2": "other"}
+NUMPY_SPELLINGS = {"axis": "dim", "keepdims": "keepdim", "x": "input", "a": "input", "x1": "input", "x2": "other"}
 
 
 @dataclass
@@ -29,6 +29,7 @@ class Argument:
     pure: bool = True  # may be dropped or moved
     variadic: bool = False
     node: ast.expr | None = None
+    traits: Callable[[], frozenset[str]] = frozenset  # see porter.analysis.contents
 
     @property
     def given(self) -> bool:
@@ -87,7 +88,7 @@ class Signature:
             if name is None:
                 continue
             if name not in self.names:
-                name = _NUMPY_SPELLINGS.get(name, name)
+                name = NUMPY_SPELLINGS.get(name, name)
             if name == self.variadic and not rest:
                 rest = [argument]
             elif name in bound or argument.starred:

@@ -47,7 +47,16 @@ def _plain(argument: Argument) -> Verdict:
     """No sign of a list, a NumPy number or a tensor, which MindSpore's layers reject as sizes."""
     if argument.elements is not None and not all(_plain(item) for item in argument.elements):
         return None
-    return None if argument.tags() & {"list", "array", "tensor"} else True
+    return None if argument.tags() & {"list", "array", "tensor", "iterator"} else True
+
+
+def _shows(*wanted: str) -> Callable[[Argument], Verdict]:
+    return lambda argument: not argument.traits().isdisjoint(wanted)
+
+
+def _seems_mixed(argument: Argument) -> Verdict:
+    found = argument.traits()
+    return "seed" in found or len(found - {"unseen", "shape", "parameter"}) > 1
 
 
 PREDICATES = {
@@ -74,6 +83,15 @@ PREDICATES = {
     "seems_tensor": Predicate(_seems("tensor"), "isinstance({0}, ms.Tensor)"),
     "seems_dtype": Predicate(_seems("dtype"), "isinstance({0}, ms.Type)"),
     "plain": Predicate(_plain, "not isinstance({0}, (list, np.generic, np.ndarray, ms.Tensor))"),
+    "is_mask": Predicate(lambda argument: argument.traits() == {"bool"}, "{0}.dtype == ms.bool_"),
+    "seems_mask": Predicate(_shows("bool"), "{0}.dtype == ms.bool_"),
+    "seems_integral": Predicate(_shows("int", "bool"), "not ({0}.is_floating_point() or {0}.is_complex())"),
+    "seems_double": Predicate(_shows("double"), "{0}.dtype == ms.float64"),
+    "seems_complex": Predicate(_shows("complex"), "{0}.is_complex()"),
+    "seems_parameter": Predicate(_shows("parameter"), "isinstance({0}, ms.Parameter)"),
+    "seems_shape": Predicate(_shows("shape"), "isinstance({0}, tuple)"),
+    "seems_mixed": Predicate(_seems_mixed, "len({{tensor.dtype for tensor in {0}}}) > 1"),
+    "several": Predicate(lambda argument: len(argument.elements or ()) > 1, "len({0}) > 1"),
     "literal": Predicate(lambda argument: argument.literal is not NOT_LITERAL, "False"),
     "given": Predicate(lambda argument: argument.given, ""),
     "positional": Predicate(lambda argument: argument.keyword is None, "False"),

@@ -38,6 +38,7 @@ class Form:
     when: str = ""
     signature: str | None = None
     check: str = ""
+    method: str = ""  # in place of `to`, for the method twin
 
 
 @dataclass(frozen=True)
@@ -125,7 +126,7 @@ _LISTS = dict.fromkeys(("aliases", "fields", "ignore", "cells"), list)
 _FLAGS = dict.fromkeys(("keywords", "namespace", "modal", "passes_input"), bool)
 _TABLES = dict.fromkeys(("parameters", "children", "attributes"), dict)
 _ROW_FIELDS: dict[str, Any] = {**_TEXT, **_LISTS, **_FLAGS, **_TABLES, "forms": list, "samples": list}
-_FORM_FIELDS = dict.fromkeys(("to", "when", "signature", "check"), str)
+_FORM_FIELDS = dict.fromkeys(("to", "when", "signature", "check", "method"), str)
 _RULE_FIELDS = {"to": str, "why": str, "insert_axis": int, "fill": (int, float), "fill_shape": str}
 _SAMPLE_FIELDS = {"call": str, "init": str, "code": str, "random": bool, "gradients": bool, "uses_tanh": bool}
 

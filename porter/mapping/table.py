@@ -62,7 +62,7 @@ def _method_twin(function: Row) -> Row:
     def on_self(form: Form) -> Form:
         return replace(
             form,
-            to=re.sub(rf"\${first}\b", "$self", form.to),
+            to=re.sub(rf"\${first}\b", "$self", form.method or form.to),
             when=re.sub(rf"\b{first}\b", "self", form.when),
             signature=without_first(form.signature),
         )

@@ -113,5 +113,8 @@ def _dispatcher(table: Table, name: str, method: str) -> tuple[str, dict[str, st
     for owner, kind, unless in ((TENSOR, "ms.Tensor", ""), (MODULE, "nn.Cell", own)):
         if row := table.member(owner, method):
             lines.append(f"    if isinstance(value, {marked(kind)}){unless}:")
+            if "dim" in parse_signature(row.signature or "").names:  # PyTorch takes NumPy's keywords too
+                lines.append('        names = {"axis": "dim", "keepdims": "keepdim"}')
+                lines.append("        kwargs = {names.get(key, key): item for key, item in kwargs.items()}")
             lines.append(f"        return {_callable(table, row, needs)}(value, *args, **kwargs)")
     return "\n".join([*lines, f"    return value.{method}(*args, **kwargs)", ""]), needs

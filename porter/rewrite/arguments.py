@@ -2,12 +2,16 @@
 
 import ast
 
+from porter.analysis.contents import traits
 from porter.mapping.binding import Argument, literal_of
+from porter.mapping.code import Code, marked
 from porter.mapping.schema import TENSOR
 from porter.rewrite.layout import written_arguments
 from porter.rewrite.port import Port
 
 _HARMLESS_BUILTINS = ("len", "int", "float", "bool", "min", "max", "abs", "round", "list", "tuple", "range", "sum")
+
+_PYTHON_DTYPES = {"bool": "ms.bool_", "int": "ms.int64", "float": "ms.float64"}
 
 
 def is_simple(node: ast.AST) -> bool:
@@ -48,6 +52,7 @@ def describe(port: Port, node: ast.expr, position: int | None = -1, keyword: str
         simple=simple,
         pure=pure,
         node=node,
+        traits=lambda: traits(port.inference, port.module, node),
     )
 
 
@@ -57,6 +62,9 @@ def call_arguments(port: Port, call: ast.Call) -> list[Argument]:
         if isinstance(node, ast.keyword):
             argument = describe(port, node.value, position, node.arg or "**")
             argument.starred = node.arg is None
+            if node.arg == "dtype" and port.is_builtin(node.value, *_PYTHON_DTYPES):
+                argument.code = Code(marked(_PYTHON_DTYPES[ast.unparse(node.value)]))
+                argument.tags = lambda: frozenset({"dtype"})
         else:
             argument = describe(port, node.value if isinstance(node, ast.Starred) else node, position)
             argument.starred = isinstance(node, ast.Starred)

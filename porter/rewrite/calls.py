@@ -4,7 +4,7 @@ import ast
 
 from porter.findings import Reason
 from porter.mapping import Row
-from porter.mapping.binding import Argument, parse_signature
+from porter.mapping.binding import NUMPY_SPELLINGS, Argument, parse_signature
 from porter.mapping.code import ATOM, BIT_OR, TERNARY, Code, literal_code, marked
 from porter.mapping.forms import Choice, choose_form, form_template
 from porter.mapping.schema import SAME
@@ -62,7 +62,10 @@ def port_call(port: Port, call: ast.Call, row: Row, receiver: Argument | None = 
     else:
         callee = _fallback(port, call, row, choice, hidden=any(argument.starred for argument in given))
         code = passed_on(port, call, callee, receiver)
-        if extras:
+        renamed = [a for a in kept if a.keyword not in declared and NUMPY_SPELLINGS.get(a.keyword or "") in declared]
+        for argument in renamed:
+            argument.keyword = NUMPY_SPELLINGS[argument.keyword or ""]
+        if extras or renamed:
             first = [Item(None, receiver.code.within(TERNARY), None)] if receiver else []
             code = Code(callee + arranged(port, call, first + list(map(_as_item, kept))))
     for name, helper in (("requires_grad", "requires_grad_"), ("out", "write_out")):

@@ -1,0 +1,153 @@
+"""Dtypes and devices, in all the ways that PyTorch lets code name them."""
+
+from __future__ import annotations
+
+import functools
+from types import SimpleNamespace
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from mindspore import nn, ops
+
+_TYPE_NAMES = {
+    "FloatTensor": ms.float32,
+    "DoubleTensor": ms.float64,
+    "HalfTensor": ms.float16,
+    "BFloat16Tensor": ms.bfloat16,
+    "LongTensor": ms.int64,
+    "IntTensor": ms.int32,
+    "ShortTensor": ms.int16,
+    "CharTensor": ms.int8,
+    "ByteTensor": ms.uint8,
+    "BoolTensor": ms.bool_,
+    "ComplexFloatTensor": ms.complex64,
+    "ComplexDoubleTensor": ms.complex128,
+}
+_PYTHON_TYPES = {bool: ms.bool_, int: ms.int64, float: ms.float64, complex: ms.complex128}
+
+
+def dtype_of(value: Any, default: Any = None) -> Any:
+    """The dtype that a dtype, a tensor, `float`, `FloatTensor` or "torch.FloatTensor" stands for."""
+    if isinstance(value, str):
+        return _TYPE_NAMES.get(value.rpartition(".")[2], default)
+    if isinstance(value, type) and value in _PYTHON_TYPES:
+        return _PYTHON_TYPES[value]
+    value = getattr(value, "dtype", value)
+    return value if isinstance(value, ms.Type) else default
+
+
+def is_integral(tensor: ms.Tensor) -> bool:
+    return not (tensor.is_floating_point() or tensor.is_complex())
+
+
+def floating(tensor: ms.Tensor) -> ms.Tensor:
+    return tensor.float() if is_integral(tensor) else tensor
+
+
+def _category(dtype: Any) -> int:
+    return 3 if dtype.is_complex else 2 if dtype.is_floating_point else int(dtype != ms.bool_)
+
+
+def promote_types(type1: Any, type2: Any) -> Any:
+    low, high = sorted((dtype_of(type1), dtype_of(type2)), key=lambda dtype: (_category(dtype), dtype.itemsize))
+    if low == ms.float64 and high == ms.complex64:
+        return ms.complex128
+    if low == high or _category(low) != _category(high) or low.itemsize < high.itemsize:
+        return high
+    return ms.float32 if high.is_floating_point else ms.int16  # two 16-bit floats, or int8 with uint8
+
+
+def can_cast(from_: Any, to: Any) -> bool:
+    return _category(dtype_of(from_)) <= _category(dtype_of(to))
+
+
+def result_type(tensor: Any, other: Any) -> Any:
+    """A number counts less than a 0-d tensor, and that less than any other, unless it is of a higher category."""
+
+    def ranked(value: Any) -> tuple[int, Any]:
+        if isinstance(value, ms.Tensor):
+            return 1 + bool(value.ndim), value.dtype
+        return 0, ms.complex64 if isinstance(value, complex) else ms.tensor(value).dtype
+
+    (low_rank, low), (high_rank, high) = sorted(map(ranked, (tensor, other)), key=lambda pair: pair[0])
+    return promote_types(low, high) if low_rank == high_rank or _category(low) > _category(high) else high
+
+
+def promoted(tensors: Any) -> list[ms.Tensor]:
+    tensors = list(tensors)
+    dtype = functools.reduce(promote_types, [tensor.dtype for tensor in tensors])
+    return [tensor if tensor.dtype == dtype else tensor.to(dtype) for tensor in tensors]
+
+
+class Device(str):
+    """A device's name. It places nothing: a MindSpore process has one device, and "cuda" stands for any accelerator."""
+
+    def __new__(cls, type: Any = "cpu", index: int | None = None, *, device: Any = None) -> Device:
+        type = type if device is None else device
+        name = (
+            f"cuda:{type}" if isinstance(type, int) else type.lower().replace("ascend", "cuda").replace("gpu", "cuda")
+        )
+        return super().__new__(cls, name if index is None else f"{name}:{index}")
+
+    @property
+    def type(self) -> str:
+        return self.partition(":")[0]
+
+    @property
+    def index(self) -> int | None:  # type: ignore[override]
+        number = self.partition(":")[2]
+        return int(number) if number else None
+
+    def __enter__(self) -> Device:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        pass
+
+
+def to(value: Any, *args: Any, **kwargs: Any) -> Any:
+    """`value.to(...)`. A Cell's float parameters and buffers are cast in place."""
+    if not isinstance(value, (ms.Tensor, nn.Cell)):
+        return value.to(*args, **kwargs)
+    named = [dtype_of(item) for item in (*args, *kwargs.values())]
+    dtype = next((item for item in named if item is not None), None)
+    if isinstance(value, nn.Cell):
+        for tensor in (*value.get_parameters(), *value.buffers()):
+            if dtype is not None and not is_integral(tensor) and tensor.dtype != dtype:
+                tensor.assign_value(ops.stop_gradient(tensor).to(dtype))
+        return value
+    if dtype is not None and dtype != value.dtype:
+        return value.to(dtype)
+    flags = [item for item in args if isinstance(item, bool)]
+    return ms.Tensor.copy(value) if kwargs.get("copy") or any(flags[1:]) else value
+
+
+def cast_or_name(tensor: ms.Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
+    """`tensor.type(dtype)` casts, and `tensor.type()` gives PyTorch's name for the type."""
+    if dtype is None:
+        return next(f"torch.{name}" for name, known in _TYPE_NAMES.items() if known == tensor.dtype)
+    if dtype_of(dtype) is None:
+        raise ValueError(f"invalid type: {dtype!r}")
+    return to(tensor, dtype)
+
+
+def finfo(type: Any = None) -> Any:
+    dtype = dtype_of(type, ms.float32)
+    if dtype == ms.bfloat16:  # which NumPy lacks
+        largest = (2 - 2.0**-7) * 2.0**127
+        limits = {"eps": 2.0**-7, "max": largest, "min": -largest, "tiny": 2.0**-126, "resolution": 0.01}
+        return SimpleNamespace(**limits, smallest_normal=limits["tiny"], bits=16, dtype="bfloat16")
+    info = np.finfo(str(dtype).lower())
+    limits = {name: float(getattr(info, name)) for name in ("eps", "max", "min", "tiny", "smallest_normal")}
+    return SimpleNamespace(**limits, resolution=10.0**-info.precision, bits=info.bits, dtype=str(info.dtype))
+
+
+def iinfo(type: Any) -> Any:
+    info = np.iinfo(str(dtype_of(type)).lower())
+    return SimpleNamespace(min=info.min, max=info.max, bits=info.bits, dtype=str(info.dtype))
+
+
+def require_default_dtype(dtype: Any) -> None:
+    if dtype_of(dtype) != ms.float32:
+        raise NotImplementedError("MindSpore's default dtype is always float32; pass dtype= where tensors are made")

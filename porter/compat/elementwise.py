@@ -1,0 +1,67 @@
+"""Elementwise functions that MindSpore lacks, or computes differently at the edges."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import mindspore as ms
+from mindspore import ops
+
+from .casting import finfo, floating, is_integral, result_type
+
+
+def _tensors(input: Any, other: Any) -> tuple[ms.Tensor, ms.Tensor]:
+    dtype = result_type(input, other)
+    first, second = (v.to(dtype) if isinstance(v, ms.Tensor) else ms.tensor(v, dtype) for v in (input, other))
+    return first, second
+
+
+def equal(input: ms.Tensor, other: ms.Tensor) -> bool:
+    return input.shape == other.shape and (not input.numel() or bool((input == other).all()))
+
+
+def nan_to_num(input: ms.Tensor, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> ms.Tensor:
+    if is_integral(input):
+        return ms.Tensor.copy(input)
+    largest = finfo(input.dtype).max
+    for mask, value, default in (
+        (input.isnan(), nan, 0.0),
+        (input.isposinf(), posinf, largest),
+        (input.isneginf(), neginf, -largest),
+    ):
+        input = ops.where(mask, ms.tensor(default if value is None else value, input.dtype), input)
+    return input
+
+
+def fmax(input: ms.Tensor, other: ms.Tensor) -> ms.Tensor:
+    return ops.where((input >= other) | (other != other), input, other)
+
+
+def fmin(input: ms.Tensor, other: ms.Tensor) -> ms.Tensor:
+    return ops.where((input <= other) | (other != other), input, other)
+
+
+def bitwise_not(input: Any) -> Any:
+    """`~input`, which on MindSpore's integer tensors is a logical not."""
+    if isinstance(input, ms.Tensor) and input.dtype != ms.bool_:
+        return (-1 - input.long()).to(input.dtype)
+    return ~input
+
+
+def bitwise_left_shift(input: Any, other: Any) -> Any:
+    if not isinstance(input, ms.Tensor) and not isinstance(other, ms.Tensor):
+        return input << other
+    input, other = _tensors(input, other)
+    return ms.Tensor(input.asnumpy()[None] << other.asnumpy()[None])[0]
+
+
+def bitwise_right_shift(input: Any, other: Any) -> Any:
+    if not isinstance(input, ms.Tensor) and not isinstance(other, ms.Tensor):
+        return input >> other
+    input, other = _tensors(input, other)
+    return ms.Tensor(input.asnumpy()[None] >> other.asnumpy()[None])[0]
+
+
+def xlogy(input: Any, other: Any) -> ms.Tensor:
+    input, other = map(floating, _tensors(input, other))
+    return input * ops.where((input == 0) & (other <= 0), ops.ones_like(other), other).log()

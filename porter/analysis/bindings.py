@@ -30,7 +30,7 @@ class Scope:
     outer_names: set[str] = field(default_factory=set)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Binding:
     name: str
     scope: Scope
@@ -44,6 +44,8 @@ class Binding:
 
 def unnarrowed(bindings: Iterable[Binding]) -> list[Binding]:
     """The real bindings behind those that an isinstance test narrowed."""
+    if isinstance(bindings, tuple) and len(bindings) == 1 and not bindings[0].earlier:  # nearly always
+        return list(bindings)
     return list(dict.fromkeys(real for binding in bindings for real in binding.earlier or (binding,)))
 
 

@@ -3,12 +3,13 @@
 import ast
 from collections.abc import Iterator
 
-from porter.analysis.bindings import Function
+from porter.analysis.bindings import Function, Origin, unnarrowed
 from porter.analysis.classes import ClassInfo
 from porter.analysis.inference import Inference
 from porter.analysis.modules import Module
 from porter.analysis.names import Local
 from porter.analysis.parameters import references
+from porter.analysis.syntax import descendants
 
 
 class Modes:
@@ -50,7 +51,7 @@ class Modes:
         collected = isinstance(module.parents[call], ast.List | ast.ListComp) or (
             taker and isinstance(taker.func, ast.Attribute) and taker.func.attr == "append"
         )
-        if function and collected and any(self._wraps_list(module, node) for node in ast.walk(function)):
+        if function and collected and any(self._wraps_list(module, node) for node in descendants(function)):
             return True
         return bool(function and self._builds_parts(module, function))
 
@@ -104,14 +105,14 @@ class Modes:
             module, definition = pending.pop()
             if definition not in seen:
                 seen.add(definition)
-                if any(map(_sets_mode, _construction_code(definition))):
+                if _construction(module, definition)[0]:
                     return True
                 pending += self._definitions_used(module, definition)
         return False
 
     def _definitions_used(self, module: Module, definition: ast.AST) -> Iterator[tuple[Module, ast.AST]]:
-        for node in _construction_code(definition):
-            target = self.inference.names.target(module, node) if isinstance(node, ast.Name | ast.Attribute) else None
+        for node in _construction(module, definition)[1]:
+            target = self.inference.names.target(module, node)
             if isinstance(target, Local):
                 yield from ((target.module, b.node) for b in target.bindings if isinstance(b.node, _DEFINITIONS))
 
@@ -119,17 +120,36 @@ class Modes:
 _DEFINITIONS = (ast.ClassDef, ast.FunctionDef)
 
 
+def _construction(module: Module, definition: ast.AST) -> tuple[bool, list[ast.AST]]:
+    """Whether its construction code sets a mode, and the names there that may lead to other definitions."""
+
+    def is_far(node: ast.AST) -> bool:
+        while isinstance(node, ast.Attribute):
+            node = node.value
+        if not isinstance(node, ast.Name) or not isinstance(node.ctx, ast.Load):
+            return False
+        bindings = unnarrowed(module.scopes.reaching.get(node, ()))
+        return not bindings or any(one.origin in (Origin.IMPORT, Origin.DEFINITION) for one in bindings)
+
+    key = "construction", definition
+    if key not in module.facts:
+        nodes = list(_construction_code(definition))
+        module.facts[key] = any(map(_sets_mode, nodes)), list(filter(is_far, nodes))
+    found: tuple[bool, list[ast.AST]] = module.facts[key]
+    return found
+
+
 def _construction_code(definition: ast.AST) -> Iterator[ast.AST]:
     """A function's nodes, or those of a class's bases, `__init__` and the methods that it calls."""
     if not isinstance(definition, ast.ClassDef):
-        yield from ast.walk(definition)
+        yield from descendants(definition)
         return
     yield from definition.bases
     methods = {node.name: node for node in definition.body if isinstance(node, ast.FunctionDef)}
     pending = ["__init__"]
     while pending:
         if method := methods.pop(pending.pop(), None):
-            for node in ast.walk(method):
+            for node in descendants(method):
                 pending += [node.attr] if isinstance(node, ast.Attribute) else []
                 yield node
 

@@ -1,17 +1,19 @@
 """The files of a source tree, parsed on demand, and which of them an import statement means."""
 
 import ast
+import re
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import cache, cached_property
 from pathlib import PurePosixPath
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from porter.analysis.bindings import Function
 from porter.analysis.scopes import Scopes
 from porter.analysis.source import Source, SourceError
 
 Node = TypeVar("Node", bound=ast.AST)
+_STAR_IMPORT = re.compile(r"import[\s\\]*\*")
 _CACHED_CHARACTERS = 3_000_000  # a parsed file takes about 100 bytes a character
 
 
@@ -60,6 +62,11 @@ class Module:
         return dict(found)
 
     @cached_property
+    def facts(self) -> dict[Hashable, Any]:
+        """For answers that depend on this file alone, and so serve every file that imports it."""
+        return {}
+
+    @cached_property
     def classes(self) -> list[ast.ClassDef]:
         return [node for node in self.scopes.of if isinstance(node, ast.ClassDef)]
 
@@ -91,6 +98,11 @@ class Project:
         self._cache: OrderedDict[PurePosixPath, Module] = OrderedDict()
         self._cached_characters = 0
         self._places: dict[tuple[PurePosixPath, str, bool], PurePosixPath | None] = {}
+        self._texts: dict[PurePosixPath, str] = {}
+        self._with_stars: set[PurePosixPath] = set()
+        # Building and comparing paths is slow, and every file asks the same questions.
+        self.file_at = cache(self._file_at)
+        self.child = cache(self._child)
 
     def module(self, path: PurePosixPath) -> Module:
         if path not in self._cache:
@@ -104,7 +116,22 @@ class Project:
     def is_package(self, folder: PurePosixPath) -> bool:
         return folder / "__init__.py" in self.paths
 
-    def file_at(self, place: PurePosixPath) -> PurePosixPath | None:
+    def may_offer(self, path: PurePosixPath, name: str) -> bool:
+        """False where the text shows, without parsing, that the file has no such name."""
+        if path not in self._texts:
+            try:
+                self._texts[path] = self._read(path).text
+            except SourceError:
+                self._texts[path] = ""
+            if _STAR_IMPORT.search(self._texts[path]):
+                self._with_stars.add(path)
+        return path in self._with_stars or name in self._texts[path]
+
+    def _child(self, place: PurePosixPath, name: str) -> PurePosixPath | None:
+        """The module or package of that name inside a package."""
+        return place / name if self.has(place / name) else None
+
+    def _file_at(self, place: PurePosixPath) -> PurePosixPath | None:
         """The file behind a place, which is a module's path without `.py`, or a package's folder."""
         if self.is_package(place):
             return place / "__init__.py"

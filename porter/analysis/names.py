@@ -44,6 +44,8 @@ class Names:
         self.project = project
         self.table = table
         self.consulted: dict[PurePosixPath, Module | None] = {}
+        self.glanced_at: set[PurePosixPath] = set()  # consulted too, but their text sufficed
+        self._stars: dict[ast.ImportFrom, Target] = {}
         self._needs_torch = settings("libraries")["needs_torch"]
         self._members: dict[tuple[Module, str], Target] = {}
         self._targets: dict[ast.AST | Binding, Target] = {}
@@ -94,7 +96,13 @@ class Names:
                 self._targets[binding] = External(row.name) if row and row.namespace else None
         return self._targets[binding]
 
-    def imported(self, module: Module, dotted: str) -> Target:
+    def star_origin(self, module: Module, statement: ast.ImportFrom) -> Target:
+        """The module after `from`."""
+        if statement not in self._stars:
+            self._stars[statement] = self.imported(module, imported_module(statement), is_module=True)
+        return self._stars[statement]
+
+    def imported(self, module: Module, dotted: str, *, is_module: bool = False) -> Target:
         rest = dotted.lstrip(".")
         parts, level = rest.split(".") if rest else [], len(dotted) - len(rest)
         found: Target
@@ -107,10 +115,8 @@ class Names:
             place = self.project.top_level(module.path, first, library=self.is_library(first))
             found = External(first) if place is None else Package(place)
         for index, part in enumerate(parts):
-            is_folder = isinstance(found, Package) and index < len(parts) - 1 and self.project.has(found.place / part)
-            found = (
-                Package(found.place / part) if is_folder and isinstance(found, Package) else self.member(found, part)
-            )
+            inner = self.project.child(found.place, part) if isinstance(found, Package) else None
+            found = Package(inner) if inner and (is_module or index < len(parts) - 1) else self.member(found, part)
         return found
 
     def member(self, owner: Target, name: str) -> Target:
@@ -122,8 +128,8 @@ class Names:
         module = self.load(self.project.file_at(owner.place))
         found = self._top_level(module, name) if module else None
         is_self = isinstance(found, Local) and found.bindings[0].origin is Origin.IMPORT
-        if (found is None or is_self) and self.project.has(owner.place / name):
-            return Package(owner.place / name)
+        if (found is None or is_self) and (inner := self.project.child(owner.place, name)):
+            return Package(inner)
         return found
 
     def _top_level(self, module: Module, name: str) -> Target:
@@ -136,11 +142,12 @@ class Names:
 
     def from_stars(self, module: Module, name: str) -> Target:
         for statement in reversed(module.star_imports):
-            origin = self.imported(module, imported_module(statement))
+            origin = self.star_origin(module, statement)
             if isinstance(origin, External) and self._star_offers(origin.name, name):
                 return self.member(origin, name)
-            if isinstance(origin, Package):
-                other = self.load(self.project.file_at(origin.place))
+            if isinstance(origin, Package) and (path := self.project.file_at(origin.place)):
+                self.glanced_at.add(path)
+                other = self.load(path) if self.project.may_offer(path, name) else None
                 if other and other.exports(name) and (found := self._top_level(other, name)):
                     return found
         return None

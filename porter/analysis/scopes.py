@@ -17,6 +17,7 @@ from porter.analysis.bindings import (
 )
 from porter.analysis.fstrings import place_fields
 from porter.analysis.source import Source
+from porter.analysis.syntax import children_of
 
 Reach = dict[str, tuple[Binding, ...]]
 
@@ -106,12 +107,8 @@ class Scopes:
             self._children(node)
 
     def _children(self, node: ast.AST) -> None:
-        for name in node._fields:
-            value = getattr(node, name, None)
-            if isinstance(value, list):
-                self._all([item for item in value if isinstance(item, ast.AST)], node)
-            elif isinstance(value, ast.AST) and value._fields:
-                self._visit(value, node)
+        for child in children_of(node):
+            self._visit(child, node)
 
     def _name(self, node: ast.Name) -> None:
         if node.id in self._reach:

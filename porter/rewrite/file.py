@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 
 from porter.analysis.modules import Module, Project
 from porter.analysis.names import Names
+from porter.analysis.syntax import children_of
 from porter.findings import Finding, Use
 from porter.mapping import Table
 from porter.rewrite.helper_package import HELPER_USE
@@ -51,7 +52,7 @@ def port_file(
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             ast.parse(text)
-    consulted = sorted(names.consulted.keys() - {path})
+    consulted = sorted((names.consulted.keys() | names.glanced_at) - {path}, key=str)
     kept = sorted(port.skipped.libraries)
     return PortedFile(text, sorted(port.findings), sorted(port.uses), helpers, port.adapters, consulted, kept)
 
@@ -89,5 +90,4 @@ def _walk(port: Port) -> None:
             continue
         if type(node) in rules:
             pending.append((node, True))
-        children = [child for child in ast.iter_child_nodes(node) if child._fields]
-        pending += [(child, False) for child in reversed(children)]
+        pending += [(child, False) for child in reversed(children_of(node))]

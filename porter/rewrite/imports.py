@@ -4,7 +4,6 @@ import ast
 import re
 from collections.abc import Callable
 
-from porter.analysis.bindings import imported_module
 from porter.analysis.names import External
 from porter.mapping.code import MARKER
 from porter.rewrite.namespaces import import_lines, local_spelling
@@ -20,7 +19,7 @@ def library_name(port: Port, alias: ast.alias) -> str | None:
         return None
     statement = port.parents[alias]
     if isinstance(statement, ast.ImportFrom) and alias.name == "*":
-        target = port.names.imported(port.module, imported_module(statement))
+        target = port.names.star_origin(port.module, statement)
     else:
         target = port.names.of_binding(port.module, port.module.scopes.stored[alias])
     return target.name if isinstance(target, External) and port.names.is_library(target.name) else None

@@ -7,7 +7,7 @@ import tokenize
 from collections.abc import Iterator
 from contextlib import suppress
 
-from porter.analysis.bindings import Binding, Origin, imported_module, unnarrowed
+from porter.analysis.bindings import Binding, Origin, unnarrowed
 from porter.analysis.modules import Module
 from porter.analysis.names import External, Names
 
@@ -83,7 +83,7 @@ class Skipped:
 
     def _is_direct(self, statement: ast.ImportFrom) -> bool:
         """A project module that handed a torch name on is ported too, and then no longer has it."""
-        return isinstance(self._names.imported(self._module, imported_module(statement)), External)
+        return isinstance(self._names.star_origin(self._module, statement), External)
 
     def _restore(self, statement: ast.stmt, name: str, api: str) -> None:
         package, _, last = api.rpartition(".")

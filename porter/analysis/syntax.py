@@ -1,0 +1,32 @@
+"""Walking a syntax tree, at several times the speed of `ast.walk`. Operators and contexts do not count as nodes."""
+
+import ast
+from functools import cache
+
+_NEVER_NODES = frozenset({"ctx", "op", "ops", "id", "attr", "arg", "type_comment", "kind", "level", "conversion"})
+
+
+@cache
+def _child_fields(kind: type[ast.AST]) -> tuple[str, ...]:
+    return () if kind is ast.Constant else tuple(name for name in kind._fields if name not in _NEVER_NODES)
+
+
+def children_of(node: ast.AST) -> list[ast.AST]:
+    children = []
+    for name in _child_fields(type(node)):
+        value = getattr(node, name, None)
+        if type(value) is list:
+            for item in value:
+                if isinstance(item, ast.AST):
+                    children.append(item)
+        elif isinstance(value, ast.AST):
+            children.append(value)
+    return children
+
+
+def descendants(node: ast.AST) -> list[ast.AST]:
+    """The node and all below it, breadth first."""
+    found = [node]
+    for known in found:
+        found += children_of(known)
+    return found

@@ -78,7 +78,7 @@ def _accuracy_table(mark: str, accuracy: Accuracy) -> Table:
     ]
     biases = [output.mean_bias_percent for output in accuracy.outputs]
     marked = {index for index, bias in enumerate(biases) if bias is None or bias > accuracy.threshold}
-    header = ["Output", "Elements counted", "Mean bias, %", "Largest error", "Cosine"]
+    header = ["Output", "Elements that differ", "Mean bias, %", "Largest error", "Cosine"]
     return Table(f"{mark}Against the golden data", header, rows, 1, marked)
 
 

@@ -38,7 +38,9 @@ class BlockPort(nn.Cell):
         self.relu = nn.ReLU()
 
     def construct(self, x):
-        return self.relu(self.relu(self.norm(self.conv(x))) + x)
+        out = self.relu(self.norm(self.conv(x)))
+        out += x  # in place, in a compiled graph
+        return self.relu(out)
 
 
 class NetPort(nn.Cell):

@@ -24,6 +24,7 @@ from porter.measure.runners.base import Runner, Unavailable
 from porter.measure.runners.layered import LayeredRunner
 from porter.measure.sources import Source
 from porter.models import Inputs, describe_failure, to_numpy, to_tensor
+from porter.verify.metrics import compare
 from porter.verify.values import tensors_in
 
 _DEVICES = {"cpu": "CPU", "gpu": "GPU", "cuda": "GPU", "ascend": "Ascend", "npu": "Ascend"}
@@ -166,18 +167,38 @@ class MindIrRunner(Runner):
             if dump.wants(node.domain, side)
         ]
         if names := list(dict.fromkeys(name for _, _, names in wanted for name in names)):
-            results = dict(zip(names, self._evaluate(model, names), strict=True))
+            results = dict(zip(names, self._evaluate(model, names, op_of), strict=True))
             for op, side, names in wanted:
                 dump.write(op, side, [to_numpy(tensor) for _, tensor in tensors_in([results[name] for name in names])])
 
-    def _evaluate(self, model: Any, names: list[str]) -> Any:
-        """Run a copy of the graph that returns these values in place of its own result."""
-        model.graph.node.add(op_type="MakeTuple", name="porter:dump", input=names, output=["porter:dump"])
-        del model.graph.output[:]
-        model.graph.output.add(name="porter:dump")
+    def _evaluate(self, model: Any, names: list[str], op_of: dict[str, str]) -> Any:
+        """Run a copy of the graph that returns these values beside its own result."""
+        graph = model.graph
+        in_place = [node for node in graph.node if op_of.get(node.output[0], "").startswith("Inplace")]
+        for node in in_place:  # `x += y` would overwrite the x that is to be dumped
+            node.op_type = op_of[node.output[0]].removeprefix("Inplace")
+            node.input[:] = [
+                name for name in node.input if op_of.get(name) != "UpdateState" and name not in _monads(graph)
+            ]
+        graph.node.add(op_type="MakeTuple", name="dump", input=[graph.output[0].name, *names], output=["dump"])
+        del graph.output[:]
+        graph.output.add(name="dump")
+        refusal = Unavailable("This MindIR graph changes tensors in place, so their values are lost. Dump the Cell.")
         with tempfile.TemporaryDirectory() as folder:
             (file := Path(folder, "dump.mindir")).write_bytes(model.SerializeToString())
-            return mindspore.nn.GraphCell(mindspore.load(os.fspath(file)))(*self._args)
+            try:
+                result, *values = mindspore.nn.GraphCell(mindspore.load(os.fspath(file)))(*self._args)
+            except (RuntimeError, TypeError, ValueError) as error:
+                raise refusal if in_place else error from None
+        pairs = zip(tensors_in(self.run()), tensors_in(result), strict=True)
+        if in_place and any(compare(to_numpy(real), to_numpy(copy)).error > 1e-5 for (_, real), (_, copy) in pairs):
+            raise refusal
+        return values
+
+
+def _monads(graph: Any) -> set[str]:
+    """The constants that only order side effects: each chain of UpdateState starts at one."""
+    return {node.input[0] for node in graph.node if "UpdateState" in node.op_type}
 
 
 def _read(path: Path) -> Any:

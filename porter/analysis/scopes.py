@@ -16,7 +16,7 @@ from porter.analysis.bindings import (
     unnarrowed,
 )
 from porter.analysis.fstrings import place_fields
-from porter.analysis.source import Source
+from porter.analysis.source import MAX_DEPTH, Source, SourceError
 from porter.analysis.syntax import children_of
 
 Reach = dict[str, tuple[Binding, ...]]
@@ -46,6 +46,7 @@ class Scopes:
         self.attributes: list[ast.Attribute] = []
         self.strings: set[str] = set()
         self._source = source
+        self._depth = 0
         self._reach: Reach = {}
         self._free: list[tuple[ast.Name, Scope]] = []
         self._loop_uses: list[ast.Name] = []
@@ -100,11 +101,11 @@ class Scopes:
 
     def _visit(self, node: ast.AST, parent: ast.AST) -> None:
         self.parents[node] = parent
-        handler = _HANDLERS.get(type(node))
-        if handler:
-            handler(self, node)
-        else:
-            self._children(node)
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise SourceError(f"it is nested more than {MAX_DEPTH} levels deep", getattr(node, "lineno", 1))
+        _HANDLERS.get(type(node), Scopes._children)(self, node)
+        self._depth -= 1
 
     def _children(self, node: ast.AST) -> None:
         for child in children_of(node):

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 MAX_BYTES = 16 * 2**20
+MAX_DEPTH = 1000  # of the syntax tree
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -29,12 +30,16 @@ class Source:
     def decode(cls, data: bytes) -> "Source":
         if len(data) > MAX_BYTES:
             raise SourceError(f"the file is larger than {MAX_BYTES // 2**20} MiB")
+        if data.startswith((b"\xff\xfe", b"\xfe\xff")):
+            raise SourceError("it is saved as UTF-16, which Python does not read; save it as UTF-8")
         try:
             head = io.BytesIO(re.sub(rb"\r\n?", b"\n", data[:4096]).decode("ascii", "ignore").encode())
             encoding = "utf-8-sig" if data.startswith(b"\xef\xbb\xbf") else tokenize.detect_encoding(head.readline)[0]
             return cls(data.decode(encoding), encoding)
         except SyntaxError as error:
             raise SourceError(f"its coding line is wrong ({error.msg})") from error
+        except LookupError as error:
+            raise SourceError("its coding line names no text encoding") from error
         except UnicodeDecodeError as error:
             raise SourceError(
                 f"it is not valid {error.encoding}; save it as UTF-8, or add a line such as `# coding: gbk`",

@@ -50,6 +50,17 @@ class Finding:
 
 
 @dataclass(frozen=True, order=True)
+class Loop:
+    """One backward pass of a training loop. `form` is "value_and_grad" or "tape"."""
+
+    path: str
+    line: int
+    form: str
+    why: str
+    cell: int = 0
+
+
+@dataclass(frozen=True, order=True)
 class Use:
     """One place where the source uses a PyTorch API."""
 

@@ -3,8 +3,10 @@
 import ast
 from functools import cached_property
 
-from porter.analysis.bindings import Binding, Origin, unnarrowed
-from porter.analysis.classes import ClassInfo
+from porter.analysis.bindings import EACH, Binding, Origin, unnarrowed
+from porter.analysis.calls import returned_values
+from porter.analysis.classes import ClassInfo, Definition
+from porter.analysis.history import gradient_block
 from porter.analysis.inference import Inference
 from porter.analysis.kinds import Kind, contents, tags
 from porter.analysis.modules import Module
@@ -14,6 +16,16 @@ from porter.mapping.schema import TENSOR
 
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.GeneratorExp, ast.DictComp)
 _KEEPERS = (ast.Assign, ast.AnnAssign, ast.NamedExpr, ast.Yield, ast.Dict)
+_GETTERS = ("getattr", "next", "get", "setdefault")
+_HELD = ("parameter", "buffer")
+
+
+def _is_held(function: Definition, returned: ast.expr) -> bool:
+    """`return self.cache`, or `return x` for a parameter `x`."""
+    while isinstance(returned, ast.Subscript):
+        returned = returned.value
+    bindings = function.module.scopes.reaching.get(returned, ()) if isinstance(returned, ast.Name) else ()
+    return isinstance(returned, ast.Attribute) or any(b.origin is Origin.PARAMETER for b in unnarrowed(bindings))
 
 
 def in_place_flag(row: Row, call: ast.Call) -> ast.expr | None:
@@ -73,14 +85,36 @@ class Aliasing:
             return self.is_private(node) and not self.is_read_later(node)
         if sources := self.sources(node):
             return all(map(self.is_fresh, sources))
-        return not isinstance(node, ast.Attribute)
+        return self._returns_fresh(node) if isinstance(node, ast.Call) else not isinstance(node, ast.Attribute)
+
+    def _returns_fresh(self, call: ast.Call) -> bool:
+        """A layer or an operator makes a new tensor; a getter hands out one that its owner keeps."""
+        if self.inference.names.api(self.module, call.func):
+            return True
+        name = getattr(call.func, "id", None) or getattr(call.func, "attr", "")
+        if name in _GETTERS or any(kind.ref in _HELD for kind in self.inference.kinds(self.module, call)):
+            return False
+        functions = [kind.ref for kind in self.inference.kinds(self.module, call.func) if kind.tag == "function"]
+        return not any(_is_held(one, value) for one in functions for value in returned_values(one))
+
+    def is_detached(self, node: ast.AST, depth: int = 0) -> bool:
+        """Is it another tensor's `.data` or `detach()`, or a view of that?"""
+        if isinstance(node, ast.Name):
+            bindings = unnarrowed(self.module.scopes.reaching.get(node, ())) if depth < 3 else []
+            return any(b.origin is Origin.VALUE and self.is_detached(b.node, depth + 1) for b in bindings)
+        inner = node.func if isinstance(node, ast.Call) else node
+        if isinstance(inner, ast.Attribute) and inner.attr in ("data", "detach"):
+            return "tensor" in tags(self.inference.kinds(self.module, inner.value))
+        return any(self.is_detached(source, depth) for source in self.sources(node))
 
     def is_private(self, use: ast.Name) -> bool:
         """The variable is the value's only name, so rebinding it does what changing the value would."""
         bindings = unnarrowed(self.module.scopes.reaching.get(use, ()))
         function = self.module.function(use)
+        frozen = gradient_block(self.inference.names, self.module, use)  # a new value there has no gradient
         return bool(bindings) and all(
             self.module.function(binding.node) is function
+            and (frozen is None or frozen in self.module.ancestors(binding.node))
             and self._starts_fresh(binding)
             and not any(
                 other is not use and self._escapes(other) and self._may_precede(other, use) for other in binding.uses
@@ -94,6 +128,8 @@ class Aliasing:
             node = binding.node
             if isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
                 fresh = self.is_private(node.target)
+            elif EACH in binding.path:  # a new iterator may well yield old tensors
+                fresh = isinstance(node, ast.Call) and bool(self.sources(node)) and self.is_fresh(node)
             elif isinstance(node, ast.AnnAssign):
                 fresh = node.value is None or self.is_fresh(node.value)
             else:

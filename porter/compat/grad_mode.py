@@ -10,6 +10,8 @@ from typing import Any, Callable
 import mindspore as ms
 from mindspore.ops.composite.base import _pynative_executor
 
+from .leaves import remember_leaf
+
 
 class _GradMode:
     """A context manager and a decorator, with or without parentheses."""
@@ -104,5 +106,18 @@ def requires_grad_(tensor: Any, requires_grad: bool = True) -> Any:
     elif not isinstance(tensor, ms.Tensor):
         tensor.requires_grad = requires_grad
     elif bool(requires_grad) != tensor._requires_grad:
+        if requires_grad and not (tensor.is_floating_point() or tensor.is_complex()):
+            raise RuntimeError("only tensors of a floating point dtype can require gradients")
         tensor._requires_grad = bool(requires_grad)
+        remember_leaf(tensor)
     return tensor
+
+
+def is_leaf(value: Any) -> Any:
+    return value._is_leaf if isinstance(value, ms.Tensor) else value.is_leaf
+
+
+def grad_fn(value: Any) -> Any:
+    if isinstance(value, ms.Tensor):
+        return None if value._is_leaf else value._grad_node
+    return value.grad_fn

@@ -29,6 +29,13 @@ class Edits:
     def text(self, start: int, end: int) -> str:
         return self._spliced(start, end, self._edits[self._inside(start, end)])
 
+    def cut(self, start: int, end: int) -> str:
+        """Whole lines, with their edits and insertions, to be placed elsewhere. The caller replaces them."""
+        inside = [(self._outside_edits(offset), text) for offset, text in self._insertions if start <= offset < end]
+        self._insertions = [(offset, text) for offset, text in self._insertions if not start <= offset < end]
+        edits = [(offset, offset, text) for offset, text in inside] + self._edits[self._inside(start, end)]
+        return self._spliced(start, end, sorted(edits, key=lambda edit: edit[:2]))
+
     def first_with(self, needle: str) -> int | None:
         offsets = [start for start, _, text in self._edits if needle in text][:1]
         return min(offsets + [offset for offset, text in self._insertions if needle in text], default=None)

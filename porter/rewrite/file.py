@@ -8,8 +8,9 @@ from pathlib import PurePosixPath
 
 from porter.analysis.modules import Module, Project
 from porter.analysis.names import Names
+from porter.analysis.steps import runs_a_step
 from porter.analysis.syntax import children_of
-from porter.findings import Finding, Use
+from porter.findings import Finding, Loop, Use
 from porter.mapping import Table
 from porter.rewrite.helper_package import HELPER_USE
 from porter.rewrite.imports import finish_imports, library_name, remove_library_imports
@@ -28,6 +29,7 @@ class PortedFile:
     adapters: dict[str, str] = field(default_factory=dict)
     consulted: list[PurePosixPath] = field(default_factory=list)  # the other files that the result depends on
     kept_libraries: list[str] = field(default_factory=list)  # torch and its like, where skipped code imports them
+    loops: list[Loop] = field(default_factory=list)
 
 
 def plain_helper_import(module: Module, spelling: str) -> list[str]:
@@ -54,7 +56,8 @@ def port_file(
             ast.parse(text)
     consulted = sorted((names.consulted.keys() | names.glanced_at) - {path}, key=str)
     kept = sorted(port.skipped.libraries)
-    return PortedFile(text, sorted(port.findings), sorted(port.uses), helpers, port.adapters, consulted, kept)
+    findings, uses = sorted(port.findings), sorted(port.uses)
+    return PortedFile(text, findings, uses, helpers, port.adapters, consulted, kept, sorted(port.loops))
 
 
 def _uses_torch(port: Port) -> bool:
@@ -64,7 +67,7 @@ def _uses_torch(port: Port) -> bool:
     if _is_port_already(module):
         kept = (use for use in module.scopes.reaching if use.id in port.skipped.taken and port.api(use))
         return bool(port.skipped.taken) and not all(map(port.skipped.holds, kept))
-    if port.skipped.taken:
+    if port.skipped.taken or runs_a_step(module):
         return True
     if any(info.is_module and info.stock_base for info in port.inference.classes.defined_in(module)):
         return True

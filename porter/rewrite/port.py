@@ -16,7 +16,8 @@ from porter.analysis.modes import Modes
 from porter.analysis.modules import Module
 from porter.analysis.names import Names
 from porter.analysis.receivers import Receivers
-from porter.findings import Finding, Reason, Use
+from porter.analysis.steps import Steps
+from porter.findings import Finding, Loop, Reason, Use
 from porter.mapping import Row
 from porter.mapping.code import ATOM, MARKER, Code, marked, precedence_needed, precedence_of
 from porter.rewrite.edits import Edits
@@ -52,10 +53,12 @@ class Port:
         self.receivers = Receivers(self.inference, module, uses_torch=uses_torch)
         self.aliasing = Aliasing(self.inference, module)
         self.modes = Modes(self.inference)
+        self.steps = Steps(self.receivers)
         self.skipped = Skipped(module, names)
         self.edits = Edits(module.source.text, self.skipped.spans)
         self.findings: list[Finding] = []
         self.uses: list[Use] = []
+        self.loops: list[Loop] = []
         self.adapters: dict[str, str] = {}  # generated helpers, by name: the row or method that each stands for
         self.settled: set[ast.AST] = set()  # nodes that a rule has dealt with
         self.lookups: set[str] = set()  # names of the tables that stand for `getattr(nn, name)`

@@ -17,6 +17,8 @@ ORDER = (
     "type_tests",
     "dynamic_imports",
     "launch_variables",
+    "training_steps",
+    "training_objects",
     "in_place",
     "containers",
     "cell_methods",

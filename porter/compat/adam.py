@@ -1,0 +1,175 @@
+"""Adam and its variants, step for step as in PyTorch."""
+
+from __future__ import annotations
+
+import functools
+import math
+from typing import Any
+
+import mindspore as ms
+import numpy as np
+from mindspore import ops
+
+from .optimizer import Optimizer, averaged, checked_options, count_step, decayed, descend
+
+
+@functools.cache
+def _adam_kernel() -> Any:
+    return ops.AdamWeightDecay()
+
+
+def _fused_step(param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+    """One kernel in place of twelve. It has no bias correction, so that is folded into the rate, eps and decay."""
+    beta1, beta2 = (float(np.float32(beta)) for beta in group["betas"])  # as the kernel sees them
+    correction2 = math.sqrt(1 - beta2 ** state["step"])
+    correction = correction2 / (1 - beta1 ** state["step"])
+    decay = float(group["weight_decay"]) / correction if group["decoupled_weight_decay"] else 0.0
+    grad = grad if group["decoupled_weight_decay"] else decayed(grad, param, group)
+    for name in ("exp_avg", "exp_avg_sq"):
+        if name not in state:
+            state[name] = ops.zeros_like(param)
+        if state[name].shape != param.shape:
+            raise ValueError(f"{name} has shape {state[name].shape}, and its parameter {param.shape}")
+    rate, eps = float(group["lr"]) * correction, float(group["eps"]) * correction2
+    _adam_kernel()(param, state["exp_avg"], state["exp_avg_sq"], rate, beta1, beta2, eps, decay, grad)
+
+
+class Adam(Optimizer):
+    _numbers = ("step",)
+
+    def __init__(
+        self,
+        params: Any,
+        lr: float = 0.001,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-08,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+        decoupled_weight_decay: bool = False,
+    ) -> None:
+        super().__init__(params, checked_options(locals()))
+
+    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        step, (beta1, beta2) = count_step(state), map(float, group["betas"])
+        if param.dtype == ms.float32 and param.ndim and not group["amsgrad"]:
+            _fused_step(param, grad, state, group)
+            return
+        grad = decayed(grad, param, group)
+        mean, square = averaged(state, "exp_avg", grad, beta1), averaged(state, "exp_avg_sq", grad * grad, beta2)
+        if group["amsgrad"]:
+            square = state["max_exp_avg_sq"] = ops.maximum(state.get("max_exp_avg_sq", square), square)
+        spread = square.sqrt() * (1 - beta2**step) ** -0.5 + float(group["eps"])
+        descend(param, mean / spread, group["lr"] / (1 - beta1**step))
+
+
+class AdamW(Adam):
+    def __init__(
+        self,
+        params: Any,
+        lr: float = 0.001,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-08,
+        weight_decay: float = 0.01,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        capturable: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        options = checked_options(locals())
+        super().__init__(params, **options, decoupled_weight_decay=True)
+
+
+class Adamax(Optimizer):
+    _numbers = ("step",)
+
+    def __init__(
+        self,
+        params: Any,
+        lr: float = 0.002,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-08,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        *,
+        maximize: bool = False,
+        differentiable: bool = False,
+        capturable: bool = False,
+    ) -> None:
+        super().__init__(params, checked_options(locals()))
+
+    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        step, (beta1, beta2) = count_step(state), map(float, group["betas"])
+        grad = decayed(grad, param, group)
+        mean, size = averaged(state, "exp_avg", grad, beta1), grad.abs() + float(group["eps"])
+        state["exp_inf"] = ops.maximum(state["exp_inf"] * beta2, size) if "exp_inf" in state else size
+        descend(param, mean / state["exp_inf"], group["lr"] / (1 - beta1**step))
+
+
+class NAdam(Optimizer):
+    _numbers = ("step", "mu_product")
+
+    def __init__(
+        self,
+        params: Any,
+        lr: float = 0.002,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-08,
+        weight_decay: float = 0,
+        momentum_decay: float = 0.004,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(params, checked_options(locals()))
+
+    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        step, (beta1, beta2) = count_step(state), map(float, group["betas"])
+        grad = decayed(grad, param, group)
+        mu, next_mu = (beta1 * (1 - 0.5 * 0.96 ** (at * float(group["momentum_decay"]))) for at in (step, step + 1))
+        product = state["mu_product"] = float(np.float32(state.get("mu_product", 1.0) * mu))
+        mean, square = averaged(state, "exp_avg", grad, beta1), averaged(state, "exp_avg_sq", grad * grad, beta2)
+        direction = grad * ((1 - mu) / (1 - product)) + mean * (next_mu / (1 - product * next_mu))
+        descend(param, direction / (square.sqrt() * (1 - beta2**step) ** -0.5 + float(group["eps"])), group["lr"])
+
+
+class RAdam(Optimizer):
+    _numbers = ("step",)
+
+    def __init__(
+        self,
+        params: Any,
+        lr: float = 0.001,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-08,
+        weight_decay: float = 0,
+        decoupled_weight_decay: bool = False,
+        *,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        capturable: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(params, checked_options(locals()))
+
+    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        step, (beta1, beta2) = count_step(state), map(float, group["betas"])
+        grad = decayed(grad, param, group)
+        mean, square = averaged(state, "exp_avg", grad, beta1), averaged(state, "exp_avg_sq", grad * grad, beta2)
+        rate, limit = group["lr"] / (1 - beta1**step), 2 / (1 - beta2) - 1
+        length = limit - 2 * step * beta2**step / (1 - beta2**step)
+        if length > 5:  # enough steps for the variance to be of use
+            rectifier = (length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length)
+            mean, rate = mean / (square.sqrt() + float(group["eps"])), rate * math.sqrt(rectifier * (1 - beta2**step))
+        descend(param, mean, rate)

@@ -1,0 +1,111 @@
+"""The `.grad` of parameters: storing, clearing and clipping it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import mindspore as ms
+from mindspore import nn, ops
+
+from .cell_contents import parameters
+from .grad_mode import no_grad
+
+
+def own_gradient(tensor: ms.Tensor, gradient: ms.Tensor, taken: set[int]) -> ms.Tensor:
+    """A gradient that may be changed in place. MindSpore hands out views, and one memory for several."""
+    if gradient.dtype != tensor.dtype:
+        gradient = gradient.to(tensor.dtype)
+    if gradient.shape != tensor.shape:
+        gradient = gradient.reshape(tensor.shape)
+    storage = gradient.untyped_storage()
+    if storage.data_ptr() in taken or storage.nbytes() != gradient.nbytes or not gradient.is_contiguous():
+        return gradient * 1
+    taken.add(storage.data_ptr())
+    return gradient
+
+
+def clear_gradients(tensors: Iterable[ms.Tensor], set_to_none: bool = True) -> None:
+    for tensor in tensors:
+        gradient = getattr(tensor, "grad", None)
+        tensor.grad = None if set_to_none or gradient is None else ops.zeros_like(gradient)
+
+
+def zero_grad(cell: nn.Cell, set_to_none: bool = True) -> None:
+    clear_gradients(parameters(cell), set_to_none)
+
+
+def _with_gradients(tensors: Any) -> list[ms.Tensor]:
+    tensors = [tensors] if isinstance(tensors, ms.Tensor) else tensors
+    return [tensor for tensor in tensors if getattr(tensor, "grad", None) is not None]
+
+
+@no_grad()
+def get_total_norm(
+    tensors: Any, norm_type: float = 2.0, error_if_nonfinite: bool = False, foreach: bool | None = None
+) -> ms.Tensor:
+    tensors = [tensors] if isinstance(tensors, ms.Tensor) else tensors
+    tensors = [tensor.float() if tensor.itemsize < 4 else tensor for tensor in tensors if tensor.numel()]
+    order = float(norm_type)
+    if not tensors:
+        return ms.tensor(0.0)
+    if order == 2:
+        total = sum((tensor * tensor).sum() for tensor in tensors) ** 0.5
+    elif order == math.inf:
+        # MindSpore's max drops a NaN, which the sum brings back.
+        sums = sum(tensor.sum() for tensor in tensors)
+        total = ops.stack([tensor.abs().max() for tensor in tensors]).max()
+        total = ops.where(ops.isnan(sums) & ops.isfinite(total), sums, total)
+    else:
+        total = sum((tensor.abs() ** order).sum() for tensor in tensors) ** (1 / order)
+    if error_if_nonfinite and not math.isfinite(float(total)):
+        raise RuntimeError(f"The total norm of order {order} of the gradients is non-finite, so it cannot be clipped")
+    return total
+
+
+def _scaled_down(gradients: Sequence[ms.Tensor], max_norm: float, total_norm: ms.Tensor) -> Sequence[ms.Tensor]:
+    factor = float(max_norm) / (float(total_norm) + 1e-6)
+    return gradients if factor >= 1 else [gradient * factor for gradient in gradients]
+
+
+def clip_by_norm(
+    grads: Sequence[ms.Tensor],
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Sequence[ms.Tensor]:
+    """The gradients, scaled down to a joint norm of `max_norm`. MindSpore deprecates its `ops.clip_by_norm`."""
+    return _scaled_down(grads, max_norm, get_total_norm(grads, norm_type, error_if_nonfinite))
+
+
+def clip_by_value(grads: Sequence[ms.Tensor], clip_value: float, foreach: bool | None = None) -> Sequence[ms.Tensor]:
+    """Unlike MindSpore's own, this keeps a NaN, so that a diverged run shows."""
+    return [ops.where(ops.isnan(grad), grad, grad.clamp(-float(clip_value), float(clip_value))) for grad in grads]
+
+
+@no_grad()
+def clip_grads_with_norm_(parameters: Any, max_norm: float, total_norm: ms.Tensor, foreach: bool | None = None) -> None:
+    tensors = _with_gradients(parameters)
+    for tensor, gradient in zip(tensors, _scaled_down([tensor.grad for tensor in tensors], max_norm, total_norm)):
+        tensor.grad = gradient
+
+
+def clip_grad_norm_(
+    parameters: Any,
+    max_norm: float,
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> ms.Tensor:
+    tensors = _with_gradients(parameters)
+    total_norm = get_total_norm([tensor.grad for tensor in tensors], norm_type, error_if_nonfinite)
+    clip_grads_with_norm_(tensors, max_norm, total_norm)
+    return total_norm
+
+
+@no_grad()
+def clip_grad_value_(parameters: Any, clip_value: float, foreach: bool | None = None) -> None:
+    for tensor in _with_gradients(parameters):
+        [tensor.grad] = clip_by_value([tensor.grad], clip_value)

@@ -1,0 +1,67 @@
+"""Which parameters and inputs a result was computed from. MindSpore's graph has their nodes, but not the tensors."""
+
+from __future__ import annotations
+
+import gc
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+import mindspore as ms
+
+# By the address of a leaf's node: the tensor, and the node's name if that is unique.
+_KNOWN: dict[int, tuple[weakref.ref[ms.Tensor], str | None]] = {}
+
+
+def node_address(tensor: ms.Tensor) -> int | None:
+    node = tensor._grad_node
+    return None if node is None else int(node._unique_id())
+
+
+def graph_nodes(results: Iterable[ms.Tensor]) -> dict[int, Any]:
+    """Every operation and leaf behind the results, by address."""
+    found: dict[int, Any] = {}
+    pending = [(result._grad_node, 0) for result in results]
+    while pending:
+        node = pending.pop()[0]
+        if node is not None and (address := node._unique_id()) not in found:
+            found[address] = node
+            pending += node.next_functions
+    return found
+
+
+def remember_leaf(tensor: ms.Tensor) -> None:
+    """Saves the search in `leaves_behind`."""
+    if tensor._requires_grad and tensor._is_leaf:
+        node = tensor._grad_node
+        _KNOWN[node._unique_id()] = weakref.ref(tensor), None if isinstance(tensor, ms.Parameter) else node.name()
+
+
+def _is_known(address: int, node: Any) -> bool:
+    if address not in _KNOWN:
+        return False
+    reference, name = _KNOWN[address]
+    tensor = reference()
+    return name == node.name() if tensor is None else node_address(tensor) == address
+
+
+def _remember_all_leaves() -> None:
+    was_frozen = gc.get_freeze_count()
+    gc.unfreeze()
+    objects = gc.get_objects()
+    if was_frozen:
+        gc.freeze()
+    kinds = {kind for kind in set(map(type, objects)) if ms.Tensor in kind.__mro__}
+    for value in objects:
+        if type(value) in kinds:
+            remember_leaf(value)
+
+
+def leaves_behind(results: Iterable[ms.Tensor]) -> list[ms.Tensor]:
+    """The tensors that a backward pass from the results gives a `.grad`. One that nothing holds needs none."""
+    nodes = {address: node for address, node in graph_nodes(results).items() if node.is_leaf()}
+    if not all(_is_known(address, node) for address, node in nodes.items()):
+        _KNOWN.clear()
+        _remember_all_leaves()
+    tensors = (_KNOWN[address][0]() for address in nodes if address in _KNOWN)
+    return [tensor for tensor in tensors if tensor is not None and tensor._requires_grad]

@@ -1,0 +1,230 @@
+"""The base of all optimizers: PyTorch's groups and state, on MindSpore's parameters.
+
+MindSpore's own optimizers refuse equal parameter names, keep one step count for all, and differ in where eps enters.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections import defaultdict
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any, Callable
+
+import mindspore as ms
+from mindspore import ops
+
+from .grad_mode import enable_grad, no_grad
+from .gradients import clear_gradients, own_gradient
+from .leaves import graph_nodes, node_address
+
+
+def _copied(value: Any, parameter: ms.Tensor | None = None) -> Any:
+    """A copy of some state; for a parameter, in its dtype and layout. A Conv1d weight has one more axis here."""
+    if isinstance(value, dict):
+        return {key: _copied(item, None if key == "step" else parameter) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(_copied(item, parameter) for item in value)
+    if not isinstance(value, ms.Tensor):
+        return copy.copy(value)
+    value = ops.stop_gradient(value).copy()
+    if parameter is None:
+        return value
+    if value.ndim == 3 and parameter.shape == (*value.shape[:2], 1, value.shape[2]):
+        value = value.reshape(parameter.shape).copy()
+    return value.to(parameter.dtype) if value.is_floating_point() else value
+
+
+class Optimizer:
+    """Call `step()` after `backward`, or the optimizer itself with the gradients from `value_and_grad`."""
+
+    _numbers: tuple[str, ...] = ()  # state that is a Python number here and a tensor in a state dict
+
+    def __init__(self, params: Any, defaults: dict[str, Any]) -> None:
+        if isinstance(params, ms.Tensor):
+            raise TypeError("params must be an iterable of Tensors or dicts, not one Tensor")
+        self.defaults = defaults
+        self.state: dict[Any, Any] = defaultdict(dict)
+        self.param_groups: list[dict[str, Any]] = []
+        given = list(params)
+        if not given:
+            raise ValueError("optimizer got an empty parameter list")
+        for group in given if isinstance(given[0], dict) else [{"params": given}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        params = param_group["params"]
+        if isinstance(params, set):
+            raise TypeError("optimizer parameters must be in an ordered collection, which a set is not")
+        params = [params] if isinstance(params, ms.Tensor) else list(params)
+        if params and isinstance(params[0], tuple):
+            param_group["param_names"], params = [name for name, _ in params], [tensor for _, tensor in params]
+        known = {id(tensor) for group in self.param_groups for tensor in group["params"]}
+        for tensor in params:
+            if not isinstance(tensor, ms.Tensor):
+                raise TypeError(f"optimizer can only optimize Tensors, not a {type(tensor).__name__}")
+            if not (tensor._is_leaf or getattr(tensor, "retains_grad", False)):
+                raise ValueError("can't optimize a non-leaf Tensor; build a Parameter from ops.stop_gradient(value)")
+            if id(tensor) in known:
+                raise ValueError("some parameters appear in more than one parameter group")
+        param_group["params"] = params
+        for name, default in self.defaults.items():
+            if default is required and name not in param_group:
+                raise ValueError(f"a parameter group has no value for the required {name}")
+            param_group.setdefault(name, default)
+        if isinstance(param_group.get("lr"), ms.Tensor):
+            param_group["lr"] = float(param_group["lr"])
+        self.param_groups.append(param_group)
+
+    @property
+    def parameters(self) -> Any:
+        """Those of all groups, in order: the `weights` for `value_and_grad`. A subclass may store its own here."""
+        if "parameters" in vars(self):
+            return vars(self)["parameters"]
+        return tuple(tensor for group in self.param_groups for tensor in group["params"])
+
+    @parameters.setter
+    def parameters(self, value: Any) -> None:
+        vars(self)["parameters"] = value
+
+    def __call__(self, grads: Sequence[ms.Tensor | None], loss: ms.Tensor | None = None) -> None:
+        """Take a step. `value_and_grad` gives zeros for a parameter that the loss does not use, which weight
+        decay and momentum would then move; given the `loss`, such a parameter is left alone."""
+        tensors = self.parameters
+        if len(grads) != len(tensors):
+            raise ValueError(f"got {len(grads)} gradients for {len(tensors)} parameters")
+        used = None if loss is None else graph_nodes([loss])
+        moving = [t._requires_grad and (used is None or node_address(t) in used) for t in tensors]
+        if not any(moving):
+            raise RuntimeError("The loss was computed from none of this optimizer's trainable parameters")
+        if not all(isinstance(tensor, ms.Parameter) for tensor in tensors):
+            raise TypeError("value_and_grad gives zeros for a weight that is no Parameter; wrap it in ms.Parameter")
+        taken: set[int] = set()
+        for tensor, gradient, moves in zip(tensors, grads, moving):
+            tensor.grad = own_gradient(tensor, gradient, taken) if moves and gradient is not None else None
+        self.step()
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        clear_gradients((tensor for group in self.param_groups for tensor in group["params"]), set_to_none)
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        with no_grad():
+            return self._step(closure and enable_grad()(closure))
+
+    def _step(self, closure: Callable[[], Any] | None) -> Any:
+        loss = closure() if closure else None
+        for group in self.param_groups:
+            if group.get("differentiable"):
+                raise NotImplementedError("differentiable=True is not ported")
+            for tensor in group["params"]:
+                if (gradient := getattr(tensor, "grad", None)) is not None and tensor.numel():
+                    make_writable(tensor)
+                    self._update(tensor, -gradient if group.get("maximize") else gradient, self.state[tensor], group)
+        return loss
+
+    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        raise NotImplementedError(f"{type(self).__name__} defines no step")
+
+    def state_dict(self) -> dict[str, Any]:
+        index: dict[int, int] = {}
+        groups = [
+            {**group, "params": [index.setdefault(id(tensor), len(index)) for tensor in group["params"]]}
+            for group in self.param_groups
+        ]
+        state = {}
+        for key, values in self.state.items():
+            values = _copied(values)
+            if isinstance(key, ms.Tensor):
+                values.update({name: ms.tensor(float(values[name])) for name in self._numbers if name in values})
+            state[index[id(key)] if isinstance(key, ms.Tensor) else key] = values
+        return {"state": state, "param_groups": groups}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        saved = state_dict["param_groups"]
+        if [len(group["params"]) for group in saved] != [len(group["params"]) for group in self.param_groups]:
+            raise ValueError("the loaded state dict's parameter groups do not match the optimizer's in number or size")
+        pairs = list(zip(saved, self.param_groups))
+        tensors = {key: tensor for old, new in pairs for key, tensor in zip(old["params"], new["params"])}
+        state: dict[Any, Any] = defaultdict(dict)
+        for key, values in state_dict["state"].items():
+            loaded = state[tensors.get(key, key)] = _copied(values, tensors.get(key))
+            if key in tensors:
+                loaded.update({name: float(values[name]) for name in self._numbers if name in values})
+        groups = [{**new, **_copied(old), "params": new["params"]} for old, new in pairs]
+        self.__setstate__({"state": state, "param_groups": groups})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+
+    def _around_step(self, hook: Callable[..., Any], before: bool) -> Any:
+        step, hooks = self.step, [hook]
+
+        def hooked(*args: Any, **kwargs: Any) -> Any:
+            if hooks and before:
+                args, kwargs = hook(self, args, kwargs) or (args, kwargs)
+            result = step(*args, **kwargs)
+            if hooks and not before:
+                hook(self, args, kwargs)
+            return result
+
+        vars(self)["step"] = hooked
+        return SimpleNamespace(remove=hooks.clear)
+
+    def register_step_pre_hook(self, hook: Callable[..., Any]) -> Any:
+        return self._around_step(hook, before=True)
+
+    def register_step_post_hook(self, hook: Callable[..., Any]) -> Any:
+        return self._around_step(hook, before=False)
+
+    def __repr__(self) -> str:
+        groups = "".join(
+            f"Parameter Group {index}\n" + "".join(f"    {k}: {group[k]}\n" for k in sorted(group) if k != "params")
+            for index, group in enumerate(self.param_groups)
+        )
+        return f"{type(self).__name__} (\n{groups})"
+
+
+required = object()
+
+
+def make_writable(tensor: ms.Tensor) -> None:
+    """A parameter built from a view (`w.t()`, `w[1:]`) gets memory of its own; kernels would update a copy."""
+    if not tensor.is_contiguous() or tensor.untyped_storage().nbytes() != tensor.nbytes:
+        tensor.assign_value(ops.stop_gradient(tensor) * 1)
+
+
+def checked_options(arguments: dict[str, Any]) -> dict[str, Any]:
+    """An optimizer's defaults from its constructor's `locals()`, within the ranges that PyTorch demands."""
+    options = {name: value for name, value in arguments.items() if name not in ("self", "params", "__class__")}
+    for name in ("lr", "eps", "momentum", "weight_decay", "alpha", "lr_decay", "initial_accumulator_value"):
+        if not options.get(name, 0) >= 0:
+            raise ValueError(f"Invalid {name}: {options[name]}")
+    if not all(0 <= beta < 1 for beta in options.get("betas", ())) or not 0 <= options.get("rho", 0) <= 1:
+        raise ValueError(f"Invalid decay rate: {options.get('betas', options.get('rho'))}")
+    return options
+
+
+def decayed(grad: ms.Tensor, param: ms.Tensor, group: dict[str, Any]) -> ms.Tensor:
+    """The gradient with the L2 penalty. A decoupled penalty shrinks the parameter instead."""
+    decay = float(group["weight_decay"])
+    if decay and group.get("decoupled_weight_decay"):
+        ops.assign(param, param * (1 - float(group["lr"]) * decay))
+    elif decay:
+        return ms.mint.add(grad, param, alpha=decay)
+    return grad
+
+
+def averaged(state: dict[str, Any], name: str, value: ms.Tensor, decay: float) -> ms.Tensor:
+    """Move a running average, which starts at zero, towards `value`."""
+    weight = 1 - float(decay)
+    state[name] = ms.mint.add(state[name] * float(decay), value, alpha=weight) if name in state else value * weight
+    return state[name]
+
+
+def descend(param: ms.Tensor, direction: ms.Tensor, rate: float) -> None:
+    ops.assign(param, ms.mint.add(param, direction, alpha=-float(rate)))
+
+
+def count_step(state: dict[str, Any]) -> float:
+    state["step"] = float(state.get("step", 0)) + 1
+    return float(state["step"])

@@ -1,0 +1,180 @@
+"""SGD and the optimizers that scale it, step for step as in PyTorch."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import mindspore as ms
+from mindspore import ops
+
+from .optimizer import Optimizer, averaged, checked_options, count_step, decayed, descend
+
+
+class SGD(Optimizer):
+    def __init__(
+        self,
+        params: Any,
+        lr: float = 0.001,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        if nesterov and (momentum <= 0 or dampening != 0):
+            raise ValueError("Nesterov momentum requires a momentum and zero dampening")
+        super().__init__(params, checked_options(locals()))
+
+    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        grad = decayed(grad, param, group)
+        if momentum := float(group["momentum"]):
+            buffer, share = state.get("momentum_buffer"), 1 - float(group["dampening"])
+            buffer = grad * 1 if buffer is None else ms.mint.add(buffer * momentum, grad, alpha=share)
+            state["momentum_buffer"] = buffer
+            grad = ms.mint.add(grad, buffer, alpha=momentum) if group["nesterov"] else buffer
+        descend(param, grad, group["lr"])
+
+
+class RMSprop(Optimizer):
+    _numbers = ("step",)
+
+    def __init__(
+        self,
+        params: Any,
+        lr: float = 0.01,
+        alpha: float = 0.99,
+        eps: float = 1e-08,
+        weight_decay: float = 0,
+        momentum: float = 0,
+        centered: bool = False,
+        capturable: bool = False,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(params, checked_options(locals()))
+
+    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        count_step(state)
+        grad = decayed(grad, param, group)
+        square = averaged(state, "square_avg", grad * grad, group["alpha"])
+        if group["centered"]:
+            mean = averaged(state, "grad_avg", grad, group["alpha"])
+            square = square - mean * mean
+        direction = grad / (square.sqrt() + float(group["eps"]))
+        if group["momentum"] > 0:
+            direction = direction + state.get("momentum_buffer", 0.0) * float(group["momentum"])
+            state["momentum_buffer"] = direction
+        descend(param, direction, group["lr"])
+
+
+class Adadelta(Optimizer):
+    _numbers = ("step",)
+
+    def __init__(
+        self,
+        params: Any,
+        lr: float = 1.0,
+        rho: float = 0.9,
+        eps: float = 1e-06,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        *,
+        capturable: bool = False,
+        maximize: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(params, checked_options(locals()))
+
+    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        count_step(state)
+        grad, eps = decayed(grad, param, group), float(group["eps"])
+        square = averaged(state, "square_avg", grad * grad, group["rho"])
+        delta = ((state.get("acc_delta", 0.0) + eps) / (square + eps)).sqrt() * grad
+        averaged(state, "acc_delta", delta * delta, group["rho"])
+        descend(param, delta, group["lr"])
+
+
+class Adagrad(Optimizer):
+    _numbers = ("step",)
+
+    def __init__(
+        self,
+        params: Any,
+        lr: float = 0.01,
+        lr_decay: float = 0,
+        weight_decay: float = 0,
+        initial_accumulator_value: float = 0,
+        eps: float = 1e-10,
+        foreach: bool | None = None,
+        *,
+        maximize: bool = False,
+        differentiable: bool = False,
+        fused: bool | None = None,
+    ) -> None:
+        super().__init__(params, checked_options(locals()))
+
+    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        rate = group["lr"] / (1 + (count_step(state) - 1) * group["lr_decay"])
+        grad = decayed(grad, param, group)
+        state["sum"] = grad * grad + state.get("sum", float(self.defaults["initial_accumulator_value"]))
+        descend(param, grad / (state["sum"].sqrt() + float(group["eps"])), rate)
+
+
+class ASGD(Optimizer):
+    _numbers = ("step", "eta", "mu")
+
+    def __init__(
+        self,
+        params: Any,
+        lr: float = 0.01,
+        lambd: float = 0.0001,
+        alpha: float = 0.75,
+        t0: float = 1000000.0,
+        weight_decay: float = 0,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+        capturable: bool = False,
+    ) -> None:
+        super().__init__(params, checked_options(locals()))
+
+    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        step, eta, mu = count_step(state), float(state.get("eta", group["lr"])), state.get("mu", 1.0)
+        grad = decayed(grad, param, group)
+        ops.assign(param, param * (1 - float(group["lambd"]) * eta) - grad * eta)
+        state["ax"] = param * 1 if mu == 1 else state["ax"] + (param - state["ax"]) * mu
+        state["eta"] = group["lr"] / (1 + group["lambd"] * group["lr"] * step) ** group["alpha"]
+        state["mu"] = 1 / max(1.0, step - float(group["t0"]))
+
+
+class Rprop(Optimizer):
+    _numbers = ("step",)
+
+    def __init__(
+        self,
+        params: Any,
+        lr: float = 0.01,
+        etas: tuple[float, float] = (0.5, 1.2),
+        step_sizes: tuple[float, float] = (1e-06, 50),
+        *,
+        capturable: bool = False,
+        foreach: bool | None = None,
+        maximize: bool = False,
+        differentiable: bool = False,
+    ) -> None:
+        super().__init__(params, checked_options(locals()))
+
+    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        count_step(state)
+        shrink, grow = map(float, group["etas"])
+        agreement = grad * state.get("prev", 0.0)
+        size = state["step_size"] if "step_size" in state else ops.ones_like(grad) * float(group["lr"])
+        size = ops.where(agreement > 0, size * grow, ops.where(agreement < 0, size * shrink, size))
+        state["step_size"] = size.clamp(*map(float, group["step_sizes"]))
+        state["prev"] = ops.where(agreement < 0, ops.zeros_like(grad), grad)
+        descend(param, state["prev"].sign() * state["step_size"], 1)

@@ -1,0 +1,191 @@
+"""`loss.backward()` on MindSpore's own tape, for steps that do not fit into one `value_and_grad` call.
+
+The tape is private to MindSpore, so its first use checks that it works.
+"""
+
+from __future__ import annotations
+
+import functools
+import sys
+import threading
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import mindspore as ms
+from mindspore import ops
+from mindspore.ops.composite.base import _pynative_executor
+
+from .grad_mode import enable_grad, no_grad, set_grad_enabled
+from .gradients import own_gradient
+from .leaves import leaves_behind
+
+_UNSUPPORTED = (
+    f"MindSpore {ms.__version__} has no tape that ms_compat can use (MindSpore 2.10 has). "
+    "Install that version, or write this step with ms.value_and_grad."
+)
+
+
+@enable_grad()
+def _is_recording() -> bool:
+    return bool(_pynative_executor.grad_flag())
+
+
+@functools.cache
+def _record_in_new_threads() -> None:
+    profiler = getattr(threading, "_profile_hook", None)
+
+    def start(*event: Any) -> None:
+        sys.setprofile(profiler)
+        _pynative_executor.set_grad_flag(True)
+
+    threading.setprofile(start)
+
+
+def record_gradients() -> None:
+    """From here on, record each forward pass outside `no_grad`, so that `backward` can follow it."""
+    if not (hasattr(_pynative_executor, "new_empty_graph") and hasattr(ms._c_expression, "run_backward")):
+        raise RuntimeError(_UNSUPPORTED)
+    if not _is_recording():
+        _pynative_executor.new_empty_graph()  # without it, the end of any ms.value_and_grad call stops the recording
+        _pynative_executor.set_grad_flag(True)
+    _record_in_new_threads()
+
+
+@functools.cache
+@enable_grad()
+def _check_tape() -> None:
+    used, unused = ms.Parameter(ms.tensor([3.0])), ms.Parameter(ms.tensor([1.0]))
+    try:
+        result = used * used
+        leaves = leaves_behind([result])
+        found = ms._c_expression.run_backward((result,), None, False, False, (used, unused), accumulate_grad=False)
+        works = [id(leaf) for leaf in leaves] == [id(used)] and float(found[0]) == 6 and found[1] is None
+    except (AttributeError, TypeError, RuntimeError) as error:
+        raise RuntimeError(_UNSUPPORTED) from error
+    if not works:
+        raise RuntimeError(_UNSUPPORTED)
+
+
+def _as_tuple(value: Any) -> tuple[Any, ...]:
+    if isinstance(value, dict):
+        return tuple(value.values())
+    return (value,) if isinstance(value, ms.Tensor) else tuple(value)
+
+
+def _seeds(results: Sequence[ms.Tensor], given: Any) -> tuple[ms.Tensor, ...]:
+    """Where each result's gradient starts. Raises unless the tape has seen the whole forward pass."""
+    if not _is_recording():
+        raise RuntimeError(
+            "The forward pass was not recorded, so its gradients would be missing. "
+            "Call ms_compat.record_gradients() before it, in the same thread."
+        )
+    _check_tape()
+    given = (None,) * len(results) if given is None else _as_tuple(given)
+    if len(given) != len(results):
+        raise RuntimeError(f"got {len(results)} tensors and {len(given)} gradients")
+    for result, seed in zip(results, given):
+        if not result._requires_grad:
+            raise RuntimeError("This tensor does not require grad: it was computed from no trainable parameter")
+        if seed is None and result.numel() != 1:
+            raise RuntimeError("grad can be implicitly created only for scalar outputs")
+        if seed is not None and seed.shape != result.shape:
+            raise RuntimeError(f"Mismatch in shape: the gradient has {seed.shape}, the output {result.shape}")
+    return tuple(ops.ones_like(r) if seed is None else seed.to(r.dtype) for r, seed in zip(results, given))
+
+
+def _differentiate(
+    results: Sequence[ms.Tensor], seeds: Any, inputs: Sequence[ms.Tensor], retain_graph: bool | None, create_graph: bool
+) -> list[ms.Tensor | None]:
+    if not all(tensor._requires_grad for tensor in inputs):
+        raise RuntimeError("One of the differentiated Tensors does not require grad")
+    unique = {id(tensor): tensor for tensor in inputs}
+    keep = bool(create_graph if retain_graph is None else retain_graph)
+    with enable_grad():
+        # MindSpore's own accumulation needs a kernel that the CPU lacks.
+        found = ms._c_expression.run_backward(
+            tuple(results), seeds, keep, bool(create_graph), tuple(unique.values()), accumulate_grad=False
+        )
+    by_tensor = dict(zip(unique, found))
+    return [by_tensor[id(tensor)] for tensor in inputs]
+
+
+def autograd_backward(
+    tensors: Any,
+    grad_tensors: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    grad_variables: Any = None,
+    inputs: Any = None,
+) -> None:
+    results = _as_tuple(tensors)
+    seeds = _seeds(results, grad_variables if grad_tensors is None else grad_tensors)
+    leaves = leaves_behind(results) if inputs is None else list({id(t): t for t in _as_tuple(inputs)}.values())
+    if not leaves:
+        raise RuntimeError("This backward pass reaches no parameter or input that the program still holds")
+    gradients = _differentiate(results, seeds, leaves, retain_graph, create_graph)
+    taken = {seed.untyped_storage().data_ptr() for seed in seeds}
+    with set_grad_enabled(create_graph):
+        for leaf, gradient in zip(leaves, gradients):
+            if gradient is None and inputs is not None:
+                continue
+            gradient = ops.zeros_like(leaf) if gradient is None else own_gradient(leaf, gradient, taken)
+            earlier = getattr(leaf, "grad", None)
+            leaf.grad = gradient if earlier is None else earlier + gradient
+
+
+def backward(
+    tensor: ms.Tensor,
+    gradient: ms.Tensor | None = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Any = None,
+) -> None:
+    """`tensor.backward()`: add its gradient to the `.grad` of each parameter that it was computed from."""
+    if not isinstance(tensor, ms.Tensor):
+        raise TypeError(f"backward() was called on a {type(tensor).__name__}, which porter took for a tensor")
+    autograd_backward([tensor], [gradient], retain_graph, create_graph, inputs=inputs)
+
+
+def autograd_grad(
+    outputs: Any,
+    inputs: Any,
+    grad_outputs: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    is_grads_batched: bool = False,
+    materialize_grads: bool = False,
+) -> Any:
+    if is_grads_batched:
+        raise NotImplementedError("is_grads_batched is not ported; loop over the batch with retain_graph=True")
+    results, tensors = _as_tuple(outputs), _as_tuple(inputs)
+    seeds = _seeds(results, grad_outputs)
+    found = _differentiate(results, seeds, tensors, retain_graph, create_graph)
+    taken = {seed.untyped_storage().data_ptr() for seed in seeds}
+    for index, (tensor, gradient) in enumerate(zip(tensors, found)):
+        if gradient is not None:
+            with set_grad_enabled(create_graph):
+                found[index] = own_gradient(tensor, gradient, taken)
+        elif materialize_grads:
+            found[index] = ops.zeros_like(tensor)
+        elif not allow_unused:
+            raise RuntimeError(f"The differentiated Tensor at index {index} was not used; set allow_unused=True")
+    return dict(zip(inputs, found)) if isinstance(inputs, dict) else tuple(found)
+
+
+def retain_grad(tensor: ms.Tensor) -> None:
+    if not tensor._requires_grad:
+        raise RuntimeError("can't retain_grad on Tensor that has requires_grad=False")
+    if tensor._is_leaf or getattr(tensor, "retains_grad", False):
+        return
+    tensor.retains_grad, reference = True, weakref.ref(tensor)
+
+    @no_grad()
+    def keep(gradient: ms.Tensor) -> None:
+        if (holder := reference()) is not None:
+            earlier = getattr(holder, "grad", None)
+            holder.grad = gradient * 1 if earlier is None else earlier + gradient
+
+    tensor.register_hook(keep)

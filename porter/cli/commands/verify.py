@@ -48,7 +48,7 @@ def verify(
     from porter.report.verify import print_summary, render_report
     from porter.verify import verify_port
 
-    if report and not _is_porters_report(report):
+    if report and not is_porters_report(report):
         refuse_overwrite(report, force)
     with progress_bar() as progress, stdout_to_stderr():
         result = verify_port(
@@ -113,7 +113,7 @@ def record(
         print(f"Wrote {output} ({size / 2**20:,.1f} MiB). Where MindSpore is, run: porter verify {output} PORTED")
 
 
-def _is_porters_report(path: Path) -> bool:
+def is_porters_report(path: Path) -> bool:
     try:
         with path.open("rb") as file:
             return _REPORT_MARK in file.read(512)

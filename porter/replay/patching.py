@@ -1,0 +1,71 @@
+"""Wrapping functions by dotted name in a replayed process, those of the port's own ms_compat included."""
+
+import functools
+import re
+import sys
+from collections.abc import Callable
+from importlib.machinery import PathFinder
+from types import ModuleType
+from typing import Any
+
+Around = Callable[..., Any]  # takes the wrapped function, then its arguments
+
+
+def wrap(owner: Any, name: str, around: Around) -> None:
+    inner = getattr(owner, name, None)
+    if inner is None:
+        return
+
+    @functools.wraps(inner, updated=())
+    def wrapper(*args: Any, **kwargs: Any) -> Any:
+        return around(inner, *args, **kwargs)
+
+    setattr(owner, name, wrapper)
+
+
+def caller_module() -> str:
+    """The name of the module that called into the wrappers."""
+    frame: Any = sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("porter.replay"):
+        frame = frame.f_back
+    return str(frame.f_globals.get("__name__", ""))
+
+
+class Patcher:
+    """It is an import hook too: a file of ms_compat is wrapped before any other can import names from it."""
+
+    def __init__(self, framework: str) -> None:
+        self.framework = framework
+        self._on_helper_file: list[Callable[[ModuleType], None]] = []
+        sys.meta_path.insert(0, self)
+
+    def around(self, dotted: str, around: Around) -> None:
+        root, *path, name = dotted.split(".")
+
+        def apply(owner: Any) -> None:
+            for part in path:
+                owner = getattr(owner, part, None)
+            wrap(owner, name, around)
+
+        def apply_where_defined(module: ModuleType) -> None:
+            if getattr(vars(module).get([*path, name][0]), "__module__", None) == module.__name__:
+                apply(module)
+
+        if root == "ms_compat":
+            self.on_helper_file(apply_where_defined)
+        elif root == self.framework:
+            apply(sys.modules[root])
+
+    def on_helper_file(self, action: Callable[[ModuleType], None]) -> None:
+        self._on_helper_file.append(action)
+
+    def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> Any:
+        spec: Any = PathFinder.find_spec(fullname, path) if re.search(r"\bms_compat\.\w+$", fullname) else None
+        if spec is not None:
+            wrap(spec.loader, "exec_module", self._load)
+        return spec
+
+    def _load(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
+        execute(module)
+        for action in self._on_helper_file:
+            action(module)

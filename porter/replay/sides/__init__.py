@@ -1,0 +1,1 @@
+"""What a replay must know about each framework."""

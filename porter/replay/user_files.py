@@ -1,0 +1,66 @@
+"""A replayed script saves checkpoints as in any run. Afterwards the user's files are put back."""
+
+import json
+import os
+import shutil
+import sys
+import uuid
+from pathlib import Path
+from typing import Any
+
+_JOURNAL = "journal.jsonl"
+
+
+class FileJournal:
+    """Copies a file before the script first replaces or removes it."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.seen: set[str] = set()
+        sys.addaudithook(self._audit)
+
+    def _audit(self, event: str, args: tuple[Any, ...]) -> None:
+        if (event == "open" and args[2] & os.O_TRUNC) or (event == "os.remove" and args[1] in (-1, None)):
+            self.before_change(args[0])
+        elif event == "os.rename" and args[2] in (-1, None):
+            self.before_change(args[0])
+            self.before_change(args[1])
+        elif event == "shutil.rmtree" and args[1:] in ((), (None,)):
+            for parent, _, names in os.walk(os.fsdecode(args[0])):
+                for name in names:
+                    self.before_change(os.path.join(parent, name))
+
+    def before_change(self, target: Any) -> None:
+        if not isinstance(target, str | bytes | os.PathLike):
+            return
+        path = os.path.abspath(os.fsdecode(target))
+        if path in self.seen or path.startswith((str(self.folder.parent), "/dev/", "/proc/", "/sys/")):
+            return
+        self.seen.add(path)
+        if os.path.isfile(path):
+            self._note(path, str(shutil.copy2(path, self.folder / uuid.uuid4().hex)))
+
+    def before_saving(self, target: Any) -> None:
+        """A new checkpoint is removed too, or a script that resumes by itself would start from it next time."""
+        path = target if isinstance(target, os.PathLike) else getattr(target, "name", target)
+        self.before_change(path)
+        if isinstance(path, str | os.PathLike):
+            self._note(os.path.abspath(path), None)
+
+    def _note(self, path: str, backup: str | None) -> None:
+        with (self.folder / _JOURNAL).open("a", encoding="utf-8") as journal:
+            journal.write(json.dumps([path, backup]) + "\n")
+
+
+def restore_files(folder: Path) -> None:
+    journal = folder / _JOURNAL
+    earliest: dict[str, str | None] = {}
+    for line in journal.read_text(encoding="utf-8").splitlines() if journal.exists() else ():
+        earliest.setdefault(*json.loads(line))
+    for path, backup in earliest.items():
+        target = Path(path)
+        if target.is_file() and (backup is None or not os.access(target, os.W_OK)):
+            target.unlink()
+        if backup is not None:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(backup, target)

@@ -44,7 +44,10 @@ class Receivers:
         on_tensor, on_module = (self.inference.table.member(owner, node.attr) for owner in (TENSOR, MODULE))
         ours = Receiver.MODULE if on_module and ("module" in found or not on_tensor) else Receiver.TENSOR
         if ("module" if ours is Receiver.MODULE else "tensor") in found:
+            if "unknown" in found and not self.uses_torch:
+                return self._by_usage(node, ours, proof, found)
             rivals = found & _NOT_TORCH and not proof
+            rivals = rivals or ("unknown" in found and self.module.call_of(node) and self._defined_here(node.attr))
             return Receiver.EITHER if rivals or any(own) else ours
         if "unknown" not in found and not (proof and found <= {"array", "other"}):
             return Receiver.OTHER

@@ -46,12 +46,8 @@ def overrides_set_train(kind: Any) -> Any:
     return kind
 
 
-class AbstractCell(type(nn.Cell), abc.ABCMeta):  # type: ignore[misc]
+class AbstractCell(abc.ABCMeta, type(nn.Cell)):  # type: ignore[misc]
     """The metaclass of a Cell that is also an abstract base class."""
-
-    def __init__(cls, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        abc._abc_init(cls)  # type: ignore[attr-defined]  # ABCMeta.__new__ does this, but Cell's metaclass skips it
 
 
 def _plain_tensors(value: Any, seen: set[int]) -> list[ms.Tensor]:

@@ -46,9 +46,28 @@ def assign(tensor: ms.Tensor, value: Any) -> ms.Tensor:
         ops.assign(tensor, ops.stop_gradient(value))
     elif _owns_its_memory(tensor):
         tensor.copy_(value.contiguous())
-    else:
+    elif tensor._requires_grad or value._requires_grad:
         tensor[...] = value
+    else:
+        untracked(tensor)[...] = value
     return tensor
+
+
+class _Untracked:
+    def __init__(self, tensor: Any) -> None:
+        self.tensor = tensor
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.tensor[index]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        with ms._no_grad():
+            self.tensor[index] = value
+
+
+def untracked(tensor: Any) -> Any:
+    """Assign to an index of this: while gradients are recorded, a write to `x.data[i]` does not reach `x`."""
+    return _Untracked(tensor)
 
 
 def update(target: Any, symbol: str, operand: Any) -> Any:

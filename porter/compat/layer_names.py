@@ -21,6 +21,7 @@ _PATHS = {
     "GroupNorm": _SCALE_AND_SHIFT,
     "InstanceNorm": _BATCH_NORM,
     "Embedding": {"weight": "embedding_table", "num_embeddings": "vocab_size", "embedding_dim": "embedding_size"},
+    "EmbeddingBag": {"weight": "embedding_table"},
     "PReLU": {"weight": "w"},
     "_Conv": {"groups": "group"},
     "TransformerEncoderLayer": _FEED_FORWARD,
@@ -34,7 +35,7 @@ _TORCH_CLASS_NAMES = {
     "Conv1dTranspose": "ConvTranspose1d",
     "Conv2dTranspose": "ConvTranspose2d",
     "Conv3dTranspose": "ConvTranspose3d",
-    "BiDense": "Bilinear",
+    "SeLU": "SELU",
     "HShrink": "Hardshrink",
     "HSigmoid": "Hardsigmoid",
     "HSwish": "Hardswish",
@@ -47,6 +48,10 @@ def _is_stock(kind: type) -> bool:
     return kind.__module__.startswith(("mindspore.", f"{__package__}."))
 
 
+def _derives_from(layer: Any, name: str) -> bool:
+    return any(kind.__name__ == name and _is_stock(kind) for kind in type(layer).__mro__)
+
+
 def layer_paths(layer: Any) -> dict[str, str]:
     found: dict[str, str] = {}
     for kind in reversed(type(layer).__mro__):
@@ -57,7 +62,7 @@ def layer_paths(layer: Any) -> dict[str, str]:
 def is_placeholder(layer: Any, name: str) -> bool:
     """With affine=False or track_running_stats=False, PyTorch has None where MindSpore keeps a constant."""
     layer = layer.bn2d if isinstance(layer, nn.BatchNorm3d) else layer
-    if not isinstance(layer, (nn.BatchNorm1d, nn.BatchNorm2d, nn.GroupNorm)):
+    if not (isinstance(layer, nn.GroupNorm) or _derives_from(layer, "_BatchNorm")):
         return False
     if name in _SCALE_AND_SHIFT:
         return not getattr(layer, "affine", True)
@@ -107,6 +112,9 @@ class _TorchNames:
             return
         if isinstance(owner, (nn.Conv1d, nn.Conv1dTranspose)) and name == "weight" and value.ndim == 3:
             value = ms.Parameter(value.unsqueeze(2), requires_grad=getattr(value, "requires_grad", True))
+        if isinstance(value, ms.Tensor) and not isinstance(value, ms.Parameter) and name not in owner._params:
+            vars(owner)[name] = value  # a Cell would register a buffer that is assigned to another name
+            return
         setattr(owner, name, value)
 
 

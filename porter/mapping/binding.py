@@ -28,6 +28,7 @@ class Argument:
     simple: bool = True  # cheap, and the same when evaluated twice
     pure: bool = True  # may be dropped or moved
     variadic: bool = False
+    run_time: bool = False  # a parameter of a generated helper, which must take any value
     node: ast.expr | None = None
     traits: Callable[[], frozenset[str]] = frozenset  # see porter.analysis.contents
 

@@ -122,7 +122,8 @@ class _Filling:
                 if elements and index < len(elements) and not self.holes[name].variadic:
                     return self.use(elements[index])
             case ast.Call(ast.Name("bool" | "int" | "float" | "tuple" | "list" as kind), [ast.Name(name)]):
-                if name in self.holes and self.holes[name].tags() == {kind}:
+                allowed = {kind, "unknown"} if kind == "bool" else {kind}  # MindSpore raises on a flag that is no bool
+                if name in self.holes and self.holes[name].tags() <= allowed and not self.holes[name].run_time:
                     return self.use(self.holes[name])
         return self.emit_call(node) if isinstance(node, ast.Call) else self.splice(node)
 

@@ -57,7 +57,7 @@ def adapter_source(table: Table, name: str, subject: str) -> tuple[str, dict[str
 
 def _branches(row: Row, base: str | None) -> str:
     signature = parse_signature(row.signature or "")
-    arguments = {name: Argument(Code(name), position=0) for name in (*signature.names, "self")}
+    arguments = {name: Argument(Code(name), position=0, run_time=True) for name in (*signature.names, "self")}
     lines = []
     if star := signature.variadic:
         lines += [f"if len({star}) == 1 and isinstance({star}[0], (tuple, list)):", f"    {star} = tuple({star}[0])"]

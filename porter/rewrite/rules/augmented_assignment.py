@@ -49,7 +49,12 @@ def port_statement(port: Port, node: ast.AugAssign) -> None:
 def _keep_old_values(port: Port, node: ast.AugAssign, target: ast.Subscript) -> None:
     """`x[i] *= w`: the gradient of `w` needs the values that the assignment overwrites."""
     scales = isinstance(node.op, ast.Mult | ast.Div) and port.tags(node.value) & {"tensor", "unknown"}
-    if scales and port.tags(target.value) - {"unknown"} == {"tensor"} and is_pure(port, target):
+    if (
+        scales
+        and not port.aliasing.is_detached(target)
+        and port.tags(target.value) - {"unknown"} == {"tensor"}
+        and is_pure(port, target)
+    ):
         text, symbol = port.text(target), _SYMBOLS[type(node.op)][0]
         port.replace(node, f"{text} = {text}.copy() {symbol} {port.code(node.value).within(TERM + 1)}")
 

@@ -48,6 +48,11 @@ def _is_plain_cell(port: Port, node: ast.expr) -> bool:
     return all(isinstance(info, ClassInfo) and info.stock_base and info.stock_base.name == MODULE for info in owners)
 
 
+def _spare_name(port: Port) -> str:
+    is_read = any(binding.uses for scope in port.module.scopes.of.values() for binding in scope.bindings.get("_", ()))
+    return "_name" if is_read else "_"
+
+
 def _native_form(port: Port, call: ast.Call, callee: ast.Attribute) -> bool:
     """Write the stock form if it is right here, and say so."""
     loop, function = _loop_over(port, call), port.module.function(call)
@@ -59,7 +64,7 @@ def _native_form(port: Port, call: ast.Call, callee: ast.Attribute) -> bool:
         case "modules" | "named_modules" if plain and loop and _tests_types(port, loop):
             port.rename(callee, "cells_and_names")
             if callee.attr == "modules":
-                port.replace(loop.target, f"{'__' if '_' in port.bound_names else '_'}, {port.text(loop.target)}")
+                port.replace(loop.target, f"{_spare_name(port)}, {port.text(loop.target)}")
         case "children" if plain and _is_only_iterated(port, call):
             port.rename(callee, "cells")
         case "named_children" if plain and _is_only_iterated(port, call):

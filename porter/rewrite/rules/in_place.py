@@ -15,7 +15,7 @@ from porter.rewrite.rules.methods import member_row
 
 
 def warn_if_view(port: Port, node: ast.AST, target: ast.expr) -> None:
-    if port.aliasing.base_read_later(target):
+    if port.aliasing.base_read_later(target) and not port.aliasing.is_detached(target):
         message = "this writes through a view, which may not reach the base tensor or its gradient; assign to the base"
         port.mark(node, Reason.WRITE_THROUGH_VIEW, message)
 
@@ -32,6 +32,7 @@ def _out_of_place(port: Port, call: ast.Call, row: Row, target: ast.expr, *, cop
 def _port_method(port: Port, call: ast.Call, row: Row, target: ast.expr) -> None:
     statement = port.parents[call] if isinstance(port.parents[call], ast.Expr) else None
     is_slice = isinstance(target, ast.Subscript) and port.tags(target.value) - {"unknown"} == {"tensor"}
+    is_slice = is_slice and not port.aliasing.is_detached(target)
     if statement and isinstance(target, ast.Name) and port.aliasing.is_private(target):
         port.replace(statement, f"{target.id} = {_out_of_place(port, call, row, target).text}")
     elif port.aliasing.is_fresh(target):

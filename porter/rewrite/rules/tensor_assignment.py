@@ -3,7 +3,7 @@
 import ast
 
 from porter.analysis.classes import ClassInfo
-from porter.mapping.code import ATOM, literal_code
+from porter.mapping.code import literal_code
 from porter.rewrite.port import Port
 from porter.rewrite.rules.cell_classes import cell_name
 from porter.rewrite.rules.in_place import warn_if_view
@@ -18,48 +18,49 @@ def _may_be_buffer(port: Port, target: ast.Attribute) -> bool:
     return any(how == "register_buffer" for info in here for how, _ in info.registered.get(target.attr, ()))
 
 
-def port_target(port: Port, node: ast.Attribute) -> None:
-    """Assigning to a buffer raises, and assigning a buffer to a plain attribute registers a second one."""
+def _registers_plainly(port: Port, target: ast.Attribute) -> bool:
+    """Is it surely a persistent buffer, so that registering it again changes nothing else?"""
+    owners = [kind.ref for kind in port.kinds(target.value)]
+    if not all(isinstance(info, ClassInfo) for info in owners) or any(k.ref == "parameter" for k in port.kinds(target)):
+        return False
+    classes = [known for info in owners for known in info.lineage]
+    calls = [known.module.call_taking(value) for known in classes for _, value in known.registered.get(target.attr, ())]
+    return bool(calls) and all(call and len(call.args) + len(call.keywords) == 2 for call in calls)
+
+
+def _is_only_target(port: Port, node: ast.expr) -> bool:
     statement = port.parents[node]
-    if not isinstance(node.ctx, ast.Store) or isinstance(statement, ast.AugAssign) or not port.uses_torch:
+    return isinstance(statement, ast.Assign) and statement.targets == [node]
+
+
+def port_attribute(port: Port, node: ast.Attribute) -> None:
+    """Assigning to a buffer raises, and assigning a buffer to a plain attribute registers a second one."""
+    if not (port.uses_torch and isinstance(node.ctx, ast.Store)) or isinstance(port.parents[node], ast.AugAssign):
         return
-    if node.attr == "data" and "tensor" in port.tags(node.value):
-        if isinstance(statement, ast.Assign) and len(statement.targets) == 1:
-            port.settled.add(node)
-    elif _may_be_buffer(port, node):
-        name = cell_name(port, node.attr)
-        port.replace(node, f"{port.helper('torch_names', port.text(node.value))}.{name}")
+    if _may_be_buffer(port, node) and not (_is_only_target(port, node) and _registers_plainly(port, node)):
+        port.replace(node, f"{port.helper('torch_names', port.text(node.value))}.{cell_name(port, node.attr)}")
+
+
+def port_index(port: Port, node: ast.Subscript) -> None:
+    if not (port.uses_torch and isinstance(node.ctx, ast.Store)):
+        return
+    if port.aliasing.is_detached(node.value) and not port.aliasing.is_fresh(node.value):
+        port.replace(node.value, port.helper("untracked", port.text(node.value)))
+    else:
+        warn_if_view(port, node, node.value)
 
 
 def port_statement(port: Port, node: ast.Assign) -> None:
     target = node.targets[0]
-    if isinstance(target, ast.Subscript):
-        warn_if_view(port, node, target.value)
-    if len(node.targets) != 1 or not isinstance(target, ast.Attribute) or target not in port.settled:
+    if not (port.uses_torch and isinstance(target, ast.Attribute) and _is_only_target(port, target)):
         return
     bare_tuple = isinstance(node.value, ast.Tuple) and not port.source.segment(node.value).startswith("(")
     value = f"({port.text(node.value)})" if bare_tuple else port.text(node.value)
     if target.attr == "data" and "tensor" in port.tags(target.value):
         port.replace(node, port.helper("set_data", port.text(target.value), value))
-    elif _is_persistent_buffer(port, target):
+    elif _may_be_buffer(port, target) and _registers_plainly(port, target):
         name = literal_code(cell_name(port, target.attr)).text
-        port.replace(node, f"{port.code(target.value).within(ATOM)}.register_buffer({name}, {value})")
+        port.replace(node, f"{port.atom(target.value)}.register_buffer({name}, {value})")
 
 
-def _is_persistent_buffer(port: Port, target: ast.Attribute) -> bool:
-    """Registering it again is the native form, where that surely changes nothing else."""
-    owners = [kind.ref for kind in port.kinds(target.value)]
-    if not all(isinstance(info, ClassInfo) for info in owners):
-        return False
-    ways = [one for info in owners for known in info.lineage for one in known.registered.get(target.attr, ())]
-    calls = [
-        known.module.call_taking(value)
-        for info in owners
-        for known in info.lineage
-        for _, value in known.registered.get(target.attr, ())
-    ]
-    plain = all(call and len(call.args) + len(call.keywords) == 2 for call in calls)
-    return bool(ways) and plain and all(kind.ref != "parameter" for kind in port.kinds(target))
-
-
-RULES = {ast.Attribute: port_target, ast.Assign: port_statement}
+RULES = {ast.Attribute: port_attribute, ast.Subscript: port_index, ast.Assign: port_statement}

@@ -152,6 +152,8 @@ def _form(data: Any) -> Form:
 
 
 def parse_row(name: str, topic: str, data: Any) -> Row:
+    if "." not in name and isinstance(data, dict) and not data.get("namespace"):  # [torch.nn.ReLU] nests tables
+        raise RowError('the key must be a dotted name in quotes, such as ["torch.nn.ReLU"]')
     values = _checked(data, _ROW_FIELDS, "a row")
     forms = [_form(form) for form in values.get("forms", ())]
     if "to" in values:
@@ -175,8 +177,6 @@ def _check_consistency(row: Row) -> None:
     texts = (*row.aliases, *row.fields, *row.ignore, *row.cells, *row.children.values(), *row.attributes.values())
     if not all(isinstance(text, str) for text in texts):
         raise RowError("lists of names, 'children' and 'attributes' hold strings only")
-    if "." not in row.name and not row.namespace:
-        raise RowError('the key must be a dotted name in quotes, such as ["torch.nn.ReLU"]')
     if bool(row.todo) == bool(row.forms or row.helper):
         raise RowError("a row needs either a target ('to', 'forms' or 'helper') or a 'todo', and not both")
     if row.returns and row.returns not in RESULTS:

@@ -10,6 +10,7 @@ import porter
 from porter.errors import PorterError
 from porter.findings import Reason
 from porter.mapping import Table, load_table
+from porter.mapping.table import read_toml
 from porter.project.sources import Sources, digest_of
 from porter.project.state import FilePort
 from porter.resources import data_folder
@@ -34,7 +35,17 @@ class Engine:
 
     @cached_property
     def table(self) -> Table:
-        return load_table(self._mappings)
+        from porter.report.explain_rows import targets_of
+        from porter.rewrite.helper_index import helper_index
+
+        table = load_table(self._mappings)
+        for row in (row for row in table.rows.values() if row.topic == "own"):
+            for name in targets_of(row):
+                if name.startswith("ms_compat.") and name.split(".")[1] not in helper_index().homes:
+                    file = next(file for file in reversed(self._mappings) if row.name in read_toml(file))
+                    cause = f'{file}: ["{row.name}"]: there is no {name}.'
+                    raise PorterError(cause, "Name one of porter's helpers, or write the form out in `to`.")
+        return table
 
     def _key(self, sources: Sources, path: str, port: FilePort) -> str:
         digests = [(name, sources.digest(name)) for name in (path, *port.consulted)]

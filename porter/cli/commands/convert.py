@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from porter.cli.common import ForceFlag, JsonFlag, finish, print_json, progress_bar
+from porter.cli.terminal import echo
 from porter.cli.tree_options import (
     AlsoOption,
     ExcludeOption,
@@ -69,8 +70,8 @@ def convert(
     if as_json:
         print_json(result.to_json())
     elif diff:
-        print("".join(change.diff for change in result.changes), end="")
-        print(*summary_lines(result), sep="\n", file=sys.stderr)
+        echo("".join(change.diff for change in result.changes), end="")
+        echo("\n".join(summary_lines(result)), stream=sys.stderr)
     else:
-        print(convert_text(result))
+        echo(convert_text(result))
     finish(result.ok if result.written else not result.changes and not result.counts["error"])

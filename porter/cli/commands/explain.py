@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from porter.cli.common import JsonFlag, print_json
+from porter.cli.terminal import echo
 from porter.cli.tree_options import MappingsOption
 
 
@@ -26,4 +27,4 @@ def explain(
     if as_json:
         print_json(explanation.to_json())
     else:
-        print(explanation_text(explanation))
+        echo(explanation_text(explanation))

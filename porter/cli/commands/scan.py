@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from porter.cli.common import ForceFlag, JsonFlag, finish, print_json, progress_bar
+from porter.cli.terminal import echo
 from porter.cli.tree_options import AlsoOption, ExcludeOption, IncludeOption, JobsOption, MappingsOption, SourceArgument
 from porter.files import write_whole
 
@@ -51,7 +52,7 @@ def scan(
     if as_json:
         print_json(result.to_json())
     elif reports:
-        print(scan_summary(result), *(f"Wrote {path}." for path in reports), sep="\n")
+        echo("\n".join([scan_summary(result), *(f"Wrote {path}." for path in reports)]))
     else:
-        print(scan_text(result, every_place=verbose))
+        echo(scan_text(result, every_place=verbose))
     finish(result.ok)

@@ -20,6 +20,8 @@ from porter.verify.session import Recording, Verification
 
 _STATUS_SIZE = 8192
 _POLL_SECONDS = 0.05
+# With AVX-512, MindSpore's convolutions fall back on a reference kernel that is a hundred times slower.
+_FAST_CONVOLUTIONS = {"ONEDNN_MAX_CPU_ISA": "AVX2"}
 _BUILDING_FACTOR = 5  # importing and building may take this many times the limit of a layer
 
 
@@ -55,7 +57,7 @@ def run_watched(job: Verification | Recording, timeout: float, progress: Progres
         (folder / "status").write_bytes(b'["porter", "starting", null, 0, 0, 0]\n'.ljust(_STATUS_SIZE))
         # Not `-m`, which would put the working directory, and the user's modules in it, ahead of the libraries.
         code = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import serve; serve(sys.argv[1])"
-        environment = os.environ | {"TMPDIR": name}  # so that a killed worker leaves nothing behind
+        environment = _FAST_CONVOLUTIONS | os.environ | {"TMPDIR": name}  # a killed worker must leave nothing behind
         with subprocess.Popen([sys.executable, "-c", code, name], env=environment, stdin=subprocess.DEVNULL) as worker:
             try:
                 _watch(worker, folder, timeout, progress)

@@ -65,11 +65,22 @@ class _Contents:
                 return self.of(value) - (_NONE if isinstance(index, ast.Slice) else {"shape"}) or _UNSEEN
             case ast.UnaryOp(_, value) | ast.Attribute(value, "T" | "mT" | "data") | ast.Starred(value):
                 return self.of(value)
+            case ast.Attribute(ast.Name("self")):
+                return self._own_attribute(node)
             case ast.BinOp():
                 return self._arithmetic(node)
             case ast.Call():
                 return self._call(node)
         return _UNSEEN
+
+    def _own_attribute(self, node: ast.Attribute) -> Traits:
+        info = self.inference.classes.around(self.module, node)
+        if info is None:
+            return _UNSEEN
+        stores = [self.module.parents[use] for use in info.self_attributes.get(node.attr, ())]
+        values = [store.value for store in stores if isinstance(store, ast.Assign)]
+        values += [value for _, value in info.registered.get(node.attr, ())]
+        return _UNSEEN.union(*map(self.of, values))  # other code may assign to it too
 
     def _number(self, node: ast.expr) -> Traits:
         """The dtype that Python numbers, also in nested lists, would give."""
@@ -118,6 +129,10 @@ class _Contents:
             data = [self._number(item) for item in (operands[1:] if name == "full" else operands)]
             # The bounds of a range are nearly always integers.
             return _widest([item or frozenset({"int"}) for item in data] if name == "arange" else data) or _UNSEEN
+        if name in self.names["promoting"]:
+            return _NONE.union(*map(self.of, operands)) & {"complex", "double"} | _UNSEEN
+        if name == "abs" and "complex" in kept:
+            return _UNSEEN
         if name in self.names["counting"] and "bool" in kept:
             return kept - {"bool"} | {"int"}
         return kept or _UNSEEN

@@ -92,7 +92,7 @@ class Device(str):
 
     @property
     def type(self) -> str:
-        return self.partition(":")[0]
+        return str(self).partition(":")[0]
 
     @property
     def index(self) -> int | None:  # type: ignore[override]
@@ -130,6 +130,10 @@ def cast_or_name(tensor: ms.Tensor, dtype: Any = None, non_blocking: bool = Fals
     if dtype_of(dtype) is None:
         raise ValueError(f"invalid type: {dtype!r}")
     return to(tensor, dtype)
+
+
+def to_numpy(tensor: ms.Tensor, *, force: bool = False) -> Any:
+    return tensor.asnumpy()
 
 
 def finfo(type: Any = None) -> Any:

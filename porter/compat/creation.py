@@ -167,7 +167,10 @@ def _from_array(array: Any, dtype: Any, options: dict[str, Any]) -> ms.Tensor:
 
 
 def linspace(start: Any, end: Any, steps: Any, *, dtype: Any = None, **options: Any) -> ms.Tensor:
-    return _from_array(np.linspace(as_number(start), as_number(end), int(steps)), dtype, options)
+    bounds = [as_number(start), as_number(end)]
+    if not (dtype is None or dtype_of(dtype).is_floating_point or dtype_of(dtype).is_complex):
+        bounds = [int(bound) for bound in bounds]
+    return _from_array(np.linspace(*bounds, int(steps)), dtype, options)
 
 
 def logspace(start: Any, end: Any, steps: Any, base: float = 10.0, *, dtype: Any = None, **options: Any) -> ms.Tensor:

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import mindspore as ms
+import numpy as np
 from mindspore import ops
 
 from .casting import finfo, floating, is_integral, result_type
+from .tensor_shapes import broadcast_tensors
 
 
 def _tensors(input: Any, other: Any) -> tuple[ms.Tensor, ms.Tensor]:
@@ -65,3 +68,38 @@ def bitwise_right_shift(input: Any, other: Any) -> Any:
 def xlogy(input: Any, other: Any) -> ms.Tensor:
     input, other = map(floating, _tensors(input, other))
     return input * ops.where((input == 0) & (other <= 0), ops.ones_like(other), other).log()
+
+
+def xlog1py(input: Any, other: Any) -> ms.Tensor:
+    input, other = map(floating, _tensors(input, other))
+    return input * ops.where((input == 0) & (other <= -1), ops.zeros_like(other), other).log1p()
+
+
+def entr(input: ms.Tensor) -> ms.Tensor:
+    return (-xlogy(input, input)).masked_fill(input < 0, -math.inf)
+
+
+def erfcx(input: ms.Tensor) -> ms.Tensor:
+    """Where exp(x * x) would overflow, the asymptotic series takes over."""
+    wide = input.double()
+    near, far = wide.clamp(max=25), wide.clamp(min=25)
+    step = 0.5 / (far * far)
+    series = (1 - step * (1 - 3 * step * (1 - 5 * step * (1 - 7 * step)))) / far / ms.tensor(math.pi, ms.float64).sqrt()
+    return ops.where(wide < 25, (near * near).exp() * near.erfc(), series).to(floating(input).dtype)
+
+
+def log_ndtr(input: ms.Tensor) -> ms.Tensor:
+    scaled = input.double() / ms.tensor(2, ms.float64).sqrt()
+    low, high = scaled.clamp(max=0), scaled.clamp(min=0)
+    result = ops.where(scaled < 0, (erfcx(-low) / 2).log() - low * low, (-high.erfc() / 2).log1p())
+    return result.to(floating(input).dtype)
+
+
+def frexp(input: ms.Tensor) -> tuple[ms.Tensor, ms.Tensor]:
+    exponent = np.asarray(np.frexp(input.asnumpy())[1])
+    return (input.double() * ms.Tensor(np.asarray(np.ldexp(1.0, -exponent)))).to(input.dtype), ms.Tensor(exponent)
+
+
+def of_floats(function: Any, input: Any, other: Any) -> ms.Tensor:
+    """For an operator that takes only two float tensors of one dtype and shape."""
+    return function(*broadcast_tensors(*map(floating, _tensors(input, other))))

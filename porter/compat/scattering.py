@@ -25,6 +25,10 @@ def where(condition: ms.Tensor, input: Any = None, other: Any = None, *, self: A
     return ops.where(condition.bool(), self if input is None else input, other)
 
 
+def gather(input: ms.Tensor, dim: int, index: ms.Tensor, *, sparse_grad: bool = False) -> ms.Tensor:
+    return input.gather(dim, index)
+
+
 def take(input: ms.Tensor, index: ms.Tensor) -> ms.Tensor:
     return ops.gather(input.flatten(), ops.where(index < 0, index + input.numel(), index), 0)
 

@@ -148,8 +148,8 @@ def unravel_index(indices: ms.Tensor, shape: Any) -> tuple[ms.Tensor, ...]:
     return tuple(indices // math.prod(sizes[axis + 1 :]) % size for axis, size in enumerate(sizes))
 
 
-def _rebound(tensor: ms.Tensor, value: ms.Tensor) -> ms.Tensor:
-    """Give `tensor` another shape under all its names, keeping its place in the backward pass."""
+def become(tensor: ms.Tensor, value: ms.Tensor) -> ms.Tensor:
+    """Give `tensor` another shape and history, under all its names."""
     tensor.assign_value(value.contiguous())
     return tensor
 
@@ -157,4 +157,4 @@ def _rebound(tensor: ms.Tensor, value: ms.Tensor) -> ms.Tensor:
 def resize_(tensor: ms.Tensor, *sizes: Any, size: Any = None, memory_format: Any = None) -> ms.Tensor:
     shape, flat = as_shape(sizes if size is None else size), tensor.reshape(-1)
     missing = max(math.prod(shape) - tensor.numel(), 0)
-    return _rebound(tensor, ops.cat([flat, flat.new_zeros(missing)])[: math.prod(shape)].reshape(shape))
+    return become(tensor, ops.cat([flat, flat.new_zeros(missing)])[: math.prod(shape)].reshape(shape))

@@ -35,6 +35,7 @@ ORDER = (
     "tensor_assignment",
     "indexing",
     "array_operands",
+    "tensor_operators",
     "formatting",
     "cell_classes",
     "in_place_layers",

@@ -1,0 +1,45 @@
+"""Operators that mean something else on MindSpore's tensors, or raise: `~`, shifts, and complex arithmetic."""
+
+import ast
+import re
+
+from porter.analysis.contents import traits
+from porter.mapping import settings
+from porter.mapping.code import TERNARY, literal_code
+from porter.rewrite.port import Port
+
+_SHIFTS = {ast.LShift: "bitwise_left_shift", ast.RShift: "bitwise_right_shift"}
+_ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
+
+
+def _shows(port: Port, node: ast.expr, dtype: str) -> bool:
+    return dtype in traits(port.inference, port.module, node)
+
+
+def _mentions_complex(port: Port) -> bool:
+    """Spares the analysis in nearly every file."""
+    facts = port.module.facts
+    if "mentions complex" not in facts:
+        words = "|".join(settings("contents")["gives"]["complex"])
+        facts["mentions complex"] = re.search(rf"(?:[\d.][jJ]|{words})\b", port.source.text)
+    return port.uses_torch and bool(facts["mentions complex"])
+
+
+def port_inversion(port: Port, node: ast.UnaryOp) -> None:
+    if isinstance(node.op, ast.Invert) and "tensor" in port.tags(node.operand) and _shows(port, node.operand, "int"):
+        port.replace(node, port.helper("bitwise_not", port.code(node.operand).within(TERNARY)))
+
+
+def port_operation(port: Port, node: ast.BinOp) -> None:
+    sides, operator = (node.left, node.right), type(node.op)
+    may_be_complex = operator in _ARITHMETIC and _mentions_complex(port)
+    if not (operator in _SHIFTS or may_be_complex) or not any("tensor" in port.tags(side) for side in sides):
+        return
+    left, right = (port.code(side).within(TERNARY) for side in sides)
+    if operator in _SHIFTS:
+        port.replace(node, port.helper(_SHIFTS[operator], left, right))
+    elif any(_shows(port, side, "complex") for side in sides):
+        port.replace(node, port.helper("complex_arithmetic", left, literal_code(_ARITHMETIC[operator]).text, right))
+
+
+RULES = {ast.UnaryOp: port_inversion, ast.BinOp: port_operation}

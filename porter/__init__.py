@@ -1,4 +1,4 @@
-"""Port PyTorch projects to native MindSpore. Only the names in `__all__` are public."""
+"""Port PyTorch projects to native MindSpore. Only the names in `__all__` are public; docs/api.md describes them."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -7,24 +7,58 @@ from porter.errors import PorterError
 
 if TYPE_CHECKING:
     from porter.checkpoint import convert_checkpoint
+    from porter.graph import expose_tensors, insert_node, remove_nodes, replace_node, run_graph, show_graph
+    from porter.measure import BenchOptions, benchmark, compare_operations, count_operations
     from porter.project.convert import convert
+    from porter.project.doctor import run_doctor
     from porter.project.migrate import migrate
-    from porter.verify import assert_parity, verify_port
+    from porter.project.scan import scan
+    from porter.replay.api import replay_training
+    from porter.report.explain import explain
+    from porter.verify import assert_parity, record_original, verify_port
 
 __version__ = "0.1.0"
-__all__ = ["PorterError", "assert_parity", "convert", "convert_checkpoint", "migrate", "verify_port"]
+__all__ = [
+    "BenchOptions",
+    "PorterError",
+    "assert_parity",
+    "benchmark",
+    "compare_operations",
+    "convert",
+    "convert_checkpoint",
+    "count_operations",
+    "explain",
+    "expose_tensors",
+    "insert_node",
+    "migrate",
+    "record_original",
+    "remove_nodes",
+    "replace_node",
+    "replay_training",
+    "run_doctor",
+    "run_graph",
+    "scan",
+    "show_graph",
+    "verify_port",
+]
 
 # Loaded on first use, so that converting code never pays for importing a framework.
 _HOMES = {
-    "assert_parity": "porter.verify",
-    "convert": "porter.project.convert",
-    "convert_checkpoint": "porter.checkpoint",
-    "migrate": "porter.project.migrate",
-    "verify_port": "porter.verify",
+    "checkpoint": ("convert_checkpoint",),
+    "graph": ("expose_tensors", "insert_node", "remove_nodes", "replace_node", "run_graph", "show_graph"),
+    "measure": ("BenchOptions", "benchmark", "compare_operations", "count_operations"),
+    "project.convert": ("convert",),
+    "project.doctor": ("run_doctor",),
+    "project.migrate": ("migrate",),
+    "project.scan": ("scan",),
+    "replay.api": ("replay_training",),
+    "report.explain": ("explain",),
+    "verify": ("assert_parity", "record_original", "verify_port"),
 }
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'porter' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"porter.{home}"), name)
+    raise AttributeError(f"module 'porter' has no attribute {name!r}")

@@ -29,7 +29,7 @@ def run_doctor(
     table = load_table(files)
     names = list(table.rows)
     if source is not None:
-        names = [use.description.name for use in scan(source, mappings=mappings).apis]
+        names = [use.description.api for use in scan(source, mappings=mappings).apis]
     if patterns := [only] if isinstance(only, str) else list(only):
         known = names if source is not None else table.all_rows
         names = [name for name in known if any(fnmatchcase(name, pattern) for pattern in patterns)]

@@ -1,0 +1,35 @@
+"""`porter doctor`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from porter.cli.common import JsonFlag, finish, print_json, progress_bar, stdout_to_stderr
+from porter.cli.tree_options import MappingsOption
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(doctor)
+
+
+def doctor(
+    source: Annotated[Path | None, typer.Argument(metavar="SRC", help="Only the APIs that this code uses.")] = None,
+    only: Annotated[
+        list[str] | None, typer.Option(metavar="PATTERN", help="Only names such as 'torch.nn.Conv*'.")
+    ] = None,
+    device: Annotated[str | None, typer.Option(help="CPU, GPU or Ascend. By default MindSpore's own choice.")] = None,
+    mappings: MappingsOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run the table's samples on your MindSpore and device, and list what fails or differs."""
+    from porter.project.doctor import run_doctor
+    from porter.report.doctor import doctor_text
+
+    with progress_bar() as progress, stdout_to_stderr():
+        result = run_doctor(source, only=only or (), mappings=mappings or (), device=device, progress=progress)
+    if as_json:
+        print_json(result.to_json())
+    else:
+        print(doctor_text(result))
+    finish(result.ok)

@@ -106,6 +106,7 @@ def test_einsum_and_a_bias_added_by_hand():
     assert (stats.operations["matmul"], stats.operations["bias"], stats.not_counted["add"]) == (120, 15, 1)
 
 
+@pytest.mark.filterwarnings("ignore:.torch.jit.trace")
 def test_ops_under_jit_are_seen():
     assert count_operations(networks.Compiled(), ["2x4"]).flops == 50
     assert count_operations(torch.jit.trace(T.Linear(4, 5), torch.ones(2, 4)), ["2x4"]).flops == 50

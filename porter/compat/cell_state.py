@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import abc
 import copy
 from collections import namedtuple
 from typing import Any
@@ -44,10 +43,6 @@ def overrides_set_train(kind: Any) -> Any:
 
     kind.set_train, kind.add_flags_recursive = set_train, add_flags_recursive
     return kind
-
-
-class AbstractCell(abc.ABCMeta, type(nn.Cell)):  # type: ignore[misc]
-    """The metaclass of a Cell that is also an abstract base class."""
 
 
 def _plain_tensors(value: Any, seen: set[int]) -> list[ms.Tensor]:

@@ -29,7 +29,6 @@ def port_class(port: Port, node: ast.ClassDef) -> None:
                 _rename(port, binding, new_name)
     if "train" in info.own_methods:
         port.insert_lines(node.lineno, port.source.indent(node.lineno), (marked("@ms_compat.overrides_set_train"),))
-    _allow_abstract_base(port, info)
 
 
 def _rename(port: Port, binding: Binding, name: str) -> None:
@@ -48,24 +47,6 @@ def _bridge_mixin(port: Port, info: ClassInfo) -> None:
     heirs = [other for other in port.inference.classes.defined_in(port.module) if other.is_module]
     if "forward" in info.own_methods and any(info in heir.lineage for heir in heirs):
         port.insert_below(info.own_methods["forward"], "", "construct = forward")
-
-
-def _allow_abstract_base(port: Port, info: ClassInfo) -> None:
-    """Cell has a metaclass of its own, which conflicts with ABCMeta."""
-    metaclass = marked("ms_compat.AbstractCell")
-    for keyword in info.node.keywords:
-        if keyword.arg == "metaclass":
-            if port.inference.classes.named(port.module, keyword.value) == "abc.ABCMeta":
-                port.replace(keyword.value, metaclass)
-            return
-    plain = [base for base in info.bases if isinstance(base, ClassInfo) and not base.is_module]
-    if "abc.ABC" in info.bases or any(_is_abstract(port, known) for base in plain for known in base.lineage):
-        last = info.node.bases[-1]
-        port.replace(last, f"{port.text(last)}, metaclass={metaclass}")
-
-
-def _is_abstract(port: Port, info: ClassInfo) -> bool:
-    return "abc.ABC" in info.bases or any(keyword.arg == "metaclass" for keyword in info.node.keywords)
 
 
 def port_reference(port: Port, node: ast.Attribute) -> None:

@@ -8,7 +8,7 @@ from porter.errors import PorterError
 if TYPE_CHECKING:
     from porter.checkpoint import convert_checkpoint
     from porter.graph import expose_tensors, insert_node, remove_nodes, replace_node, run_graph, show_graph
-    from porter.measure import BenchOptions, benchmark, compare_operations, count_operations
+    from porter.measure import BenchOptions, benchmark, compare_operations, count_operations, verify_onnx
     from porter.project.convert import convert
     from porter.project.doctor import run_doctor
     from porter.project.migrate import migrate
@@ -39,6 +39,7 @@ __all__ = [
     "run_graph",
     "scan",
     "show_graph",
+    "verify_onnx",
     "verify_port",
 ]
 
@@ -46,7 +47,7 @@ __all__ = [
 _HOMES = {
     "checkpoint": ("convert_checkpoint",),
     "graph": ("expose_tensors", "insert_node", "remove_nodes", "replace_node", "run_graph", "show_graph"),
-    "measure": ("BenchOptions", "benchmark", "compare_operations", "count_operations"),
+    "measure": ("BenchOptions", "benchmark", "compare_operations", "count_operations", "verify_onnx"),
     "project.convert": ("convert",),
     "project.doctor": ("run_doctor",),
     "project.migrate": ("migrate",),

@@ -22,7 +22,7 @@ def register(app: typer.Typer) -> None:
 
 
 def verify(
-    original: Annotated[str, typer.Argument(help="The PyTorch MODEL, or a file from `porter record`.")],
+    original: Annotated[str, typer.Argument(help="The PyTorch MODEL, a .onnx file, or a file from `porter record`.")],
     ported: Annotated[str, typer.Argument(help="The MindSpore MODEL, such as 'net.py:Net(classes=10)'.")],
     more_inputs: MoreInputs = None,
     inputs: InputOption = None,
@@ -45,13 +45,13 @@ def verify(
     as_json: JsonFlag = False,
 ) -> None:
     """Compare a port with its original, layer by layer, and name the guilty layers."""
+    from porter.measure.onnx_original import verify_original
     from porter.report.verify import print_summary, render_report
-    from porter.verify import verify_port
 
     if report and not is_porters_report(report):
         refuse_overwrite(report, force)
     with progress_bar() as progress, stdout_to_stderr():
-        result = verify_port(
+        result = verify_original(
             original,
             ported,
             all_inputs(inputs, more_inputs),

@@ -24,7 +24,7 @@ class Modes:
         for kind in self.inference.kinds(module, call.func):
             if kind.tag == "class" and kind.ref.is_module:
                 found.append(kind.ref)
-            elif kind.tag == "api" and (row := self.inference.table.get(kind.ref)) and row.is_layer:
+            elif kind.tag == "api" and (row := self.inference.table.get(kind.ref)) and (row.is_layer or row.modal):
                 found.append(row.name)
         return found
 

@@ -88,6 +88,7 @@ class PReLU(nn.PReLU):
     def __init__(self, num_parameters: int = 1, init: float = 0.25, device: Any = None, dtype: Any = None) -> None:
         super().__init__(int(num_parameters), float(init))
         self.num_parameters, self.init = num_parameters, init
+        self.reset_parameters()
 
     def reset_parameters(self) -> None:
         self.w.set_data(ops.ones_like(self.w) * self.init)

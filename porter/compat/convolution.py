@@ -6,6 +6,7 @@ from typing import Any
 
 import mindspore as ms
 from mindspore import nn, ops
+from mindspore.nn.layer.conv import _Conv
 
 from .initializers import reset_weight_and_bias
 from .padding import pad
@@ -175,6 +176,7 @@ class _ConvOptions:
         self.stride, self.dilation = int_tuple(stride, self._dims), int_tuple(dilation, self._dims)
         self.padding = padding if isinstance(padding, str) else int_tuple(padding, self._dims)
         self.output_padding = (0,) * self._dims
+        self.reset_parameters()
 
     @property
     def groups(self) -> int:
@@ -250,6 +252,39 @@ class _TransposedOptions(_ConvOptions):
         return _convolve_transposed(
             self._dims, input, self.weight, self.bias, stride, padding, extra, self.group, dilation
         )
+
+
+class ConvBase(_ConvOptions, nn.Cell):
+    """For subclasses of torch's private base; its weight has PyTorch's rank, also in 1-D."""
+
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Any,
+        stride: Any,
+        padding: Any,
+        dilation: Any,
+        transposed: bool,
+        output_padding: Any,
+        groups: int,
+        bias: bool,
+        padding_mode: str,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        nn.Cell.__init__(self)
+        self.in_channels, self.out_channels, self.kernel_size = in_channels, out_channels, kernel_size
+        self.stride, self.padding, self.dilation, self.group = stride, padding, dilation, groups
+        self.transposed, self.output_padding, self.padding_mode = transposed, output_padding, padding_mode
+        self._dims = len(kernel_size)
+        channels = (in_channels, out_channels // groups) if transposed else (out_channels, in_channels // groups)
+        self.weight = ms.Parameter(ops.zeros((*channels, *kernel_size), dtype or ms.float32), "weight")
+        self.bias = ms.Parameter(ops.zeros(out_channels, dtype or ms.float32), "bias") if bias else None
+        self.reset_parameters()
+
+
+CONVOLUTIONS = (_Conv, ConvBase)
 
 
 class Conv1d(_ConvOptions, nn.Conv1d):

@@ -7,7 +7,7 @@ from typing import Any
 
 import mindspore as ms
 import numpy as np
-from mindspore import ops
+from mindspore import nn, ops
 
 from .losses import reduced
 
@@ -140,3 +140,21 @@ def multilabel_margin_loss(
     counts = ((target.unsqueeze(-1) == ops.arange(input.shape[-1])) & is_listed.unsqueeze(-1)).to(input.dtype).sum(-2)
     gaps = _hinge(1 - input.unsqueeze(-1) + input.unsqueeze(-2)) * counts.unsqueeze(-1) * (counts == 0).unsqueeze(-2)
     return reduced(gaps.sum(-2).mean(-1), size_average, reduce, reduction)
+
+
+class CosineSimilarity(nn.Cell):
+    def __init__(self, dim: int = 1, eps: float = 1e-8) -> None:
+        super().__init__()
+        self.dim, self.eps = dim, eps
+
+    def construct(self, x1: ms.Tensor, x2: ms.Tensor) -> ms.Tensor:
+        return cosine_similarity(x1, x2, self.dim, self.eps)
+
+
+class PairwiseDistance(nn.Cell):
+    def __init__(self, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> None:
+        super().__init__()
+        self.norm, self.eps, self.keepdim = p, eps, keepdim
+
+    def construct(self, x1: ms.Tensor, x2: ms.Tensor) -> ms.Tensor:
+        return pairwise_distance(x1, x2, self.norm, self.eps, self.keepdim)

@@ -102,3 +102,67 @@ def one_hot(input: ms.Tensor, num_classes: int = -1) -> ms.Tensor:
     if low < 0 or high >= count:
         raise ValueError(f"Class values must be from 0 to {count - 1}, got {low} to {high}")
     return (input.unsqueeze(-1) == ops.arange(count)).long()
+
+
+def embedding_bag(
+    input: ms.Tensor,
+    weight: ms.Tensor,
+    offsets: Any = None,
+    max_norm: float | None = None,
+    norm_type: float = 2,
+    scale_grad_by_freq: bool = False,
+    mode: str = "mean",
+    sparse: bool = False,
+    per_sample_weights: Any = None,
+    include_last_offset: bool = False,
+    padding_idx: int | None = None,
+) -> ms.Tensor:
+    if mode not in ("sum", "mean", "max") or (offsets is None) != (input.ndim == 2):
+        raise ValueError("Expected mode sum, mean or max, and either a 2-D input or offsets")
+    indices = input.numpy().ravel()
+    starts = np.arange(input.shape[0]) * input.shape[1] if offsets is None else offsets.numpy()
+    edges = starts if include_last_offset and offsets is not None else np.append(starts, len(indices))
+    places = edges[:-1, None] + np.arange(max(np.diff(edges).max(), 1))  # one row a bag, padded
+    is_member, places = places < edges[1:, None], places.clip(max=len(indices) - 1)
+    if padding_idx is not None:
+        is_member &= indices[places] != padding_idx % weight.shape[0]
+    rows = embedding(input.reshape(-1), weight, None, max_norm, norm_type, scale_grad_by_freq)
+    rows = rows if per_sample_weights is None else rows * per_sample_weights.reshape(-1, 1)
+    bags, is_absent = ops.gather(rows, ms.tensor(places), 0), ms.tensor(~is_member[..., None])
+    if mode == "max":
+        return ops.max(bags.masked_fill(is_absent, -np.inf), 1)[0].masked_fill(is_absent.all(1), 0.0)
+    total = bags.masked_fill(is_absent, 0.0).sum(1)
+    return total if mode == "sum" else total / ms.tensor(is_member.sum(1, keepdims=True).clip(1), total.dtype)
+
+
+class EmbeddingBag(nn.Cell):
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        mode: str = "mean",
+        sparse: bool = False,
+        _weight: Any = None,
+        include_last_offset: bool = False,
+        padding_idx: int | None = None,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        table = Embedding(num_embeddings, embedding_dim, padding_idx, _weight=_weight, dtype=dtype)
+        self.embedding_table, self.padding_idx = table.embedding_table, table.padding_idx
+        self.num_embeddings, self.embedding_dim, self.max_norm, self.norm_type = (
+            num_embeddings,
+            embedding_dim,
+            max_norm,
+            norm_type,
+        )
+        self.scale_grad_by_freq, self.mode, self.sparse = scale_grad_by_freq, mode, sparse
+        self.include_last_offset = include_last_offset
+
+    def construct(self, input: ms.Tensor, offsets: Any = None, per_sample_weights: Any = None) -> ms.Tensor:
+        options = (self.max_norm, self.norm_type, self.scale_grad_by_freq, self.mode, self.sparse, per_sample_weights)
+        return embedding_bag(input, self.embedding_table, offsets, *options, self.include_last_offset, self.padding_idx)

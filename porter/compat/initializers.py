@@ -125,6 +125,13 @@ def init_sparse(tensor: ms.Tensor, sparsity: float, std: float = 0.01, generator
     return assign(tensor, ops.randn(tensor.shape).numpy() * std * kept)
 
 
+def vector_to_parameters(vec: ms.Tensor, parameters: Any) -> None:
+    start = 0
+    for parameter in parameters:
+        assign(parameter, vec[start : start + parameter.numel()].reshape(parameter.shape))
+        start += parameter.numel()
+
+
 def reset_weight_and_bias(layer: Any) -> None:
     """How linear layers and convolutions start."""
     bound = 1 / math.sqrt(max(fan_in_and_fan_out(layer.weight)[0], 1))

@@ -6,6 +6,7 @@ from typing import Any
 
 import mindspore as ms
 from mindspore import nn
+from mindspore.common.initializer import Normal, Uniform, initializer
 
 _SCALE_AND_SHIFT = {"weight": "gamma", "bias": "beta"}
 _BATCH_NORM = {**_SCALE_AND_SHIFT, "running_mean": "moving_mean", "running_var": "moving_variance"}
@@ -22,10 +23,37 @@ _PATHS = {
     "InstanceNorm": _BATCH_NORM,
     "Embedding": {"weight": "embedding_table", "num_embeddings": "vocab_size", "embedding_dim": "embedding_size"},
     "EmbeddingBag": {"weight": "embedding_table"},
+    "LeakyReLU": {"negative_slope": "alpha"},
     "PReLU": {"weight": "w"},
     "_Conv": {"groups": "group"},
     "TransformerEncoderLayer": _FEED_FORWARD,
     "TransformerDecoderLayer": _FEED_FORWARD,
+}
+_WINDOW = ("kernel_size", "stride", "dilation", "padding")
+_WITH_INPLACE = (
+    "ReLU",
+    "ReLU6",
+    "LeakyReLU",
+    "SiLU",
+    "ELU",
+    "CELU",
+    "HSwish",
+    "HSigmoid",
+    "Hardtanh",
+    "Threshold",
+    "Dropout",
+)
+_BATCH_NORM_FLAGS = {"affine": True, "track_running_stats": True}
+_DEFAULTS: dict[str, dict[str, Any]] = {
+    **{name: {"inplace": False} for name in _WITH_INPLACE},
+    "_Conv": {"padding_mode": "zeros", "transposed": lambda layer: type(layer).__name__.endswith("Transpose")},
+    "_BatchNorm": _BATCH_NORM_FLAGS,
+    "BatchNorm3d": _BATCH_NORM_FLAGS,
+    "_PoolNd": {"divisor_override": None},
+    "LayerNorm": {"elementwise_affine": True},
+    "Embedding": {"max_norm": None, "norm_type": 2.0, "scale_grad_by_freq": False, "sparse": False},
+    "PReLU": {"num_parameters": lambda layer: layer.w.shape[0]},
+    "MSELoss": {"reduction": lambda layer: "none" if not layer.reduce else "mean" if layer.average else "sum"},
 }
 _TORCH_CLASS_NAMES = {
     "Cell": "Module",
@@ -81,21 +109,65 @@ def layer_parameter(layer: Any, name: str) -> Any:
     return None if is_placeholder(layer, name) else getattr(*_holder(layer, name))
 
 
-def layer_attribute(layer: Any, name: str) -> Any:
-    """The attribute as PyTorch would show it."""
-    value = layer_parameter(layer, name)
-    if not isinstance(layer, nn.Cell) or "_Conv" not in [kind.__name__ for kind in type(layer).__mro__]:
-        return value
+def _convolution_setting(layer: Any, name: str) -> Any:
     is_1d = isinstance(layer, (nn.Conv1d, nn.Conv1dTranspose))
-    if name == "weight":
-        return value.squeeze(2) if is_1d and value.ndim == 4 else value
-    if name not in ("kernel_size", "stride", "dilation", "padding") or hasattr(layer, "padding_mode"):
-        return value
+    dims = 1 if is_1d else len(layer.kernel_size)
     if name == "padding" and layer.pad_mode == "same":
         return "same"
+    value = 0 if name == "output_padding" else getattr(layer, name)  # a stock layer is never given one
+    return (value,) * dims if isinstance(value, int) else tuple(value[::2] if name == "padding" else value)[-dims:]
+
+
+def _pool_setting(layer: Any, name: str) -> Any:
+    """A stock pool keeps most settings in its operator, for three axes."""
+    dims, is_max = int(type(layer).__name__[-2]), hasattr(layer, "max_pool")
+    attributes = (layer.max_pool if is_max else layer.avg_pool).attrs
+    if name in ("ceil_mode", "count_include_pad"):
+        return bool(attributes.get(name, name != "ceil_mode"))
     if name == "padding":
-        value = (value,) * len(layer.kernel_size) if isinstance(value, int) else value[::2]
-    return tuple(value[1:] if is_1d else value)
+        value = attributes.get("pads") or attributes.get("pad_list", (0,) * 6)[::2]
+    else:
+        value = attributes.get(name, 1) if name == "dilation" else getattr(layer, name)
+    sizes = (value,) if isinstance(value, int) else tuple(value)[-dims:]
+    return sizes[0] if len(set(sizes)) == 1 and (is_max or dims > 1) else sizes
+
+
+def _reset_parameters(layer: Any) -> None:
+    for name in ("weight", "bias", "running_mean", "running_var"):
+        tensor = layer_parameter(layer, name) if hasattr(*_holder(layer, name)) else None
+        if isinstance(layer, nn.Embedding):
+            start = Normal(1.0)
+        elif isinstance(layer, nn.Linear) or _derives_from(layer, "_Conv"):
+            start = Uniform((layer.weight.numel() / layer.weight.shape[0]) ** -0.5)
+        else:
+            start = 0.25 if isinstance(layer, nn.PReLU) else float(name in ("weight", "running_var"))
+        if tensor is not None:
+            tensor.set_data(initializer(start, tensor.shape, tensor.dtype).init_data())
+
+
+def _missing_attribute(layer: Any, name: str) -> Any:
+    """What a stock layer lacks, and has as if at PyTorch's default."""
+    if name == "reset_parameters" and layer.parameters_dict(recurse=isinstance(layer, nn.BatchNorm3d)):
+        return lambda: _reset_parameters(layer)
+    for kind, values in _DEFAULTS.items():
+        if name in values and _derives_from(layer, kind):
+            return values[name](layer) if callable(values[name]) else values[name]
+    return getattr(layer, name)
+
+
+def layer_attribute(layer: Any, name: str) -> Any:
+    """The attribute as PyTorch would show it."""
+    if name == "weight" and isinstance(layer, (nn.Conv1d, nn.Conv1dTranspose)):
+        weight = layer.weight
+        return weight.squeeze(2) if weight.ndim == 4 else weight
+    if type(layer).__module__.startswith("mindspore."):
+        if name in (*_WINDOW, "output_padding") and _derives_from(layer, "_Conv"):
+            return _convolution_setting(layer, name)
+        if name in (*_WINDOW, "ceil_mode", "count_include_pad") and _derives_from(layer, "_PoolNd"):
+            return _pool_setting(layer, name)
+        if not hasattr(*_holder(layer, name)):
+            return _missing_attribute(layer, name)
+    return layer_parameter(layer, name)
 
 
 class _TorchNames:
@@ -133,7 +205,7 @@ def _stock_class(kind: Any) -> Any:
     if not (isinstance(kind, type) and kind.__module__.startswith(f"{__package__}.")):
         return kind
     stock = next((base for base in kind.__mro__ if base.__module__.startswith("mindspore.")), nn.Cell)
-    return kind if stock is nn.Cell else stock
+    return kind if stock.__name__ in ("Cell", "LossBase", "_BatchNorm") else stock
 
 
 def is_instance(value: Any, kinds: Any) -> bool:

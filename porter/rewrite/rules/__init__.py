@@ -27,6 +27,7 @@ ORDER = (
     "api_calls",
     "methods",
     "named_results",
+    "layer_settings",
     "layer_attributes",
     "reserved_names",
     "gradient_attributes",

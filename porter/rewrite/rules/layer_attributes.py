@@ -30,6 +30,8 @@ def _template(port: Port, kind: Kind, name: str) -> str:
     rule = row.parameters.get(name) if row else None
     if row is None:
         return f"$self.{name}"
+    if row.type and isinstance(kind.ref, str) and row.short_name.startswith("_"):  # a base of several stock layers
+        return _AT_RUN_TIME
     if rule is None:
         is_helper_class = isinstance(kind.ref, ClassInfo) and row.helper  # these keep PyTorch's attributes
         renamed = f"$self.{row.children.get(name, name)}"

@@ -10,9 +10,9 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from porter.analysis.source import SourceError
-from porter.findings import Finding, Reason, Use
+from porter.findings import Finding, Loop, Reason, Use
 
-Placed = TypeVar("Placed", Finding, Use)
+Placed = TypeVar("Placed", Finding, Loop, Use)
 _SEPARATOR = "# porter-cell-boundary\n"
 _PYTHON_CELL_MAGIC = re.compile(r"\s*%%(?:time|timeit|capture|prun)\b.*\n?")
 _TIMED = re.compile(r"%(?:time|timeit|prun)(?: +-[nrp] *\d+| +-[a-z]+)* +(?=\S)")

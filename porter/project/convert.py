@@ -122,7 +122,7 @@ def _account(result: ConvertResult, generation: Generation, plan: Plan) -> None:
         port, edited = generation.ports[path], plan.edited.get(name)
         findings = port.findings if edited is None else _still_marked(port.findings, edited)
         findings = findings + [finding for finding in plan.findings if finding.path == name]
-        result.files.append(FileResult(path, port.status, findings, port.uses, edited is not None))
+        result.files.append(FileResult(path, port.status, findings, port.uses, edited is not None, port.loops))
     ported = set(generation.names.values())
     result.other_findings = tree.findings + [finding for finding in plan.findings if finding.path not in ported]
     result.copied = [*tree.data, *tree.links]

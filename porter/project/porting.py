@@ -70,6 +70,7 @@ class FilePorter:
             list(map(str, ported.consulted)),
             is_script(module),
             ported.kept_libraries,
+            ported.loops,
         )
         if not path.endswith(".ipynb"):
             return port, _encoded(ported.text, module.source) if changed else None
@@ -77,6 +78,7 @@ class FilePorter:
         port.findings = [notebook.located(finding) for finding in port.findings]
         port.findings += [replace(finding, path=path) for finding in notebook.findings]
         port.uses = [notebook.located(use) for use in port.uses]
+        port.loops = [notebook.located(loop) for loop in port.loops]
         return port, notebook.with_text(ported.text) if changed else None
 
 

@@ -10,7 +10,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from porter.errors import PorterError
-from porter.findings import Finding, Use
+from porter.findings import Finding, Loop, Use
 
 FOLDER = ".porter"
 STATE_FILE = f"{FOLDER}/state.json"
@@ -30,6 +30,7 @@ class FilePort:
     consulted: list[str] = field(default_factory=list)
     is_script: bool = False
     kept_libraries: list[str] = field(default_factory=list)  # torch and its like, where skipped code imports them
+    loops: list[Loop] = field(default_factory=list)
     key: str = ""
 
 
@@ -94,7 +95,8 @@ def _entry_json(entry: Entry) -> dict[str, Any]:
         return vars(entry)
     findings = [(f.path, f.line, f.column, f.code, f.message, f.api, f.cell) for f in port.findings]
     uses = [(use.api, use.line, use.column, use.cell) for use in port.uses]
-    return vars(entry) | {"port": vars(port) | {"findings": findings, "uses": uses}}
+    loops = [vars(loop) for loop in port.loops]
+    return vars(entry) | {"port": vars(port) | {"findings": findings, "uses": uses, "loops": loops}}
 
 
 def _entry(path: str, data: dict[str, Any]) -> Entry:
@@ -103,6 +105,7 @@ def _entry(path: str, data: dict[str, Any]) -> Entry:
     if port := data.pop("port"):
         port["findings"] = [Finding(*fields) for fields in port["findings"]]
         port["uses"] = [Use(api, path, line, column, cell) for api, line, column, cell in port["uses"]]
+        port["loops"] = [Loop(**fields) for fields in port.get("loops", ())]
     return Entry(**data, port=FilePort(**port) if port else None)
 
 

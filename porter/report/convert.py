@@ -51,6 +51,8 @@ def summary_lines(result: ConvertResult) -> list[str]:
             lines.append(f"Not copied ({reason}): {some(paths)}.")
     if result.helpers:
         lines.append(f"{result.output_root / 'ms_compat'} holds {counted(len(result.helpers), 'helper')}.")
+    if forms := Counter(loop.form for loop in result.loops):
+        lines.append(f"Training steps: {', '.join(f'{count} as {form}' for form, count in sorted(forms.items()))}.")
     for launch in result.launches[:_NAMED]:
         lines.append(f"{launch.path}:{launch.line} starts PyTorch's launcher. Write: {launch.msrun}")
         lines += [f"  {note}" for note in launch.notes]

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from porter.findings import Finding, Use
+from porter.findings import Finding, Loop, Use
 
 
 @dataclass
@@ -17,6 +17,7 @@ class FileResult:
     findings: list[Finding] = field(default_factory=list)
     uses: list[Use] = field(default_factory=list)
     edited: bool = False
+    loops: list[Loop] = field(default_factory=list)
 
     @property
     def state(self) -> str:
@@ -77,6 +78,10 @@ class ConvertResult:
         return [finding for file in self.files for finding in file.findings] + self.other_findings
 
     @property
+    def loops(self) -> list[Loop]:
+        return [loop for file in self.files for loop in file.loops]
+
+    @property
     def ok(self) -> bool:
         """Nothing needs a person."""
         return not self.findings
@@ -99,6 +104,7 @@ class ConvertResult:
             "written": self.written,
             "files": [{"path": file.path, "status": file.status, "edited": file.edited} for file in self.files],
             "findings": [finding.to_json() for finding in self.findings],
+            "loops": [asdict(loop) for loop in self.loops],
             "helpers": self.helpers,
             "copied": self.copied,
             "left_out": [asdict(item) for item in self.left_out],

@@ -130,7 +130,9 @@ def _lines(api: ApiExplanation) -> list[str]:
     written += ["(whichever is right for the arguments)"] * (len(written) > 1)
     sections = {
         "PyTorch": [about.api + ("" if about.signature is None else f"({about.signature})")],
-        "MindSpore": [f"{name}({signature})" for name, signature in api.signatures.items()],
+        "MindSpore": [
+            f"{name}({signature})" for name, found in api.signatures.items() for signature in found.split("\n")
+        ],
         "porter writes": written,
         "Instead" if about.advice else "Note": about.remarks,
         "Renames": [", ".join(about.renames)] * bool(about.renames),

@@ -24,7 +24,7 @@ def _stored() -> dict[str, str | None]:
 
 
 def signature_of(name: str) -> str | None:
-    """The parameters of a MindSpore or ms_compat name; None for a constant."""
+    """The parameters of a MindSpore or ms_compat name, one line an overload; None for a constant."""
     if not name.startswith("ms_compat."):
         return _stored().get(name)
     helper, index = name.removeprefix("ms_compat."), helper_index()
@@ -59,9 +59,9 @@ def _looked_up(name: str) -> str | None:
         text = str(inspect.Signature(parameters))[1:-1] if inspect.isroutine(function) else None
     except (TypeError, ValueError):
         text = None
-    # What is written in C++ has its signature in the first line of its docstring.
-    if (text is None or "*args" in text) and (
-        found := re.match(rf"\s*(?:\w+\.)*{path[-1]}\((.*)\)", target.__doc__ or "")
-    ):
-        text = found[1]
-    return text and re.sub(r"^self(, |$)| at 0x[0-9a-f]+", "", text)
+    overloads = [text] if text is not None else []
+    if text is None or "*args" in text:  # what is written in C++ has its signatures in its docstring
+        written = rf"(?m)^\s*(?:\.\. (?:function|method):: )?(?:\w+\.)*{path[-1]}\((.*)\) *->"
+        overloads = re.findall(written, target.__doc__ or "") or overloads
+    cleaned = [re.sub(r"^self(, |$)(/, )?| at 0x[0-9a-f]+", "", one) for one in overloads]
+    return "\n".join(dict.fromkeys(cleaned)) if cleaned else None

@@ -65,6 +65,8 @@ def _python_api() -> list[tuple[str, str, str]]:
         if isinstance(node, ast.FunctionDef):
             parameters = re.sub(r", (?=\*|\w+:)", ",\n    ", ast.unparse(node.args))
             head = f"def {name}(\n    {parameters},\n) -> {ast.unparse(node.returns) if node.returns else None}"
+        elif isinstance(node, ast.ClassDef):
+            head += "".join(f"\n    {ast.unparse(field)}" for field in node.body if isinstance(field, ast.AnnAssign))
         entries.append((name, head, inspect.getdoc(value) or ""))
     return entries
 

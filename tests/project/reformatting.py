@@ -10,6 +10,12 @@ def comments_of(text):
     return [token.string for token in tokens if token.type == tokenize.COMMENT]
 
 
+def program_of(text):
+    """Its lines in one layout, without those that do nothing: they may stay to hold a comment."""
+    lines = ast.unparse(ast.parse(text)).splitlines()
+    return [line for line in lines if not line.strip().startswith(("pass", "@ms_compat.unchanged", "import ms_compat"))]
+
+
 def _with_parentheses(text, generator):
     lines, places = [line.encode() for line in text.split("\n")], []
     pending = [ast.parse(text)]

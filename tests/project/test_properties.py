@@ -1,6 +1,5 @@
 """Seeded properties of every port, on the table's samples and the example project in random layouts."""
 
-import ast
 import random
 import sysconfig
 from collections import Counter
@@ -11,7 +10,7 @@ import pytest
 from porter import convert
 from porter.doctor.programs import programs_of
 from porter.mapping import load_table
-from tests.project.reformatting import comments_of, reformatted
+from tests.project.reformatting import comments_of, program_of, reformatted
 from tests.project.trees import snapshot, write
 
 
@@ -46,9 +45,7 @@ def test_every_comment_survives(ports):
 def test_layout_does_not_change_the_ported_program(ports):
     root, sources = ports
     for name, text in sources.items():
-        assert ast.unparse(ast.parse(_port(root, "changed", name))) == ast.unparse(
-            ast.parse(_port(root, "plain", name))
-        ), text
+        assert program_of(_port(root, "changed", name)) == program_of(_port(root, "plain", name)), text
 
 
 def test_converting_a_port_changes_nothing(ports):

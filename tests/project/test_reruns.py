@@ -166,6 +166,15 @@ def test_check_and_diff_write_nothing(src, out, cli):
     assert snapshot(out, state=True) == before
 
 
+def test_the_form_of_each_training_step_is_reported_also_when_reused(src, out, cli):
+    step = "import torch\n\ndef step(loss: torch.Tensor):\n    loss.backward()\n"
+    write(src, {"step.py": step})
+    for _ in range(2):
+        (loop,) = json.loads(cli("convert", src, "-o", out, "--json", "--html", out / "r.html").stdout)["loops"]
+        assert (loop["path"], loop["line"], loop["form"]) == ("step.py", 4, "tape")
+        assert "step.py:4" in (out / "r.html").read_text(encoding="utf-8")
+
+
 def test_the_output_does_not_depend_on_the_workers(src, tmp_path):
     write(src, {"base.py": MODEL, "todo.py": TODO} | {f"child{index}.py": CHILD for index in range(6)})
     for jobs in (1, 3):

@@ -1,6 +1,7 @@
 """A PyTorch name that is not called: `torch.float32`, a base class, an annotation, `norm_layer=nn.BatchNorm2d`."""
 
 import ast
+import re
 
 from porter.findings import Reason
 from porter.mapping import Row
@@ -111,8 +112,10 @@ def _decorate(port: Port, node: ast.FunctionDef | ast.ClassDef) -> None:
             port.replace(decorator, f"{named}).decorator{arguments and '_with' + arguments}")
         elif text == marked("ms_compat.unchanged") or text.startswith(marked("ms_compat.unchanged(")):
             line = decorator.lineno
-            if port.source.line(line).strip() == "@" + port.source.segment(decorator):
-                port.edits.replace(port.source.line_starts[line - 1], port.source.line_starts[line], "")
+            alone = rf"([ \t]*)@ *{re.escape(port.source.segment(decorator))}\s*(#.*)?"
+            if found := re.fullmatch(alone, port.source.line(line), re.DOTALL):
+                comment = found[1] + found[2] if found[2] else ""
+                port.edits.replace(port.source.line_starts[line - 1], port.source.line_starts[line], comment)
 
 
 RULES = {

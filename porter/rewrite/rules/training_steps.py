@@ -11,7 +11,7 @@ from porter.analysis.steps import Step
 from porter.findings import Loop
 from porter.mapping import settings
 from porter.mapping.code import marked
-from porter.rewrite.port import Port
+from porter.rewrite.port import Port, comments_in
 
 _LOCAL = "the forward pass, the backward pass and the step share one block, and nothing else sees the gradients"
 
@@ -76,6 +76,7 @@ def _remove(port: Port, statement: ast.stmt) -> None:
     """Its comment stays."""
     start, end = port.source.line_starts[statement.lineno - 1], port.source.line_starts[statement.end_lineno or 0]
     comment = port.source.text[port.source.span(statement)[1] : end].lstrip(" \t;")
+    port.insert_above(statement, *comments_in(port.source.segment(statement)).elements())
     port.edits.replace(start, end, port.source.indent(statement.lineno) + comment if comment.strip() else "")
 
 

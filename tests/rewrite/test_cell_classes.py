@@ -114,11 +114,14 @@ def test_an_abstract_base_and_a_mixin(behaves):
 
         class Doubling:
             def forward(self, x):
-                return self.inner(x) * 2
+                return super().forward(x) * 2
 
         class Base(nn.Module, abc.ABC):
             @abc.abstractmethod
             def inner(self, x): ...
+
+            def forward(self, x):
+                return self.inner(x)
 
         class Model(Doubling, Base):
             def inner(self, x):
@@ -144,3 +147,13 @@ def test_a_feature_test_takes_the_ported_path(ported):
     assert (
         ported("flash = hasattr(F, 'scaled_dot_product_attention'), hasattr(torch, 'nothing')") == "flash = True, False"
     )
+
+
+def test_a_convolution_takes_one_sample_unless_the_file_shows_batches(behaves, ported):
+    behaves(model("self.conv = nn.Conv1d(4, 2, 3)", "return self.conv(x)"))
+    assert "ms_compat" not in ported(model("self.conv = nn.Conv1d(4, 2, 3)", "return self.conv(x.transpose(1, 2))"))
+
+
+def test_a_layer_called_with_keywords(behaves):
+    init = "self.fc, self.loss = nn.Linear(3, 3), nn.MSELoss()"
+    behaves(model(init, "return self.loss(self.fc(input=x), target=x)"))

@@ -16,3 +16,7 @@ def test_negative_values_in_an_index_tensor_get_gradient(behaves):
 
 def test_an_empty_selection_sums_to_zero(behaves):
     behaves("x = f32(5)\nnone = x[x > 99]\nresult = [none.sum(), torch.mean(x[x > 99] * 2), x[x > 0].sum()]")
+
+
+def test_a_numpy_index(behaves):
+    behaves("x = f32(4, 3)\nresult = [x[:, np.array([2, 0])], x[np.argmax([1, 5])]]")

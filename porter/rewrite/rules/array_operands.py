@@ -1,4 +1,4 @@
-"""`tensor * array`: PyTorch takes a NumPy operand, MindSpore raises."""
+"""`tensor * array` and `tensor[array]`: PyTorch takes a NumPy operand, MindSpore raises."""
 
 import ast
 
@@ -13,4 +13,11 @@ def port_operation(port: Port, node: ast.BinOp) -> None:
             port.replace(operand, port.helper("from_array", port.text(operand)))
 
 
-RULES = {ast.BinOp: port_operation}
+def port_index(port: Port, node: ast.Subscript) -> None:
+    for part in node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]:
+        may_be_array = port.uses_torch and not isinstance(part, ast.Constant | ast.Slice) and "array" in port.tags(part)
+        if may_be_array and "tensor" in port.tags(node.value) and "array" not in port.tags(node.value):
+            port.replace(part, port.helper("from_array", port.text(part)))
+
+
+RULES = {ast.BinOp: port_operation, ast.Subscript: port_index}

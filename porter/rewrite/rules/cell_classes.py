@@ -18,8 +18,11 @@ def cell_name(port: Port, name: str) -> str:
 def port_class(port: Port, node: ast.ClassDef) -> None:
     info = port.inference.classes.info(port.module, node)
     if not info.is_module:
-        _bridge_mixin(port, info)
         return
+    if _forward_is_a_mixins(info) and node.body[0].lineno > node.lineno:
+        step = port.source.indent(port.first_line(node.body[0])).removeprefix(port.source.indent(node.lineno))
+        bridge = ["def construct(self, *args, **kwargs):", f"{step}return self.forward(*args, **kwargs)"]
+        port.insert_below(node.body[-1], "", *bridge)
     for name, bindings in port.module.scopes.of[node].bindings.items():
         if (new_name := cell_name(port, name)) != name:
             for binding in bindings:
@@ -42,11 +45,18 @@ def _rename(port: Port, binding: Binding, name: str) -> None:
             port.edits.replace(*port.source.span(node), name)
 
 
-def _bridge_mixin(port: Port, info: ClassInfo) -> None:
-    """A plain class whose `forward` a Module inherits keeps the name, and offers it as `construct` too."""
-    heirs = [other for other in port.inference.classes.defined_in(port.module) if other.is_module]
-    if "forward" in info.own_methods and any(info in heir.lineage for heir in heirs):
-        port.insert_below(info.own_methods["forward"], "", "construct = forward")
+def _forward_is_a_mixins(info: ClassInfo, *, inherited_only: bool = False) -> bool:
+    """A plain class keeps its `forward`, since it may have heirs that are no Modules."""
+    owners = [known for known in info.lineage[inherited_only:] if "forward" in known.own_methods]
+    return bool(owners) and not owners[0].is_module
+
+
+def _continues_into_module(port: Port, mixin: ClassInfo) -> bool:
+    """Does `super().forward` in this plain class lead to a Module's?"""
+    here = port.inference.classes.defined_in(port.module)
+    heirs = [info for info in here if info.is_module and mixin in info.lineage]
+    later = [known for heir in heirs for known in heir.lineage[heir.lineage.index(mixin) + 1 :]]
+    return bool(heirs) and not any("forward" in known.own_methods and not known.is_module for known in later)
 
 
 def port_reference(port: Port, node: ast.Attribute) -> None:
@@ -54,6 +64,13 @@ def port_reference(port: Port, node: ast.Attribute) -> None:
     if node.attr not in settings("cell")["methods"] or node in port.settled:
         return
     kinds = port.kinds(node.value)
+    for info in (kind.ref for kind in kinds if kind.tag == "super" and node.attr == "forward"):
+        if not _forward_is_a_mixins(info, inherited_only=True) and (
+            info.is_module or _continues_into_module(port, info)
+        ):
+            port.rename(node, "construct")
+        port.settled.add(node)
+        return
     classes = [kind.ref for kind in kinds if isinstance(kind.ref, ClassInfo)]
     stock = any(kind.tag == "api" and (row := port.table.get(kind.ref)) and row.is_layer for kind in kinds)
     if stock and port.api(node) and port.row(node):

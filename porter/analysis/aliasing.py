@@ -28,6 +28,10 @@ def _is_held(function: Definition, returned: ast.expr) -> bool:
     return isinstance(returned, ast.Attribute) or any(b.origin is Origin.PARAMETER for b in unnarrowed(bindings))
 
 
+def _rebinds(statement: ast.Assign, use: ast.Name) -> bool:
+    return all(isinstance(target, ast.Name) and target.id == use.id for target in statement.targets)
+
+
 def in_place_flag(row: Row, call: ast.Call) -> ast.expr | None:
     """The `inplace` argument of a call, unless it is missing or plainly off."""
     names = parse_signature(row.signature).positional if row.signature else ()
@@ -152,9 +156,7 @@ class Aliasing:
             return outer.func.attr in ("append", "extend", "insert") and node in outer.args
         if isinstance(outer, ast.AugAssign):
             return isinstance(node, ast.List | ast.Tuple)
-        if isinstance(outer, ast.Assign) and [ast.dump(t) for t in outer.targets] == [
-            ast.dump(ast.Name(use.id, ast.Store()))
-        ]:
+        if isinstance(outer, ast.Assign) and _rebinds(outer, use):
             return False
         return isinstance(outer, _KEEPERS) and not isinstance(getattr(node, "ctx", None), ast.Store)
 
@@ -177,6 +179,8 @@ class Aliasing:
     def is_read_later(self, use: ast.Name) -> bool:
         statement = self.module.statement(use)
         others = [other for binding in unnarrowed(self.module.scopes.reaching.get(use, ())) for other in binding.uses]
+        if isinstance(statement, ast.Assign) and _rebinds(statement, use):
+            others = [other for other in others if self.module.statement(other) is statement]
         return self._repeats(use, also=use) or any(
             other is not use
             and not self._reads_shape_only(other)
@@ -214,6 +218,20 @@ class Aliasing:
             ]
             return any(self._views_live_variable(view) for view in views)
         return isinstance(node, ast.Call) and self._views_live_variable(node)
+
+    def older_view_read_later(self, node: ast.expr) -> bool:
+        """Was a view of the variable given a name before, which is read after this point?"""
+        bindings = unnarrowed(self.module.scopes.reaching.get(node, ())) if isinstance(node, ast.Name) else []
+        for use in (use for binding in bindings for use in binding.uses if use.lineno < node.lineno):
+            view = self._user(use)
+            if isinstance(view, ast.Subscript | ast.Call) and self._views_live_variable(view):
+                statement = self.module.parents[view]
+                named = (
+                    self.module.scopes.stored.get(statement.targets[0]) if isinstance(statement, ast.Assign) else None
+                )
+                if named and any(later.lineno > node.lineno for later in named.uses):
+                    return True
+        return False
 
     def _views_live_variable(self, view: ast.expr) -> bool:
         row = self._row(view) if isinstance(view, ast.Call) else None

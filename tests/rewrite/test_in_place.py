@@ -16,6 +16,7 @@ import pytest
         "x = f32(3, 4)\nx[1] *= f32(4)\nresult = x",
         "x = f32(3, 4)\ny = F.relu(x, inplace=True)\nresult = x + y",
         "x = f32(3, 4)\nF.leaky_relu(x, 0.1, True)\nresult = x",
+        "x = f32(2, 3).flatten()\nalias = x\nx.mul_(f32(6))\nresult = alias",
         "x = i64(3)\nalias = x\nx += 2\nresult = alias",
         "def bump(n):\n    n += 1\n    return n\nresult = [bump(1), bump(f32(2))]",
     ],
@@ -77,7 +78,7 @@ def test_what_nobody_can_observe_stays_plain(ported):
         class Block(nn.Module):
             def __init__(self):
                 super().__init__()
-                self.fc, self.relu = nn.Linear(3, 3), nn.ReLU(inplace=True)
+                self.fc, self.relu, self.drop = nn.Linear(3, 3), nn.ReLU(inplace=True), nn.Dropout()
 
             def forward(self, x):
                 identity = x
@@ -86,6 +87,8 @@ def test_what_nobody_can_observe_stays_plain(ported):
                     out = self.fc(out)
                     out += identity
                     out = self.relu(out)
+                if self.training:
+                    out = self.drop(out)
                 out.mul_(2)
                 return F.relu(out, inplace=True)
     """)
@@ -95,4 +98,5 @@ def test_what_nobody_can_observe_stays_plain(ported):
 
 def test_a_write_through_a_view_is_marked(ported):
     assert "# porter: check C002" in ported("x = torch.ones(4)\nv = x.view(2, 2)\nv.add_(1)\nprint(x)")
+    assert "# porter: check C002" in ported("x = torch.ones(4)\nv = x[:2]\nx.add_(1)\nprint(v)")
     assert "# porter" not in ported("v = torch.ones(4).view(2, 2)\nv.add_(1)\nprint(v)")

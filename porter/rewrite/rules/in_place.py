@@ -18,6 +18,9 @@ def warn_if_view(port: Port, node: ast.AST, target: ast.expr) -> None:
     if port.aliasing.base_read_later(target) and not port.aliasing.is_detached(target):
         message = "this writes through a view, which may not reach the base tensor or its gradient; assign to the base"
         port.mark(node, Reason.WRITE_THROUGH_VIEW, message)
+    elif not isinstance(node, ast.Subscript) and port.aliasing.older_view_read_later(target):
+        message = "a view taken earlier does not see this change while gradients are recorded; take it afterwards"
+        port.mark(node, Reason.WRITE_THROUGH_VIEW, message)
 
 
 def _out_of_place(port: Port, call: ast.Call, row: Row, target: ast.expr, *, copy: bool = False) -> Code:

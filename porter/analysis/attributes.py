@@ -37,6 +37,8 @@ def _member(inference: Inference, module: Module, kind: Kind, name: str) -> Valu
     if kind.tag == "module":
         if kind.origin and (entry := _entry(inference, module, kind.origin, name)):
             return entry
+        if name == "module":  # a DataParallel has the kind of the model inside it
+            return frozenset({kind})
         return union(kinds.RESULTS[result] for result in knowledge["layer_attributes"].get(name, "unknown").split())
     if kind.tag == "none":
         return NOTHING

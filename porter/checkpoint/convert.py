@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,13 @@ from porter.checkpoint.formats.ckpt import loads_stock
 from porter.checkpoint.inference import side_of_keys
 from porter.checkpoint.layout import model_slots
 from porter.checkpoint.mismatch import mismatch_error
-from porter.checkpoint.reading import open_checkpoint
+from porter.checkpoint.plan import source_entry
+from porter.checkpoint.reading import Checkpoint, open_checkpoint
 from porter.checkpoint.rules import Rules
 from porter.checkpoint.storage import ChecksummedStorage
 from porter.checkpoint.tensors import StoredTensor
 from porter.checkpoint.training import carry_training_state, leave_out_training_state
-from porter.checkpoint.tree import choose_weights, dotted, node_at, tensors_of, walk
+from porter.checkpoint.tree import NO_WEIGHTS, Unread, choose_weights, dotted, node_at, state_dicts, tensors_of, walk
 from porter.checkpoint.weights import Conversion
 from porter.checkpoint.writing import Output, Progress, choose_format, parse_size
 from porter.errors import PorterError
@@ -51,6 +53,9 @@ def convert_checkpoint(
     rules, cast = Rules(rename, transpose, drop), cast_target(dtype) if dtype else None
     shard_bytes = None if shard_size is None else parse_size(shard_size)
     checkpoint = open_checkpoint(Path(source), trust_pickle)
+    selects = model is not None or key or rename or transpose or drop or dtype or shard_size or weights_only
+    if not selects and _is_data(checkpoint.tree) and choose_format(Path(target), "torch", to, False)[0] == "ckpt":
+        return _copy_data(checkpoint, str(source), Path(target), force, dry_run, progress)
     path = choose_weights(checkpoint.tree, key, str(source))
     state = node_at(checkpoint.tree, path)
     side = checkpoint.side or side_of_keys(tensors_of(state))
@@ -89,6 +94,32 @@ def convert_checkpoint(
         result.written = [str(file) for file in output.paths]
     _account_for_overflow({**plan.tensors, **others}, result)
     result.warnings += _checksum_warnings(tree)
+    return result
+
+
+def _is_data(tree: Any) -> bool:
+    """Tensors without names, as from `torch.save((images, labels), ...)`."""
+    kinds = {type(node) for _, node in walk(tree)}
+    return StoredTensor in kinds and Unread not in kinds and not state_dicts(tree)
+
+
+def _copy_data(
+    checkpoint: Checkpoint, source: str, target: Path, force: bool, dry_run: bool, progress: Progress | None
+) -> CheckpointResult:
+    result = CheckpointResult(source, str(target), checkpoint.format, "ckpt", "mindspore")
+    tensors = {dotted(path) or "(top level)": n for path, n in walk(checkpoint.tree) if isinstance(n, StoredTensor)}
+    result.tensors = [
+        replace(source_entry(name, tensor, "kept"), target=name, shape=tensor.shape, dtype=tensor.dtype.name)
+        for name, tensor in tensors.items()
+    ]
+    result.notes.append("The file holds data and no model's weights, so only ms_compat.load reads it.")
+    output = Output(target, "ckpt", "mindspore", checkpoint.tree, NO_WEIGHTS, None)
+    output.check(checkpoint.files, force or dry_run)
+    result.tensor_bytes = output.tensor_bytes
+    if not dry_run:
+        output.write(progress)
+        result.written = [str(target)]
+    result.warnings += _checksum_warnings(checkpoint.tree)
     return result
 
 

@@ -91,7 +91,12 @@ def choose_weights(tree: Any, key: str | None, source: str) -> KeyPath:
     return next(iter(candidates))
 
 
+NO_WEIGHTS: KeyPath = (object(),)  # where the weights are in a file of data
+
+
 def node_at(tree: Any, path: KeyPath) -> Any:
+    if path is NO_WEIGHTS:
+        return {}
     for key in path:
         tree = vars(tree)[key] if isinstance(tree, Namespace) else tree[key]
     return tree

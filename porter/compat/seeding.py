@@ -13,7 +13,7 @@ from typing import Any
 
 import mindspore as ms
 import numpy as np
-from mindspore.common import seed as op_seeds
+from mindspore.common.seed import _KERNEL_SEED
 
 _STATE_VERSION = 1
 _FIRST_SEED = 67280421310721  # of a new generator in PyTorch too
@@ -79,10 +79,14 @@ def numpy_generator(generator: Any = None) -> Any:
     return _default if generator is None else generator
 
 
-def manual_seed(seed: Any) -> Generator:
-    pythons_own = random.getstate()
-    ms.set_seed(int(seed) % 2**32)
+def _seed_ops(seed: int) -> None:
+    pythons_own = random.getstate()  # which ms.set_seed would seed too
+    ms.set_seed(seed)
     random.setstate(pythons_own)
+
+
+def manual_seed(seed: Any) -> Generator:
+    _seed_ops(int(seed) % 2**32)
     ms.manual_seed(int(seed) % 2**63)
     return _default.manual_seed(seed)
 
@@ -105,7 +109,7 @@ def get_rng_state(device: Any = None) -> ms.Tensor:
             "numpy": [kind, keys.tolist(), *rest],
             "helpers": _default.bit_generator.state,
             "seed": ms.get_seed(),
-            "ops": [[*key, value] for key, value in op_seeds._KERNEL_SEED.items()],
+            "ops": [[*key, value] for key, value in _KERNEL_SEED.items()],
             "mint": ms.get_rng_state().asnumpy().tolist(),
         }
     )
@@ -116,10 +120,11 @@ def set_rng_state(new_state: ms.Tensor, device: Any = None) -> None:
     if isinstance(state, int):
         manual_seed(state)
         return
+    if state["seed"] is not None:
+        _seed_ops(state["seed"])
     _default.bit_generator.state = state["helpers"]
-    op_seeds._GLOBAL_SEED = state["seed"]
-    op_seeds._KERNEL_SEED.clear()
-    op_seeds._KERNEL_SEED.update({(kernel, seed): value for kernel, seed, value in state["ops"]})
+    _KERNEL_SEED.clear()
+    _KERNEL_SEED.update({(kernel, seed): value for kernel, seed, value in state["ops"]})
     np.random.set_state(tuple(state["numpy"]))
     ms.set_rng_state(ms.Tensor(state["mint"], ms.uint8))
 

@@ -28,7 +28,9 @@ class Session:
         self.leads = job.role == "original"
         self.step, self.number = Step(), 1
         self.patcher = Patcher(framework.name)
-        self.weights, self.draws, self.batches = Weights(self), Draws(self), Batches(self)
+        self.weights: Weights = Weights(self)
+        self.draws: Draws = Draws(self)
+        self.batches: Batches = Batches(self)
         self.has_optimizer = False
         self._is_inside_model = self._is_inside_step = False
         self._unscaled: dict[int, tuple[Any, Any]] = {}

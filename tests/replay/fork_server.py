@@ -1,0 +1,26 @@
+"""Runs replay jobs in forks of one process, so that the tests import each framework once."""
+
+import os
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from porter.mapping import load_table
+from porter.replay.worker import run_job
+
+for name in sys.argv[1:]:
+    import_module(name)
+load_table()
+for line in sys.stdin:
+    folder, cwd = map(Path, line.rstrip("\n").split("\t"))
+    if not (child := os.fork()):
+        output = os.open(folder / "output", os.O_WRONLY | os.O_CREAT)
+        os.dup2(output, 1)
+        os.dup2(output, 2)
+        os.chdir(cwd)
+        try:
+            run_job(folder / "job")
+        finally:
+            os._exit(0)
+    os.waitpid(child, 0)
+    print(flush=True)

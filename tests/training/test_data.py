@@ -1,0 +1,92 @@
+"""Seeds, loader workers and questions about the device, where a sample cannot compare with PyTorch."""
+
+import numpy as np
+import pytest
+
+from tests.training.loop_runner import converted
+
+
+def test_a_seed_fixes_the_order_and_each_epoch_has_its_own(tmp_path):
+    program = """
+        import random
+        from torch.utils.data import DataLoader, random_split
+
+        def epochs(seed, **options):
+            torch.manual_seed(seed)
+            loader = DataLoader(range(20), 20, shuffle=True, **options)
+            return [next(iter(loader)).tolist() for _ in range(2)] + [random_split(range(20), [9, 11])[0].indices]
+
+        own = [epochs(seed, generator=torch.Generator().manual_seed(5))[:2] for seed in (1, 2)]
+        before = random.getstate()
+        result = [epochs(1), epochs(1), epochs(2), own, before == random.getstate()]
+    """
+    first, again, other, own, leaves_python_alone = converted(program).ported(tmp_path)
+    assert first == again and own[0] == own[1] and leaves_python_alone
+    assert first[0] != first[1] and all(ours != theirs for ours, theirs in zip(first, other, strict=True))
+
+
+def test_workers_draw_afresh_in_each_epoch_although_the_author_seeds_numpy(tmp_path):
+    program = """
+        import numpy as np
+        from torch.utils import data
+        from torchvision import transforms
+
+        class Crops(data.Dataset):
+            def __getitem__(self, index):
+                image = transforms.ToTensor()(np.arange(10_000, dtype="float32").reshape(100, 100))
+                return transforms.RandomCrop(1)(image).flatten() * 1, data.get_worker_info().id, np.random.randint(99)
+
+            def __len__(self):
+                return 4
+
+        def epochs():
+            torch.manual_seed(0)
+            loader = data.DataLoader(Crops(), 2, num_workers=2, pin_memory=True, worker_init_fn=np.random.seed)
+            return [[torch.cat(column).flatten() for column in zip(*loader)] for _ in range(2)]
+
+        result = [epochs(), epochs()]
+    """
+    first, again = np.array(converted(program).ported(tmp_path))
+    assert np.array_equal(first, again)
+    assert len(set(first[:, 0].ravel())) == 8
+    assert first[:, 1].tolist() == [[0, 0, 1, 1]] * 2
+    assert first[0, 2, 0] == first[1, 2, 0] == np.random.RandomState(0).randint(99)
+
+
+def test_a_saved_random_state_continues_every_stream(tmp_path):
+    program = """
+        def draws():
+            return [torch.randn(2), torch.randperm(9), nn.Linear(2, 1).weight, F.dropout(torch.ones(40))]
+
+        torch.manual_seed(3)
+        draws()
+        state = torch.get_rng_state()
+        unbroken = draws()
+        torch.manual_seed(4)
+        torch.set_rng_state(state)
+        result = [unbroken, draws()]
+    """
+    assert all(np.array_equal(*pair) for pair in zip(*converted(program).ported(tmp_path), strict=True))
+
+
+def test_pytorchs_own_random_state_is_taken_with_a_warning(tmp_path):
+    with pytest.warns(UserWarning, match="cannot continue PyTorch's random stream"):
+        converted("result = torch.set_rng_state(torch.ones(5056, dtype=torch.uint8))").ported(tmp_path)
+
+
+def test_code_for_a_gpu_runs_on_the_device_that_there_is(tmp_path):
+    program = """
+        import torch.backends.cudnn as cudnn
+
+        cudnn.benchmark = True
+        torch.set_float32_matmul_precision("high")
+        torch.set_num_interop_threads(2)
+        torch.cuda.set_device("cuda:1")
+        torch.cuda.reset_peak_memory_stats()
+        with torch.cuda.device(0):
+            result = [torch.cuda.current_device(), torch.cuda.get_device_name(0), torch.cuda.is_bf16_supported()]
+        result.append(torch.accelerator.current_accelerator())
+    """
+    port = converted(program)
+    assert port.ported(tmp_path) == [0, "CPU", False, None]
+    assert not any(word in port.text for word in ("benchmark", "precision", "_ =", "\nNone"))

@@ -1,21 +1,22 @@
 """Whether a change in place can be observed: does anything else still see the tensor?"""
 
 import ast
+from collections.abc import Iterator
 from functools import cached_property
 
 from porter.analysis.bindings import EACH, Binding, Origin, unnarrowed
-from porter.analysis.calls import returned_values
+from porter.analysis.calls import returned_kinds, returned_values
 from porter.analysis.classes import ClassInfo, Definition
 from porter.analysis.history import gradient_block
 from porter.analysis.inference import Inference
-from porter.analysis.kinds import Kind, contents, tags
+from porter.analysis.kinds import CONTAINERS, Kind, first_item, tags, union
 from porter.analysis.modules import Module
 from porter.mapping import Row
 from porter.mapping.binding import parse_signature
 from porter.mapping.schema import TENSOR
 
 _LOOPS = (ast.For, ast.While, ast.ListComp, ast.GeneratorExp, ast.DictComp)
-_KEEPERS = (ast.Assign, ast.AnnAssign, ast.NamedExpr, ast.Yield, ast.Dict)
+_KEEPERS = (ast.Assign, ast.AnnAssign, ast.NamedExpr, ast.Yield)
 _GETTERS = ("getattr", "next", "get", "setdefault")
 _HELD = ("parameter", "buffer")
 
@@ -62,6 +63,10 @@ class Aliasing:
                 return [body, otherwise]
             case ast.Tuple(items) | ast.List(items):
                 return items
+            case ast.ListComp(item) | ast.DictComp(_, item):
+                return [item]
+            case ast.Dict(_, values):
+                return values
             case ast.Call(callee, arguments):
                 row = self._row(node)
                 if row and not row.is_layer:
@@ -125,6 +130,12 @@ class Aliasing:
             )
             for binding in bindings
         )
+
+    def owns_its_items(self, use: ast.Name) -> bool:
+        """Is the list or dict private, with nothing put into it that has another name?"""
+        uses = [other for binding in unnarrowed(self.module.scopes.reaching.get(use, ())) for other in binding.uses]
+        calls = [call for other in uses if isinstance(call := self._user(other), ast.Call) and other not in call.args]
+        return self.is_private(use) and all(self.is_fresh(item) for call in calls for item in call.args)
 
     def _starts_fresh(self, binding: Binding) -> bool:
         if binding not in self._fresh:
@@ -254,7 +265,29 @@ class Aliasing:
                 changing = self._changing(self.inference.kinds(self.module, call.func)) & set(activations)
                 if changing and not self.is_fresh(call.args[0]):
                     found |= changing
+        for layers in self._handed_out() if activations else ():
+            found |= self._changing(layers) & set(activations)
         return frozenset(found)
+
+    def _handed_out(self) -> Iterator[frozenset[Kind]]:
+        """Layers that get a tensor from a call out of sight: the first of a Sequential subclass, or of a result."""
+        for info in self.inference.classes.defined_in(self.module):
+            init = info.own_methods.get("__init__")
+            if init and info.stock_base and info.stock_base.name == "torch.nn.Sequential":
+                yield self._first_child(init)
+        for bindings in self.module.scopes.top.bindings.values():
+            if isinstance(node := bindings[0].node, ast.FunctionDef) and not bindings[0].uses:
+                yield frozenset(k for k in returned_kinds(self.inference, Definition(self.module, node)) if k.items)
+
+    def _first_child(self, init: ast.FunctionDef) -> frozenset[Kind]:
+        calls = [node for node in ast.walk(init) if isinstance(node, ast.Call) and node.args]
+        for call in sorted(calls, key=lambda node: node.lineno):
+            method = getattr(call.func, "attr", "")
+            if method in ("__init__", "add_module", "append") and not isinstance(call.args[-1], ast.Name):
+                child = call.args[0 if method == "__init__" else -1]
+                given = self.inference.kinds(self.module, child.value if isinstance(child, ast.Starred) else child)
+                return union(first_item(kind) if kind.tag in CONTAINERS else frozenset({kind}) for kind in given)
+        return frozenset()
 
     def _builds_in_place_layer(self, call: ast.Call) -> bool:
         name = self.inference.names.api(self.module, call.func)
@@ -271,5 +304,5 @@ class Aliasing:
         found = set()
         for layer in layers:
             if layer.tag == "module" and layer.origin and not isinstance(layer.ref, ClassInfo):
-                found |= self._changing(contents(layer, 0)) if len(layer.items) > 1 else {layer.origin}
+                found |= self._changing(first_item(layer)) if len(layer.items) > 1 else {layer.origin}
         return found

@@ -127,10 +127,9 @@ class _Call:
         given = self.inference.kinds(self.module, first.value if isinstance(first, ast.Starred) else first)
         if how == "arguments" and not isinstance(first, ast.Starred) and "dict" not in tags(given):
             return union(map(self.argument, range(len(self.call.args)))), given
-        inside, head = (union(kinds.contents(kind, index) for kind in given) for index in (None, 0))
-        has_order = all(len(kind.items) > 1 for kind in given)
+        inside, head = union(map(kinds.contents, given)), union(map(kinds.first_item, given))
         inside = inside | union(map(self.argument, range(1, len(self.call.args))))
-        return (inside - UNKNOWN | (kinds.MODULE if "unknown" in tags(inside) else NOTHING), *[head][:has_order])
+        return (inside - UNKNOWN | (kinds.MODULE if "unknown" in tags(inside) else NOTHING), *filter(None, [head]))
 
     def forward(self, kind: Kind) -> Value:
         if isinstance(kind.ref, ClassInfo):
@@ -163,12 +162,15 @@ class _Call:
                 named = [self.inference.kinds(self.module, keyword.value) for keyword in self.call.keywords]
                 given = first if self.call.args else NOTHING
                 inside = [kinds.contents(k) if k.tag == "dict" else kinds.elements(kinds.contents(k), 1) for k in given]
-                return kinds.container("dict", union(named + inside))
+                first_pairs = union(map(kinds.first_item, given))
+                return kinds.container("dict", union(named + inside), *filter(None, [kinds.elements(first_pairs, 1)]))
             case "element":
                 several = union(map(self.argument, range(len(self.call.args))))
                 return several if len(self.call.args) > 1 and name != "next" else kinds.elements(first)
             case "range":
                 return kinds.container("iterator", kinds.INT)
+            case "iterable":
+                return kinds.container("iterator", UNKNOWN)
             case "enumerate":
                 return kinds.container("iterator", kinds.fixed_tuple(kinds.INT, kinds.elements(first)))
             case "zip":

@@ -173,7 +173,8 @@ def arithmetic(left: Value, operator: ast.operator, right: Value) -> Value:
     sequences = [kind for kind in left | right if kind.tag in ("list", "tuple")]
     if sequences and isinstance(operator, ast.Add | ast.Mult) and kinds.TENSOR not in (left, right):
         items = union(map(kinds.contents, sequences))
-        first = [kind.items[1] for kind in left if kind.tag == "list" and len(kind.items) > 1]
+        starts_empty = any(kind.items and not kind.items[0] for kind in left)
+        first = list(filter(None, map(kinds.first_item, left | right if starts_empty else left)))
         found = union(kinds.container(kind.tag, items, *([union(first)] if first else [])) for kind in sequences)
         return found | (kinds.TENSOR if "tensor" in tags(left) & tags(right) else NOTHING)
     if "tensor" in both:

@@ -15,7 +15,7 @@ class Kind(NamedTuple):
 
     tensor: "parameter" or "buffer". module, instance: the row's name, or a ClassInfo. class: a ClassInfo.
     function: a Definition. api, other: a dotted name. tuple: the field names, or FIXED if `items` is one a place.
-    A list's `items` are its elements and, if known, the first of them; a dict's are its values.
+    The `items` of a list, a dict or a container module are its values and, if known, the first of them.
     """
 
     tag: str
@@ -80,7 +80,14 @@ def contents(kind: Kind, index: int | None = None) -> Value:
     if kind.tag == "tuple" and kind.ref:
         known = index is not None and -len(kind.items) <= index < len(kind.items)
         return kind.items[index] if known and index is not None else union(kind.items)
-    return kind.items[1] if index == 0 and len(kind.items) > 1 else kind.items[0]
+    return kind.items[1] if index == 0 and len(kind.items) > 1 and kind.tag != "dict" else kind.items[0]
+
+
+def first_item(kind: Kind) -> Value:
+    """Nothing where the order is not known."""
+    if kind.tag == "tuple" and kind.ref:
+        return kind.items[0]
+    return kind.items[1] if len(kind.items) > 1 else NOTHING
 
 
 def elements(value: Value, index: int | None = None) -> Value:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from porter.analysis.bindings import Function, Origin, unnarrowed
 from porter.analysis.classes import ClassInfo
 from porter.analysis.inference import Inference
+from porter.analysis.kinds import tags
 from porter.analysis.modules import Module
 from porter.analysis.names import Local
 from porter.analysis.parameters import references
@@ -39,7 +40,7 @@ class Modes:
         return not (sets_mode_next or self._becomes_part(module, call))
 
     def _becomes_part(self, module: Module, call: ast.Call) -> bool:
-        if module.call_of(call):
+        if module.call_of(call) or self._is_unregistered(module, call):
             return False
         function = module.function(call)
         for outer in module.ancestors(call):
@@ -54,6 +55,18 @@ class Modes:
         if function and collected and any(self._wraps_list(module, node) for node in descendants(function)):
             return True
         return bool(function and self._builds_parts(module, function))
+
+    def _is_unregistered(self, module: Module, call: ast.Call) -> bool:
+        """In a plain list or dict on `self`, where no `train` or `eval` ever reaches it."""
+        match module.statement(call):
+            case ast.Assign([ast.Attribute() as holder]) | ast.Expr(
+                ast.Call(ast.Attribute(ast.Attribute() as holder, "append"))
+            ):
+                is_outermost = not any(
+                    isinstance(o, ast.Call) and self.built_by(module, o) for o in module.ancestors(call)
+                )
+                return is_outermost and tags(self.inference.kinds(module, holder)) <= {"list", "dict", "tuple"}
+        return False
 
     def _wraps_list(self, module: Module, node: ast.AST) -> bool:
         spreads = isinstance(node, ast.Call) and any(isinstance(item, ast.Starred) for item in node.args)

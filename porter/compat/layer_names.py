@@ -20,6 +20,7 @@ _PATHS = {
     },
     "LayerNorm": {**_SCALE_AND_SHIFT, "eps": "epsilon"},
     "GroupNorm": _SCALE_AND_SHIFT,
+    "_InstanceNorm": _BATCH_NORM,
     "InstanceNorm": _BATCH_NORM,
     "Embedding": {"weight": "embedding_table", "num_embeddings": "vocab_size", "embedding_dim": "embedding_size"},
     "EmbeddingBag": {"weight": "embedding_table"},
@@ -63,6 +64,7 @@ _TORCH_CLASS_NAMES = {
     "Conv1dTranspose": "ConvTranspose1d",
     "Conv2dTranspose": "ConvTranspose2d",
     "Conv3dTranspose": "ConvTranspose3d",
+    "MultilabelMarginLoss": "MultiLabelMarginLoss",
     "SeLU": "SELU",
     "HShrink": "Hardshrink",
     "HSigmoid": "Hardsigmoid",
@@ -188,6 +190,8 @@ class _TorchNames:
             vars(owner)[name] = value  # a Cell would register a buffer that is assigned to another name
             return
         setattr(owner, name, value)
+        if isinstance(owner, nn.SequentialCell):  # it runs this list, not its children
+            vars(owner)["cell_list"] = list(owner._cells.values())
 
 
 def torch_names(value: Any) -> Any:

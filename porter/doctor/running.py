@@ -73,12 +73,10 @@ def _trial(program: Program, port: PortedFile, module_name: str) -> tuple[str, s
     except Differs as error:
         return "differs", str(error)
     except Exception as error:
-        # A failed gradient call leaves MindSpore recording.
-        importlib.import_module("mindspore.common.api")._pynative_executor.clear_res()
         return "fails", _one_line(error)
     finally:
         executor = importlib.import_module("mindspore.ops.composite.base")._pynative_executor
-        if executor.grad_flag():  # a sample with a backward pass has started the tape
+        if executor.grad_flag():  # left on by a sample's backward pass, or by a gradient call that failed
             executor.clear_res()
     return "passes", ""
 

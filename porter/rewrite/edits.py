@@ -4,22 +4,26 @@ from bisect import bisect_left
 from collections.abc import Sequence
 
 
+def _starting_in(edits: list[tuple[int, int, str]], start: int, end: int) -> slice:
+    return slice(bisect_left(edits, (start,)), bisect_left(edits, (end,)))
+
+
 class Edits:
     def __init__(self, text: str, protected: Sequence[tuple[int, int]] = ()) -> None:
         self._text = text
         self._protected = protected
         self._edits: list[tuple[int, int, str]] = []
+        self._swallowed: dict[tuple[int, int], list[tuple[int, int, str]]] = {}
         self._insertions: list[tuple[int, str]] = []
 
     def __bool__(self) -> bool:
         return bool(self._edits or self._insertions)
 
-    def _inside(self, start: int, end: int) -> slice:
-        return slice(bisect_left(self._edits, (start,)), bisect_left(self._edits, (end,)))
-
     def replace(self, start: int, end: int, text: str) -> None:
         if not (self._protected and any(first <= start and end <= last for first, last in self._protected)):
-            self._edits[self._inside(start, end)] = [(start, end, text)]
+            inside = _starting_in(self._edits, start, end)
+        self._swallowed.setdefault((start, end), self._edits[inside])
+        self._edits[inside] = [(start, end, text)]
 
     def insert(self, offset: int, text: str, *, first: bool = False) -> None:
         """Whole lines at a line's start. No replacement swallows them, and `text` never shows them."""
@@ -27,7 +31,14 @@ class Edits:
             self._insertions.insert(0 if first else len(self._insertions), (offset, text))
 
     def text(self, start: int, end: int) -> str:
-        return self._spliced(start, end, self._edits[self._inside(start, end)])
+        """A part of something that has been replaced reads as it did just before."""
+        edits = self._edits
+        while index := bisect_left(edits, (start + 1,)):
+            outer = edits[index - 1][:2]
+            if outer[1] < end or outer == (start, end):
+                break
+            edits = self._swallowed[outer]
+        return self._spliced(start, end, edits[_starting_in(edits, start, end)])
 
     def cut(self, start: int, end: int) -> str:
         """Whole lines, with their edits and insertions, to be placed elsewhere. The caller replaces them."""

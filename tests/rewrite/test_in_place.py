@@ -100,3 +100,31 @@ def test_a_write_through_a_view_is_marked(ported):
     assert "# porter: check C002" in ported("x = torch.ones(4)\nv = x.view(2, 2)\nv.add_(1)\nprint(x)")
     assert "# porter: check C002" in ported("x = torch.ones(4)\nv = x[:2]\nx.add_(1)\nprint(v)")
     assert "# porter" not in ported("v = torch.ones(4).view(2, 2)\nv.add_(1)\nprint(v)")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "class Holder:\n    def __init__(self):\n        self.t = f32(3)\nh = Holder()\nalias = h.t\nh.t += 1\nresult = alias",
+        "x = f32(4)\nparts = {'a': x}\nparts['a'] += 1\nresult = x",
+        "parts = [f32(2), f32(2)]\nfirst = parts[0]\nparts[0] += parts[1]\nresult = first",
+    ],
+)
+def test_an_attribute_or_an_item_is_changed_in_place(behaves, code):
+    behaves(code)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "layers = []\n        layers += [nn.ReLU(True)]\n        self.body = nn.Sequential(*layers)",
+        "self.body = nn.Sequential()\n        self.body.add_module('act', nn.ReLU(True))",
+        "self.body = nn.Sequential(OrderedDict([('act', nn.ReLU(True)), ('fc', nn.Linear(3, 3))]))",
+        "self.body = Stage()",
+    ],
+)
+def test_the_first_layer_of_a_container_however_it_is_built(behaves, body):
+    stage = "class Stage(nn.Sequential):\n    def __init__(self):\n        super().__init__(nn.ReLU(True), nn.Linear(3, 3))\n"
+    block = f"class Block(nn.Module):\n    def __init__(self):\n        super().__init__()\n        {body}\n"
+    block += "    def forward(self, x):\n        return x + self.body(x)\n"
+    behaves(f"{stage}{block}def build():\n    return Block()\ndef run(model):\n    return model(f32(4, 3))")

@@ -19,4 +19,6 @@ def test_an_empty_selection_sums_to_zero(behaves):
 
 
 def test_a_numpy_index(behaves):
-    behaves("x = f32(4, 3)\nresult = [x[:, np.array([2, 0])], x[np.argmax([1, 5])]]")
+    behaves(
+        "x = f32(4, 3)\nresult = [x[:, np.array([2, 0])], x[range(2), [0, 1]], x.shape.numel(), x[np.argmax([1, 5])]]"
+    )

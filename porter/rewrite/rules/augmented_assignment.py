@@ -29,18 +29,30 @@ def _is_tensor(port: Port, node: ast.expr) -> bool:
     )
 
 
+def _may_have_other_names(port: Port, target: ast.expr) -> bool:
+    if isinstance(target, ast.Name):
+        return not port.aliasing.is_private(target)
+    if isinstance(target, ast.Subscript):
+        owns_items = isinstance(target.value, ast.Name) and port.aliasing.owns_its_items(target.value)
+        return "tensor" in port.tags(target) and is_pure(port, target) and not owns_items
+    kinds = port.kinds(target)
+    takes_value = getattr(target, "attr", "") in ("data", "grad") or all(kind.ref == "parameter" for kind in kinds)
+    is_running_total = bool(port.tags(target) & {"int", "float"})  # starts as a number, so the tensor is its own
+    return any(kind.ref == "buffer" for kind in kinds) or not (
+        takes_value or is_running_total or "tensor" not in port.tags(target)
+    )
+
+
 def port_statement(port: Port, node: ast.AugAssign) -> None:
     target, symbol = node.target, _SYMBOLS.get(type(node.op))
     if symbol is None or not _is_tensor(port, target):
         return
-    if isinstance(target, ast.Subscript):
+    if isinstance(target, ast.Subscript) and not port.tags(target.value) - {"unknown"} <= {"list", "dict"}:
         _keep_old_values(port, node, target)
         return
-    if isinstance(target, ast.Name) and port.aliasing.is_private(target):
+    if not _may_have_other_names(port, target):
         return
     is_buffer = any(kind.ref == "buffer" for kind in port.kinds(target))
-    if isinstance(target, ast.Attribute) and not is_buffer:
-        return  # a Parameter and `.data` take the new value; a plain attribute is the tensor's only name
     warn_if_view(port, node, target)
     call = port.helper("update", port.text(target), f'"{symbol}"', port.code(node.value).within(TERNARY))
     port.replace(node, call if is_buffer or port.tags(target) == {"tensor"} else f"{port.text(target)} = {call}")

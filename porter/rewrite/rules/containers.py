@@ -70,4 +70,31 @@ def _port_chained_append(port: Port, call: ast.Call) -> None:
         port.replace(call, f"{port.text(call.func)}(list{argument_text(port, call)})")
 
 
-RULES = {ast.Call: port_construction}
+def _may_be_stock_sequential(port: Port, node: ast.expr) -> bool:
+    found = port.kinds(node)
+    return any(kind.tag == "unknown" or (kind.tag == "module" and kind.ref in (None, _CONTAINERS[0])) for kind in found)
+
+
+def port_new_child(port: Port, node: ast.Assign) -> None:
+    """A SequentialCell goes on running its old children after an assignment."""
+    target = node.targets[0]
+    if not port.uses_torch or len(node.targets) > 1 or target in port.settled:
+        return
+    match target:
+        case ast.Subscript(ast.Attribute(owner, "_modules"), key) if _may_be_stock_sequential(port, owner):
+            port.replace(node, port.helper("add_module", port.text(owner), port.text(key), port.text(node.value)))
+        case ast.Attribute(owner, name) if "module" in port.tags(node.value) and _may_be_stock_sequential(port, owner):
+            port.replace(target, f"{port.helper('torch_names', port.text(owner))}.{name}")
+
+
+def port_call(port: Port, call: ast.Call) -> None:
+    if port.uses_torch and len(call.args) == 3 and port.is_builtin(call.func, "setattr"):
+        owner, _, value = call.args
+        is_child = "module" in port.tags(owner) | port.tags(value) and port.tags(value) & {"module", "unknown"}
+        if is_child and owner not in port.settled and _may_be_stock_sequential(port, owner):
+            port.replace(owner, port.helper("torch_names", port.text(owner)))
+    else:
+        port_construction(port, call)
+
+
+RULES = {ast.Call: port_call, ast.Assign: port_new_child}

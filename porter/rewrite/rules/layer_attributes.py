@@ -3,7 +3,7 @@
 import ast
 
 from porter.analysis.classes import ClassInfo
-from porter.analysis.kinds import Kind
+from porter.analysis.kinds import PARAMETER, Kind
 from porter.analysis.receivers import Receiver
 from porter.mapping import Row
 from porter.mapping.code import Code, literal_code
@@ -51,11 +51,14 @@ def _looks_like_layer(port: Port, node: ast.Attribute) -> bool:
     """For a receiver of unknown kind: `m.weight.data` is a layer's, `config.bias` is not."""
     if not port.uses_torch or "unknown" not in port.tags(node.value) or node.attr not in port.table.tensor_names:
         return False
-    return (
-        port.receivers.usage(node.value) is Receiver.MODULE
-        or port.receivers.usage(node) is Receiver.TENSOR
-        or _is_written(port, node)
-    )
+    if port.receivers.usage(node.value) is Receiver.MODULE or port.receivers.usage(node) is Receiver.TENSOR:
+        return True
+    parent, taker = port.parents[node], port.module.call_taking(node)
+    if isinstance(parent, ast.Assign):  # a.weight = b.weight, a.bias = nn.Parameter(…)
+        ties = all(getattr(side, "attr", "") == "weight" for side in (parent.targets[0], parent.value))
+        return ties or (node in parent.targets and port.kinds(parent.value) == PARAMETER)
+    is_operand = isinstance(parent, ast.Attribute) or (taker and port.api(taker.func))
+    return bool(node.attr == "weight" and is_operand) or _is_written(port, node)
 
 
 def _is_written(port: Port, node: ast.expr) -> bool:

@@ -1,7 +1,8 @@
-"""`x.max(1).values`: PyTorch returns named tuples, MindSpore plain ones."""
+"""`x.max(1).values`: PyTorch returns named tuples and Sizes, MindSpore plain tuples."""
 
 import ast
 
+from porter.mapping.code import marked
 from porter.rewrite.port import Port
 
 
@@ -13,4 +14,11 @@ def port_field(port: Port, node: ast.Attribute) -> None:
         port.replace(node, f"{port.atom(node.value)}[{places.pop()}]")
 
 
-RULES = {ast.Attribute: port_field}
+def port_size(port: Port, call: ast.Call) -> None:
+    """`x.shape.numel()`."""
+    if isinstance(call.func, ast.Attribute) and call.func.attr == "numel" and port.uses_torch:
+        if port.tags(call.func.value) - {"unknown"} == {"tuple"}:
+            port.replace(call, f"{marked('math.prod')}({port.text(call.func.value)})")
+
+
+RULES = {ast.Attribute: port_field, ast.Call: port_size}

@@ -1,0 +1,43 @@
+"""A SequentialCell runs the children that it was built with, whatever is assigned later."""
+
+import pytest
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "block.extra = nn.ReLU()",
+        "setattr(block, '0', nn.ReLU())",
+        "block._modules['0'] = nn.ReLU()",
+        "block.add_module('extra', nn.ReLU())",
+        "block.append(nn.ReLU()).append(nn.Sigmoid())",
+        "block[0] = nn.ReLU()",
+        "for name, child in block.named_children():\n    setattr(block, name, nn.ReLU())",
+    ],
+)
+def test_a_child_added_later_runs(behaves, change):
+    behaves(f"def make():\n    return nn.Sequential(nn.Softsign())\nblock = make()\n{change}\nresult = block(f32(8))")
+
+
+def test_a_layer_in_a_plain_list_keeps_training(behaves):
+    behaves("""
+        class Model(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.hidden = [nn.Dropout()]
+
+        def run():
+            return Model().eval().hidden[0].training
+    """)
+
+
+def test_weights_tied_between_layers_of_unknown_class(behaves):
+    behaves("""
+        def tie(a, b):
+            a.weight = b.weight
+
+        def run():
+            parts = eval("x", {"x": [nn.Embedding(4, 2), seeded(nn.Linear(2, 4))]})
+            tie(*parts)
+            return parts[0](i64(3, high=4))
+    """)

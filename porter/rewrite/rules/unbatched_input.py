@@ -9,7 +9,7 @@ from porter.mapping.code import marked
 from porter.rewrite.calls import passed_on
 from porter.rewrite.port import Port
 
-_ONE_ARGUMENT_AN_AXIS = ("permute", "view", "reshape", "expand", "randn", "rand", "zeros", "ones")
+_ONE_ARGUMENT_AN_AXIS = ("permute", "view", "reshape", "expand", "randn", "rand")
 _NAMING_AXES = ("transpose", "size", "squeeze", "unsqueeze")
 
 

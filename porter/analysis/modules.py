@@ -1,7 +1,6 @@
 """The files of a source tree, parsed on demand, and which of them an import statement means."""
 
 import ast
-import re
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache, cached_property
@@ -11,9 +10,9 @@ from typing import Any, TypeVar
 from porter.analysis.bindings import Function
 from porter.analysis.scopes import Scopes
 from porter.analysis.source import Source, SourceError
+from porter.analysis.stars import StarIndex
 
 Node = TypeVar("Node", bound=ast.AST)
-_STAR_IMPORT = re.compile(r"import[\s\\]*\*")
 _CACHED_CHARACTERS = 3_000_000  # a parsed file takes about 100 bytes a character
 
 
@@ -98,8 +97,7 @@ class Project:
         self._cache: OrderedDict[PurePosixPath, Module] = OrderedDict()
         self._cached_characters = 0
         self._places: dict[tuple[PurePosixPath, str, bool], PurePosixPath | None] = {}
-        self._texts: dict[PurePosixPath, str] = {}
-        self._with_stars: set[PurePosixPath] = set()
+        self.stars = StarIndex(read)
         # Building and comparing paths is slow, and every file asks the same questions.
         self.file_at = cache(self._file_at)
         self.child = cache(self._child)
@@ -115,17 +113,6 @@ class Project:
 
     def is_package(self, folder: PurePosixPath) -> bool:
         return folder / "__init__.py" in self.paths
-
-    def may_offer(self, path: PurePosixPath, name: str) -> bool:
-        """False where the text shows, without parsing, that the file has no such name."""
-        if path not in self._texts:
-            try:
-                self._texts[path] = self._read(path).text
-            except SourceError:
-                self._texts[path] = ""
-            if _STAR_IMPORT.search(self._texts[path]):
-                self._with_stars.add(path)
-        return path in self._with_stars or name in self._texts[path]
 
     def _child(self, place: PurePosixPath, name: str) -> PurePosixPath | None:
         """The module or package of that name inside a package."""

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
@@ -146,11 +147,23 @@ class Names:
             if isinstance(origin, External) and self._star_offers(origin.name, name):
                 return self.member(origin, name)
             if isinstance(origin, Package) and (path := self.project.file_at(origin.place)):
-                self.glanced_at.add(path)
-                other = self.load(path) if self.project.may_offer(path, name) else None
+                files = self.project.stars.reach(path, self._star_files)
+                self.glanced_at.update(files or ())
+                other = self.load(path) if files is None or self.project.stars.may_offer(files, name) else None
                 if other and other.exports(name) and (found := self._top_level(other, name)):
                     return found
         return None
+
+    def _star_files(self, path: PurePosixPath) -> Iterator[PurePosixPath | None]:
+        try:
+            module = self.project.module(path)
+        except SourceError:
+            return
+        for origin in (self.star_origin(module, statement) for statement in module.star_imports):
+            if isinstance(origin, External) and self.is_library(origin.name):
+                yield None
+            elif isinstance(origin, Package) and (file := self.project.file_at(origin.place)):
+                yield file
 
     def _star_offers(self, package: str, name: str) -> bool:
         if not self.is_library(package) or name.startswith("_"):

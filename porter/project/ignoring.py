@@ -19,7 +19,7 @@ class Ignored:
         """Call it for outer folders first. `folder` is empty or ends in a slash."""
         from pathspec import GitIgnoreSpec
 
-        patterns = []
+        patterns: list[Any] = []
         with suppress(OSError):
             for line in os.fsdecode((self._root / folder / ".gitignore").read_bytes()).lstrip("\ufeff").splitlines():
                 with suppress(ValueError):  # git passes over a wrong pattern too

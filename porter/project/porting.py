@@ -14,10 +14,11 @@ from porter.analysis.source import Source, SourceError
 from porter.findings import Finding, Reason
 from porter.mapping import Table
 from porter.project.helper_layout import is_script
-from porter.project.sources import Sources
+from porter.project.sources import EVERY_FILE, Sources
 from porter.project.state import FilePort
 from porter.rewrite.file import port_file
 
+_MAX_LISTED = 300  # dependencies of one port; with more, the state would grow with the square of the tree
 _RECURSION_LIMIT = 10_000
 _ALLOCATIONS_PER_COLLECTION = 500_000
 
@@ -67,7 +68,7 @@ class FilePorter:
             ported.uses,
             sorted(ported.helpers),
             dict(sorted(ported.adapters.items())),
-            list(map(str, ported.consulted)),
+            list(map(str, ported.consulted)) if len(ported.consulted) <= _MAX_LISTED else [EVERY_FILE],
             is_script(module),
             ported.kept_libraries,
             ported.loops,

@@ -11,7 +11,7 @@ from porter.errors import PorterError
 from porter.findings import Reason
 from porter.mapping import Table, load_table
 from porter.mapping.table import read_toml
-from porter.project.sources import Sources, digest_of
+from porter.project.sources import EVERY_FILE, Sources, digest_of
 from porter.project.state import FilePort
 from porter.resources import data_folder
 
@@ -56,7 +56,7 @@ class Engine:
     ) -> dict[str, FilePort]:
         moved = _moved_names(set(earlier_paths), set(sources.paths))
         mentions = {path: bool(moved and moved.search(sources.data(path))) for path in sources.paths if moved}
-        known = set(sources.paths)
+        known = {*sources.paths, EVERY_FILE}
         return {
             path: port
             for path, port in earlier.items()

@@ -11,6 +11,7 @@ from porter.analysis.source import MAX_BYTES, Source, SourceError
 from porter.project.helper_layout import HelperLayout, is_one_package
 from porter.project.tree import Tree
 
+EVERY_FILE = "/"  # in place of a path: the whole tree
 MAX_NOTEBOOK_BYTES = 256 * 2**20  # most of a notebook is pictures
 
 
@@ -66,7 +67,9 @@ class Sources:
         return data if isinstance(data, bytes) else b""
 
     def digest(self, path: str) -> str:
-        if path not in self._digests:
+        if path == EVERY_FILE and path not in self._digests:
+            self._digests[path] = digest_of(ascii([(name, self.digest(name)) for name in self.paths]).encode())
+        elif path not in self._digests:
             self._digests[path] = digest_of(self.data(path)) if self.is_loaded(path) else ""
         return self._digests[path]
 

@@ -81,10 +81,11 @@ class _Pool:
             while pending or busy:
                 while pending and len(busy) < count:
                     hand_out(self._start())
-                for connection in wait(list(busy)):
+                ready: list[Any] = wait(list(busy))
+                for connection in ready:
                     path = busy.pop(connection)
                     try:
-                        outcome = connection.recv()  # type: ignore[union-attr]
+                        outcome = connection.recv()
                     except (EOFError, OSError):
                         cause = f"its worker died twice (status {self._stop(connection)}); is memory short?"
                         if path in retried:

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from functools import cache, reduce
 from importlib import import_module
 from pathlib import Path
+from typing import Any
 
 from porter.resources import data_folder
 from porter.rewrite.helper_index import helper_index
@@ -50,7 +51,7 @@ def signatures_text(names: Iterable[str]) -> str:
 def _looked_up(name: str) -> str | None:
     namespace, *path = name.split(".")
     try:
-        target = reduce(getattr, path, import_module(FULL_NAMES[namespace]))
+        target: Any = reduce(getattr, path, import_module(FULL_NAMES[namespace]))
     except AttributeError:
         return None
     function = target.__init__ if inspect.isclass(target) else target
@@ -59,7 +60,7 @@ def _looked_up(name: str) -> str | None:
         text = str(inspect.Signature(parameters))[1:-1] if inspect.isroutine(function) else None
     except (TypeError, ValueError):
         text = None
-    overloads = [text] if text is not None else []
+    overloads: list[str] = [text] if text is not None else []
     if text is None or "*args" in text:  # what is written in C++ has its signatures in its docstring
         written = rf"(?m)^\s*(?:\.\. (?:function|method):: )?(?:\w+\.)*{path[-1]}\((.*)\) *->"
         overloads = re.findall(written, target.__doc__ or "") or overloads

@@ -36,7 +36,7 @@ def remarks(api: ApiUse) -> list[str]:
 
 def scan_text(result: ScanResult, *, every_place: bool = False) -> str:
     width = max(shutil.get_terminal_size((120, 24)).columns, 60)
-    lines = []
+    lines: list[str] = []
 
     def paragraph(text: str) -> None:
         wrapped = textwrap.wrap(printable(text), width - 8, break_on_hyphens=False, break_long_words=False)

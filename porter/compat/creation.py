@@ -68,6 +68,16 @@ def asarray(obj: Any, *, dtype: Any = None, copy: bool | None = None, **options:
     return with_options(ms.Tensor.copy(result) if copy else result, options)
 
 
+def from_dlpack(ext_tensor: Any) -> ms.Tensor:
+    """Another library's memory is copied."""
+    if isinstance(ext_tensor, ms.Tensor):
+        return ops.stop_gradient(ext_tensor)
+    if not hasattr(ext_tensor, "__dlpack__"):  # a bare capsule, which NumPy takes only from an object
+        capsule = ext_tensor
+        ext_tensor = type("Source", (), {"__dlpack__": lambda *args, **kwargs: capsule})()
+    return ms.Tensor(np.from_dlpack(ext_tensor))
+
+
 def new_tensor(like: ms.Tensor, data: Any, dtype: Any = None, **options: Any) -> ms.Tensor:
     return tensor(data, dtype_of(dtype, like.dtype), **options)
 

@@ -256,14 +256,39 @@ def lu_factor(A: ms.Tensor, *, pivot: bool = True) -> tuple[ms.Tensor, ms.Tensor
     return _forward_only(A, factors), ms.Tensor(pivots)
 
 
-def lu_unpack(LU_data: ms.Tensor, LU_pivots: ms.Tensor) -> tuple[ms.Tensor, ms.Tensor, ms.Tensor]:
+def lu(A: ms.Tensor, pivot: bool = True, get_infos: bool = False) -> tuple[ms.Tensor, ...]:
+    """`info` is the place, from 1, of the first zero on U's diagonal."""
+    factors, pivots = lu_factor(A, pivot=pivot)
+    zeros = factors.asnumpy().diagonal(0, -2, -1) == 0
+    info = _tensor(((zeros.argmax(-1) + 1) * zeros.any(-1)).astype(np.int32))
+    return (factors, pivots, info) if get_infos else (factors, pivots)
+
+
+def geqrf(input: ms.Tensor) -> tuple[ms.Tensor, ms.Tensor]:
+    reflectors, tau = np.linalg.qr(input.asnumpy(), "raw")
+    return _forward_only(input, reflectors.swapaxes(-2, -1)), _forward_only(input, tau)
+
+
+def ormqr(input: ms.Tensor, input2: ms.Tensor, input3: ms.Tensor, left: bool = True, transpose: bool = False) -> Any:
+    rows = input.shape[-2]
+    square = input[..., :rows] @ ops.eye(min(input.shape[-2:]), rows, input.dtype)
+    basis = householder_product(square, input2)
+    basis = basis.mH if transpose else basis
+    return basis @ input3 if left else input3 @ basis
+
+
+def lu_unpack(
+    LU_data: ms.Tensor, LU_pivots: ms.Tensor, unpack_data: bool = True, unpack_pivots: bool = True
+) -> tuple[ms.Tensor, ...]:
     rows, rank = LU_data.shape[-2], min(LU_data.shape[-2:])
     permutations = np.tile(np.eye(rows), (*LU_data.shape[:-2], 1, 1))
     for matrix, swaps in zip(permutations.reshape(-1, rows, rows), LU_pivots.asnumpy().reshape(-1, rank) - 1):
         for step, other in enumerate(swaps):
             matrix[:, [step, other]] = matrix[:, [other, step]]
     lower = LU_data[..., :rank].tril(-1) + ops.eye(rows, rank, LU_data.dtype)
-    return ms.Tensor(permutations).to(LU_data.dtype), lower, LU_data[..., :rank, :].triu()
+    parts = ms.Tensor(permutations).to(LU_data.dtype), lower, LU_data[..., :rank, :].triu()
+    wanted = unpack_pivots, unpack_data, unpack_data
+    return tuple(part if keep else part.new_zeros(0) for part, keep in zip(parts, wanted))
 
 
 def lu_solve(LU: ms.Tensor, pivots: ms.Tensor, B: ms.Tensor, *, left: bool = True, adjoint: bool = False) -> ms.Tensor:

@@ -163,6 +163,17 @@ def diff(input: ms.Tensor, n: int = 1, dim: int = -1, prepend: Any = None, appen
     return result
 
 
+def gradient(input: ms.Tensor, *, spacing: Any = 1, dim: Any = None, edge_order: int = 1) -> tuple[ms.Tensor, ...]:
+    """Finite differences are linear, so NumPy's differences of an identity matrix give their weights."""
+    input, axes = floating(input), axes_of(input, dim)
+    results = []
+    for axis, step in zip(axes, spacing if isinstance(spacing, (tuple, list)) else [spacing] * len(axes)):
+        step = step.asnumpy() if isinstance(step, ms.Tensor) else step
+        weights = np.gradient(np.eye(input.shape[axis]), step, axis=1, edge_order=edge_order)
+        results.append((input.movedim(axis, -1) @ ms.Tensor(weights).to(input.dtype)).movedim(-1, axis))
+    return tuple(results)
+
+
 def _trapezoids(y: ms.Tensor, x: Any, dx: Any, dim: int) -> ms.Tensor:
     y = floating(y).movedim(dim, -1)
     widths = dx if x is None else diff(x if x.ndim < y.ndim else x.movedim(dim, -1))

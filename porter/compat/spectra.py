@@ -72,9 +72,9 @@ def ifftshift(input: ms.Tensor, dim: Any = None) -> ms.Tensor:
 
 
 def ihfftn(input: ms.Tensor, s: Any = None, dim: Any = None, norm: Any = None) -> ms.Tensor:
-    """ops.ihfftn has a wrong gradient."""
+    """The gradients of ops.ihfft and ops.ihfftn are wrong."""
     whole, last = ops.ifftn(input, s, dim, norm), axes_of(input, dim)[-1]
-    return whole.narrow(last, 0, whole.shape[last] // 2 + 1)
+    return make_complex(*(part.narrow(last, 0, whole.shape[last] // 2 + 1) for part in _parts(whole)))
 
 
 def _window(values: Any, length: int, periodic: bool, options: dict[str, Any]) -> ms.Tensor:
@@ -103,6 +103,29 @@ def bartlett_window(window_length: int, periodic: bool = True, **options: Any) -
 
 def kaiser_window(window_length: int, periodic: bool = True, beta: float = 12.0, **options: Any) -> ms.Tensor:
     return _window(lambda n: np.kaiser(n, beta), window_length, periodic, options)
+
+
+def signal_window(
+    name: str, M: int, *, sym: bool = True, dtype: Any = None, requires_grad: bool = False, **shape: Any
+) -> ms.Tensor:
+    """The windows of torch.signal.windows; `shape` holds each one's own parameters."""
+
+    def cosines(length: int, weights: Any) -> Any:
+        angles = np.linspace(-np.pi, np.pi, length)
+        return sum(weight * np.cos(order * angles) for order, weight in enumerate(weights))
+
+    def offsets(length: int) -> Any:
+        return np.arange(length) - ((length - 1) / 2 if shape.get("center") is None else shape["center"])
+
+    formulas = {
+        "general_cosine": lambda n: cosines(n, shape["a"]),
+        "cosine": lambda n: np.sin(np.pi * (np.arange(n) + 0.5) / n),
+        "exponential": lambda n: np.exp(-np.abs(offsets(n)) / shape["tau"]),
+        "gaussian": lambda n: np.exp(-((offsets(n) / shape["std"]) ** 2) / 2),
+        "kaiser": lambda n: np.kaiser(n, shape["beta"]),
+        "bartlett": np.bartlett,
+    }
+    return _window(formulas[name], M, not sym, {"dtype": dtype, "requires_grad": requires_grad})
 
 
 def _centred_window(window: Any, win_length: Any, n_fft: int, like: ms.Tensor) -> ms.Tensor:

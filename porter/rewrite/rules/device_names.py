@@ -1,0 +1,34 @@
+"""`x.device` is a plain string in MindSpore, spelled "CPU". That matters only where the file looks into a device."""
+
+import ast
+
+from porter.rewrite.port import Port
+
+
+def _names_device(node: ast.AST) -> bool:
+    return "dev" in getattr(node, "attr", getattr(node, "id", "")).lower()
+
+
+def _inspects_devices(port: Port) -> bool:
+    def inspects(node: ast.AST) -> bool:
+        match node:
+            case ast.Attribute(value, "type" | "index") | ast.Call(ast.Name("str" | "isinstance"), [value, *_]):
+                return _names_device(value)
+            case ast.Compare(left, tests, others):
+                return not isinstance(tests[0], ast.Is | ast.IsNot) and any(map(_names_device, (left, *others)))
+        return False
+
+    if "inspects devices" not in port.module.facts:
+        port.module.facts["inspects devices"] = any(map(inspects, ast.walk(port.module.tree)))
+    return bool(port.module.facts["inspects devices"])
+
+
+def port_device(port: Port, node: ast.Attribute) -> None:
+    if node.attr != "device" or not port.uses_torch or not isinstance(node.ctx, ast.Load) or port.api(node):
+        return
+    owner, field = port.tags(node.value), getattr(port.parents[node], "attr", None)
+    if ("tensor" in owner and _inspects_devices(port)) or (owner == {"unknown"} and field in ("type", "index")):
+        port.replace(node, port.helper("Device", port.text(node)))
+
+
+RULES = {ast.Attribute: port_device}

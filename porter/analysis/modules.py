@@ -5,7 +5,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache, cached_property
 from pathlib import PurePosixPath
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from porter.analysis.bindings import Function
 from porter.analysis.scopes import Scopes
@@ -86,6 +86,13 @@ class Module:
         return any(isinstance(item, ast.Constant) and item.value == name for item in self.export_list.elts)
 
 
+class ImportFacts(NamedTuple):
+    """The little that is kept of a file after its tree has left the cache."""
+
+    imports: tuple[PurePosixPath, ...]
+    methods_called: frozenset[str]
+
+
 class Project:
     """`name` is the root folder's, by which its files import it when it is itself a package."""
 
@@ -97,6 +104,8 @@ class Project:
         self._cache: OrderedDict[PurePosixPath, Module] = OrderedDict()
         self._cached_characters = 0
         self._places: dict[tuple[PurePosixPath, str, bool], PurePosixPath | None] = {}
+        self.import_facts: dict[PurePosixPath, ImportFacts] = {}
+        self.with_global_tensor: dict[PurePosixPath, bool] = {}
         self.stars = StarIndex(read)
         # Building and comparing paths is slow, and every file asks the same questions.
         self.file_at = cache(self._file_at)

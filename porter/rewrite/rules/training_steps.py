@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from porter.analysis.history import Level
-from porter.analysis.program import imported_files
+from porter.analysis.import_graph import has_global_tensor, import_facts, imported_paths
 from porter.analysis.regions import block_of, walk
 from porter.analysis.steps import Step
 from porter.findings import Loop
@@ -127,10 +127,11 @@ def _is_import(statement: ast.stmt) -> bool:
 def _computes_on_import(port: Port, statements: list[ast.stmt]) -> bool:
     """Does one of the project's files that these import run a forward pass at once?"""
     imports = [statement for statement in statements if isinstance(statement, ast.Import | ast.ImportFrom)]
+    paths = [path for path in imported_paths(port.names, port.module, imports) if has_global_tensor(port.names, path)]
     return any(
         any(kind.tag == "tensor" for kind in port.inference.binding(file, binding))
         and port.steps.history.of(file, binding.node) is Level.HISTORY
-        for file in imported_files(port.names, port.module, imports)
+        for file in filter(None, map(port.names.load, paths))
         for bindings in file.scopes.top.bindings.values()
         for binding in bindings
         if isinstance(binding.node, ast.expr)
@@ -164,12 +165,8 @@ def _imports_tape_late(port: Port) -> bool:
         for statement in port.module.scopes.imports
         if port.module.function(statement) or (first and statement.lineno > first.lineno)
     ]
-    return any(
-        file.call_of(node)
-        for file in imported_files(port.names, port.module, late)
-        for name in ("backward", "grad")
-        for node in file.attributes_by_name.get(name, ())
-    )
+    files = (import_facts(port.names, path) for path in imported_paths(port.names, port.module, late))
+    return any(file.methods_called & {"backward", "grad"} for file in files)
 
 
 def _calls(statement: ast.stmt) -> bool:

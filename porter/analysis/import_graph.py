@@ -1,0 +1,94 @@
+"""Which of the project's files an import statement runs. The graph holds paths only, so it serves the whole tree."""
+
+import ast
+from collections.abc import Iterable, Iterator
+from pathlib import PurePosixPath
+
+from porter.analysis.bindings import imported_module
+from porter.analysis.inference import Inference
+from porter.analysis.kinds import tags
+from porter.analysis.modules import ImportFacts, Module, Project
+from porter.analysis.names import Names
+from porter.analysis.source import SourceError
+
+Import = ast.Import | ast.ImportFrom
+
+
+def imported_paths(names: Names, module: Module, statements: Iterable[Import]) -> list[PurePosixPath]:
+    """The files that these statements run, directly or not, nearest first. The port then depends on them."""
+    found = list(dict.fromkeys(path for path in _run_by(names, module, statements) if path != module.path))
+    seen = {module.path, *found}
+    for path in found:
+        fresh = [other for other in import_facts(names, path).imports if other not in seen]
+        seen.update(fresh)
+        found += fresh
+    names.glanced_at |= seen
+    return found
+
+
+def import_facts(names: Names, path: PurePosixPath) -> ImportFacts:
+    known = names.project.import_facts
+    if path not in known:
+        try:
+            module = names.project.module(path)
+        except SourceError:
+            known[path] = ImportFacts((), frozenset())
+        else:
+            methods = frozenset(call.func.attr for call in module.scopes.calls if isinstance(call.func, ast.Attribute))
+            known[path] = ImportFacts(tuple(dict.fromkeys(_run_by(names, module, module.scopes.imports))), methods)
+    return known[path]
+
+
+def has_global_tensor(names: Names, path: PurePosixPath) -> bool:
+    """For one of `imported_paths`. It is asked apart from any port, so that the trees that it needs can be freed."""
+    known = names.project.with_global_tensor
+    if path not in known:
+        inference = Inference(Names(names.project, names.table))
+        module = inference.names.load(path)
+        known[path] = module is not None and any(
+            isinstance(binding.node, ast.expr) and "tensor" in tags(inference.binding(module, binding))
+            for bindings in module.scopes.top.bindings.values()
+            for binding in bindings
+        )
+    return known[path]
+
+
+def _run_by(names: Names, module: Module, statements: Iterable[Import]) -> Iterator[PurePosixPath]:
+    for statement in statements:
+        if _is_for_type_checkers(module, statement):
+            continue
+        if isinstance(statement, ast.Import):
+            dotted = [alias.name for alias in statement.names]
+        else:
+            origin = imported_module(statement)
+            dotted = [origin + "." * bool(statement.module) + alias.name for alias in statement.names]
+        for name in dotted:
+            if place := _deepest_place(names, module, name):
+                yield from _files_down_to(names.project, place)
+
+
+def _is_for_type_checkers(module: Module, statement: ast.stmt) -> bool:
+    return any(
+        isinstance(outer := module.parents.get(inner), ast.If)
+        and module.source.segment(outer.test) in ("TYPE_CHECKING", "typing.TYPE_CHECKING")
+        and inner in outer.body
+        for inner in (statement, *module.ancestors(statement))
+    )
+
+
+def _deepest_place(names: Names, module: Module, dotted: str) -> PurePosixPath | None:
+    """The last part of a dotted name that is a module of the project."""
+    rest = dotted.lstrip(".")
+    parts, level = rest.split("."), len(dotted) - len(rest)
+    if level:
+        place = module.path.parents[level - 1] if level <= len(module.path.parents) else None
+    else:
+        first = parts.pop(0)
+        place = names.project.top_level(module.path, first, library=names.is_library(first))
+    while place and parts and (inner := names.project.child(place, parts.pop(0))):
+        place = inner
+    return place
+
+
+def _files_down_to(project: Project, place: PurePosixPath) -> Iterator[PurePosixPath]:
+    return filter(None, map(project.file_at, [place, *place.parents[:-1]]))

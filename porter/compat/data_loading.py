@@ -19,7 +19,7 @@ from .seeding import numpy_generator
 _Item = TypeVar("_Item", covariant=True)
 
 
-class Dataset(stock.Dataset[_Item]):  # type: ignore[misc]
+class Dataset(stock.Dataset[_Item]):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super(stock.Dataset, self).__init__(*args, **kwargs)  # MindSpore's own would skip a second base class
 
@@ -27,7 +27,7 @@ class Dataset(stock.Dataset[_Item]):  # type: ignore[misc]
         return ConcatDataset([self, other])
 
 
-class IterableDataset(Dataset[_Item], stock.IterableDataset[_Item]):  # type: ignore[misc]
+class IterableDataset(Dataset[_Item], stock.IterableDataset[_Item]):
     def __add__(self, other: Any) -> Any:
         return ChainDataset([self, other])
 
@@ -170,7 +170,7 @@ class _WorkerStart:
             self.authors(worker_id)
 
 
-class DataLoader(stock.DataLoader[_Item]):  # type: ignore[misc]
+class DataLoader(stock.DataLoader[_Item]):
     """MindSpore's own ignores every seed unless it is given a generator."""
 
     def __init__(

@@ -12,9 +12,7 @@ from .cell_contents import buffers, parameters
 from .distributed import ReduceOp, broadcast_from_rank, get_world_size, reduced_over_processes
 
 
-class DataParallel(nn.Cell):
-    """Runs the whole batch on this process's device."""
-
+class _Wrapper(nn.Cell):
     def __init__(self, module: nn.Cell, device_ids: Any = None, output_device: Any = None, dim: int = 0) -> None:
         super().__init__(auto_prefix=False)
         self.module = module
@@ -32,6 +30,10 @@ class DataParallel(nn.Cell):
         super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
 
+class DataParallel(_Wrapper):
+    """Runs the whole batch on this process's device."""
+
+
 def data_parallel(
     module: nn.Cell,
     inputs: Any,
@@ -47,7 +49,7 @@ def _averaged(gradient: ms.Tensor) -> ms.Tensor:
     return reduced_over_processes(gradient, ReduceOp.AVG)
 
 
-class DistributedDataParallel(DataParallel):
+class DistributedDataParallel(_Wrapper):
     """Starts from rank 0's weights, and averages each gradient as the backward pass finds it.
 
     So every process must use the same parameters in a step.

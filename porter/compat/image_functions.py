@@ -189,7 +189,7 @@ def image_pad(img: Any, padding: Any, fill: Any = 0, padding_mode: str = "consta
     if isinstance(img, Image.Image):
         padded = Image.fromarray(np.asarray(img)[rows][:, columns])
         if img.mode == "P":
-            padded.putpalette(img.getpalette())
+            padded.putpalette(img.getpalette() or [])
         return padded
     border = np.ones((len(rows), len(columns)), bool)
     border[max(top, 0) : len(rows) - max(bottom, 0), max(left, 0) : len(columns) - max(right, 0)] = False

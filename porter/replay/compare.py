@@ -34,7 +34,7 @@ def _error(want: Any, got: Any, scale: float) -> float:
 
 def step_errors(original: Sequence[Step], other: Sequence[Step]) -> list[Errors]:
     """A gradient's error is relative to its size, and a weight's to how far training has moved it."""
-    found, first = [], {}
+    found, first = [], dict[str, Any]()
     for want, got in zip(original, other, strict=False):
         first |= want.first_weights
         errors: Errors = {kind: {} for kind in ROUNDED_KINDS}
@@ -149,7 +149,9 @@ def judge(
             if nearest and nearest.error > nearest.tolerance:
                 message = _explanation(kind, nearest.tensor, want, got)
                 found.append(Difference(number, kind, nearest.tensor, message, nearest.error, nearest.tolerance))
-        rates = _learning_rate(want), _learning_rate(got)
-        steps.append(StepResult(number, not found, want.optimizer, want.loss, got.loss, *rates, **worst))
+        values = want.loss, got.loss, _learning_rate(want), _learning_rate(got)
+        steps.append(
+            StepResult(number, not found, want.optimizer, *values, worst["loss"], worst["gradient"], worst["weight"])
+        )
         differences += sorted(found, key=lambda difference: KINDS.index(difference.kind))
     return steps, differences

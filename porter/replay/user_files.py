@@ -17,14 +17,19 @@ class FileJournal:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.seen: set[str] = set()
+        self.saved: set[str] = set()
         sys.addaudithook(self._audit)
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
-        if (event == "open" and args[2] & os.O_TRUNC) or (event == "os.remove" and args[1] in (-1, None)):
+        if event == "open":
+            # A new file is noted too, so that it is not taken for the user's when it goes again.
+            if args[2] & os.O_TRUNC or (args[2] & os.O_CREAT and not os.path.exists(args[0])):
+                self.before_change(args[0])
+        elif event == "os.remove" and args[1] in (-1, None):
             self.before_change(args[0])
         elif event == "os.rename" and args[2] in (-1, None):
             self.before_change(args[0])
-            self.before_change(args[1])
+            (self.before_saving if os.path.abspath(args[0]) in self.saved else self.before_change)(args[1])
         elif event == "shutil.rmtree" and args[1:] in ((), (None,)):
             for parent, _, names in os.walk(os.fsdecode(args[0])):
                 for name in names:
@@ -45,6 +50,7 @@ class FileJournal:
         path = target if isinstance(target, os.PathLike) else getattr(target, "name", target)
         self.before_change(path)
         if isinstance(path, str | os.PathLike):
+            self.saved.add(os.path.abspath(path))
             self._note(os.path.abspath(path), None)
 
     def _note(self, path: str, backup: str | None) -> None:

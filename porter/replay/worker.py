@@ -25,7 +25,7 @@ def run_job(job_file: Path) -> None:
     session = Session(job, side.FRAMEWORK)
     side.install(session)
     sys.argv = [job.script, *job.arguments]
-    sys.path.insert(0, os.path.dirname(job.script))
+    sys.path.insert(0, folder := os.path.dirname(job.script))
     failure = ""
     try:
         try:
@@ -38,7 +38,7 @@ def run_job(job_file: Path) -> None:
         pass
     except (Exception, SystemExit) as error:
         traceback.print_exc()
-        own = [f for f in traceback.extract_tb(error.__traceback__) if f.filename.startswith(sys.path[0])]
+        own = [f for f in traceback.extract_tb(error.__traceback__) if f.filename.startswith(folder)]
         places = [f" ({Path(f.filename).name}:{f.lineno})" for f in own if "ms_compat" not in f.filename]
         failure = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}{''.join(places[-1:])}"
     write_record(job.folder / "failure", failure)

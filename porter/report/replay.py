@@ -47,7 +47,7 @@ def print_summary(result: ReplayResult, file: TextIO | None = None) -> None:
             row.format("step", "original loss", "ported loss", "loss error", "gradient", "weights"), style="dim"
         )
     for step in result.steps[every - 1 :: every]:
-        errors = [figure(part and part.error) for part in (step.loss, step.gradient, step.weight)]
+        errors = [figure(part.error if part else None) for part in (step.loss, step.gradient, step.weight)]
         line = row.format(step.step, _number(step.original_loss), _number(step.ported_loss), *errors)
         console.print(line, style=None if step.ok else "red")
     console.print(headline(result), style="bold green" if result.ok else "bold red")
@@ -74,6 +74,7 @@ def _plot(
     if not heights:
         return None
     low, high, bottom, count = min(heights), max(heights), height - 28, len(result.steps)
+    levels: list[tuple[float, str]]
     if logarithmic:
         low, high = math.floor(low), math.floor(high) + 1
         levels = [(power, f"1e{power}") for power in range(int(low), int(high) + 1, math.ceil((high - low) / 5))]

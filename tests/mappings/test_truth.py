@@ -47,7 +47,8 @@ def test_every_row_is_valid():
 
 
 def test_every_row_of_torch_that_is_ported_has_a_sample():
-    assert [row.name for row in TORCH_ROWS if not (row.samples or row.namespace)] == []
+    elsewhere = {name for names in settings("platforms")["without_samples"].values() for name in names}
+    assert {row.name for row in TORCH_ROWS if not (row.samples or row.namespace)} == elsewhere
 
 
 def test_every_helper_that_a_row_names_exists():

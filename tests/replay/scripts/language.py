@@ -45,5 +45,6 @@ for _ in range(3):
     scheduler.step()
     model.eval()
     torch.save(model.state_dict(), "best.pt")
-    torch.save(model.state_dict(), "new.pt")
+    torch.save(model.state_dict(), "new.tmp")
+    Path("new.tmp").replace("new.pt")
     Path("notes.txt").unlink(missing_ok=True)

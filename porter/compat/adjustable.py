@@ -7,8 +7,8 @@ from typing import Any
 from mindspore import nn
 
 from .convolution import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
-from .dropout import Dropout
-from .embedding import Embedding
+from .dropouts import Dropout
+from .embeddings import Embedding
 from .layer_names import layer_attribute
 from .normalization import BatchNorm1d, BatchNorm2d, BatchNorm3d, LayerNorm
 from .pooling import AvgPool1d, AvgPool2d, AvgPool3d, MaxPool1d, MaxPool2d, MaxPool3d
@@ -34,4 +34,6 @@ def adjustable(layer: Any) -> Any:
             if type(layer) in kind.__bases__:
                 vars(layer).update({name: layer_attribute(layer, name) for name in names.split()})
                 layer.__class__ = kind
+                if hasattr(layer, "_fix_padding"):
+                    layer._fix_padding()
     return layer

@@ -176,6 +176,7 @@ class _ConvOptions:
         self.stride, self.dilation = int_tuple(stride, self._dims), int_tuple(dilation, self._dims)
         self.padding = padding if isinstance(padding, str) else int_tuple(padding, self._dims)
         self.output_padding = (0,) * self._dims
+        self._fix_padding()
         self.reset_parameters()
 
     @property
@@ -186,9 +187,10 @@ class _ConvOptions:
     def groups(self, value: int) -> None:
         self.group = value
 
-    @property
-    def _reversed_padding_repeated_twice(self) -> tuple[int, ...]:
-        return sum(reversed(_edges(self.padding, self.kernel_size, int_tuple(self.dilation, self._dims))), ())
+    def _fix_padding(self) -> None:
+        """As in PyTorch, the other padding modes keep the amounts that the layer was built with."""
+        edges = _edges(self.padding, self.kernel_size, int_tuple(self.dilation, self._dims))
+        self._reversed_padding_repeated_twice = sum(reversed(edges), ())
 
     def reset_parameters(self) -> None:
         reset_weight_and_bias(self)
@@ -281,6 +283,7 @@ class ConvBase(_ConvOptions, nn.Cell):
         channels = (in_channels, out_channels // groups) if transposed else (out_channels, in_channels // groups)
         self.weight = ms.Parameter(ops.zeros((*channels, *kernel_size), dtype or ms.float32), "weight")
         self.bias = ms.Parameter(ops.zeros(out_channels, dtype or ms.float32), "bias") if bias else None
+        self._fix_padding()
         self.reset_parameters()
 
 

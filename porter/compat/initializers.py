@@ -8,10 +8,25 @@ from typing import Any
 import mindspore as ms
 import numpy as np
 from mindspore import ops
+from mindspore.common.initializer import Normal, Uniform, initializer
 
 from .in_place import assign
 
 _GAINS = {"sigmoid": 1, "linear": 1, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75}
+
+
+def _uniform(shape: tuple[int, ...]) -> Any:
+    """From 0 to 1, out of the stream that MindSpore's layers draw from."""
+    return _draw(Uniform(0.5), shape) + 0.5
+
+
+def _normal(shape: tuple[int, ...]) -> Any:
+    return _draw(Normal(1.0), shape)
+
+
+def _draw(distribution: Any, shape: tuple[int, ...]) -> Any:
+    count = math.prod(shape)
+    return initializer(distribution, max(count, 1)).init_data().numpy()[:count].reshape(shape)
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
@@ -48,11 +63,11 @@ def init_ones(tensor: ms.Tensor) -> ms.Tensor:
 
 
 def init_uniform(tensor: ms.Tensor, a: float = 0.0, b: float = 1.0, generator: Any = None) -> ms.Tensor:
-    return assign(tensor, ops.rand(tensor.shape or (1,)) * float(b - a) + float(a)) if tensor.numel() else tensor
+    return assign(tensor, _uniform(tensor.shape) * float(b - a) + float(a))
 
 
 def init_normal(tensor: ms.Tensor, mean: float = 0.0, std: float = 1.0, generator: Any = None) -> ms.Tensor:
-    return assign(tensor, ops.randn(tensor.shape or (1,)) * float(std) + float(mean)) if tensor.numel() else tensor
+    return assign(tensor, _normal(tensor.shape) * float(std) + float(mean))
 
 
 def init_trunc_normal(
@@ -63,7 +78,7 @@ def init_trunc_normal(
         return tensor
     scale = float(std) * math.sqrt(2)
     low, high = (min(max(math.erf((bound - mean) / scale), -0.9999999), 0.9999999) for bound in (a, b))
-    values = ops.erfinv(ops.rand(tensor.shape or (1,)) * (high - low) + low) * scale + float(mean)
+    values = ops.erfinv(ms.tensor(_uniform(tensor.shape or (1,)) * (high - low) + low)) * scale + float(mean)
     return assign(tensor, values.clamp(float(a), float(b)))
 
 
@@ -94,7 +109,7 @@ def init_orthogonal(tensor: ms.Tensor, gain: float = 1, generator: Any = None) -
         raise ValueError("Only tensors with 2 or more dimensions are supported")
     if not tensor.numel():
         return tensor
-    values = ops.randn(tensor.shape[0], math.prod(tensor.shape[1:])).numpy()
+    values = _normal((tensor.shape[0], math.prod(tensor.shape[1:])))
     is_wide = values.shape[0] < values.shape[1]
     q, r = np.linalg.qr(values.T if is_wide else values)
     q = q * np.sign(np.diag(r)) * float(gain)
@@ -121,8 +136,8 @@ def init_dirac(tensor: ms.Tensor, groups: int = 1) -> ms.Tensor:
 def init_sparse(tensor: ms.Tensor, sparsity: float, std: float = 0.01, generator: Any = None) -> ms.Tensor:
     if tensor.ndim != 2:
         raise ValueError("Only tensors with 2 dimensions are supported")
-    kept = ops.rand(tensor.shape).numpy().argsort(0) >= math.ceil(sparsity * tensor.shape[0])
-    return assign(tensor, ops.randn(tensor.shape).numpy() * std * kept)
+    kept = _uniform(tensor.shape).argsort(0) >= math.ceil(sparsity * tensor.shape[0])
+    return assign(tensor, _normal(tensor.shape) * std * kept)
 
 
 def vector_to_parameters(vec: ms.Tensor, parameters: Any) -> None:

@@ -20,7 +20,7 @@ def _pad_constant(input: ms.Tensor, amounts: tuple[int, ...], value: float) -> m
     for step, (before, after) in enumerate(zip(amounts[::2], amounts[1::2])):
         if before < 0 or after < 0:
             axis, start = input.ndim - 1 - step, max(-before, 0)
-            output = output.narrow(axis, start, input.shape[axis] + before + after)
+            output = output[(slice(None),) * axis + (slice(start, output.shape[axis] + min(after, 0)),)]
     return output
 
 
@@ -30,10 +30,15 @@ def pad(input: ms.Tensor, pad: Any, mode: str = "constant", value: Any = None) -
         return _pad_constant(input, amounts, float(value or 0))
     if mode not in _NUMPY_MODES:
         raise NotImplementedError(f"Unrecognised padding mode {mode}")
+    if mode != "circular" and len(amounts) == 2 * (input.ndim - 2) <= 4 and input.dtype == ms.float32:
+        return ops.pad(input, amounts, mode)
     for step, (before, after) in enumerate(zip(amounts[::2], amounts[1::2])):
         axis = input.ndim - 1 - step
         if mode == "reflect" and max(before, after) >= input.shape[axis]:
             raise ValueError(f"Padding {amounts} must be less than the size of the input, {input.shape}")
+        if mode == "circular" and min(before, after) < 0:  # it wraps what the cropping leaves
+            input = _pad_constant(input, (0, 0) * step + (min(before, 0), min(after, 0)), 0.0)
+            before, after = max(before, 0), max(after, 0)
         if before or after:
             index = np.pad(np.arange(input.shape[axis]), (max(before, 0), max(after, 0)), _NUMPY_MODES[mode])
             input = ops.gather(input, ms.tensor(index[max(-before, 0) : len(index) + min(after, 0)]), axis)

@@ -1,4 +1,4 @@
-"""Sliding patches and sampling grids of images."""
+"""Sliding patches of images."""
 
 from __future__ import annotations
 
@@ -67,11 +67,3 @@ class Fold(nn.Cell):
 
     def construct(self, input: ms.Tensor) -> ms.Tensor:
         return fold_patches(input, self.output_size, self.kernel_size, self.dilation, self.padding, self.stride)
-
-
-def affine_grid(theta: ms.Tensor, size: Any, align_corners: bool | None = None) -> ms.Tensor:
-    lengths = [int(length) for length in size[2:]]
-    axes = [np.linspace(-1, 1, n) * (n > 1) * (1 if align_corners else (n - 1) / n) for n in lengths]
-    points = np.stack([*reversed(np.meshgrid(*axes, indexing="ij")), np.ones(lengths)], -1)
-    grid = ops.matmul(ms.tensor(points.reshape(1, -1, len(lengths) + 1), theta.dtype), theta.swapaxes(1, 2))
-    return grid.reshape(theta.shape[0], *lengths, len(lengths))

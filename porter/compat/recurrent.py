@@ -8,7 +8,7 @@ from typing import Any
 import mindspore as ms
 from mindspore import nn, ops
 
-from .dropout import dropout
+from .dropouts import dropout
 from .initializers import init_uniform
 from .packing import PackedSequence
 

@@ -10,7 +10,7 @@ from mindspore import nn, ops
 
 from .attention import MultiheadAttention, additive_mask
 from .cell_state import deepcopy
-from .dropout import Dropout
+from .dropouts import Dropout
 from .grad_mode import is_grad_enabled
 from .initializers import init_xavier_uniform
 from .normalization import LayerNorm

@@ -44,7 +44,7 @@ class Edits:
         """Whole lines, with their edits and insertions, to be placed elsewhere. The caller replaces them."""
         inside = [(self._outside_edits(offset), text) for offset, text in self._insertions if start <= offset < end]
         self._insertions = [(offset, text) for offset, text in self._insertions if not start <= offset < end]
-        edits = [(offset, offset, text) for offset, text in inside] + self._edits[self._inside(start, end)]
+        edits = [(offset, offset, text) for offset, text in inside] + self._edits[_starting_in(self._edits, start, end)]
         return self._spliced(start, end, sorted(edits, key=lambda edit: edit[:2]))
 
     def first_with(self, needle: str) -> int | None:

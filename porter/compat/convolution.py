@@ -41,7 +41,7 @@ def _convolve(
 ) -> ms.Tensor:
     batch, kernel = with_batch(input, dims), weight.shape[-dims:]
     stride, dilation, groups = int_tuple(stride, dims), int_tuple(dilation, dims), int(groups)
-    edges = sum(_edges(padding, kernel, dilation), ())
+    edges: tuple[int, ...] = sum(_edges(padding, kernel, dilation), ())
     if dims == 3:
         convolve = ops.Conv3D(weight.shape[0] // groups, kernel, 1, "pad", edges, stride, dilation)
         return _finished(_by_group(convolve, batch, weight, groups), bias, input)
@@ -62,9 +62,10 @@ def _convolve_transposed(
 ) -> ms.Tensor:
     batch, kernel = with_batch(input, dims), weight.shape[-dims:]
     stride, dilation, groups = int_tuple(stride, dims), int_tuple(dilation, dims), int(groups)
+    crop = [(-amount, more - amount) for amount, more in zip(int_tuple(padding, dims), int_tuple(extra, dims))]
     if dims == 1:
         batch, weight = batch.unsqueeze(2), weight if weight.ndim == 4 else weight.unsqueeze(2)
-        kernel, stride, dilation = (1, *kernel), (1, *stride), (1, *dilation)
+        kernel, stride, dilation, crop = (1, *kernel), (1, *stride), (1, *dilation), [(0, 0), *crop]
     if dims == 3 and dilation[0] > 1:  # the operator has no dilation in depth, so the kernel gets gaps
         weight = pad(weight.unsqueeze(3), (0, 0, 0, 0, 0, dilation[0] - 1)).flatten(start_dim=2, end_dim=3)
         weight = weight[:, :, : 1 - dilation[0]]
@@ -74,11 +75,16 @@ def _convolve_transposed(
         convolve = ops.Conv3DTranspose(*channels, kernel, pad_mode="pad", stride=stride, dilation=dilation)
         output = _by_group(convolve, batch, weight, groups)
     else:
-        shape = (batch.shape[0], weight.shape[1] * groups, *_spread(batch.shape[2:], kernel, stride, dilation))
-        convolve = ops.Conv2DTranspose(weight.shape[0], kernel, "pad", stride=stride, dilation=dilation, group=groups)
-        output = convolve(batch, weight, shape)
-    crop = [(-amount, more - amount) for amount, more in zip(int_tuple(padding, dims), int_tuple(extra, dims))]
-    return _finished(pad(output.squeeze(2) if dims == 1 else output, sum(reversed(crop), ())), bias, input)
+        sizes, edges = _spread(batch.shape[2:], kernel, stride, dilation), (0, 0, 0, 0)
+        if all(after - before < step for (before, after), step in zip(crop, stride)):  # the operator can crop this
+            sizes = tuple(size + sum(ends) for size, ends in zip(sizes, crop))
+            edges, crop = (-crop[0][0], -crop[0][0], -crop[1][0], -crop[1][0]), []
+        convolve = ops.Conv2DTranspose(
+            weight.shape[0], kernel, "pad", edges, stride=stride, dilation=dilation, group=groups
+        )
+        output = convolve(batch, weight, (batch.shape[0], weight.shape[1] * groups, *sizes))
+    output = pad(output, sum(reversed(crop), ())) if crop else output
+    return _finished(output.squeeze(2) if dims == 1 else output, bias, input)
 
 
 def conv1d(

@@ -22,7 +22,7 @@ def _length(input: ms.Tensor, p: float, dim: Any, keepdim: bool = True) -> ms.Te
     return (safe.sqrt() if p == 2 else safe ** (1 / p)).masked_fill(total == 0, 0.0)
 
 
-def normalize(input: ms.Tensor, p: float = 2.0, dim: Any = 1, eps: float = 1e-12) -> ms.Tensor:
+def normalize(input: ms.Tensor, p: Any = 2.0, dim: Any = 1, eps: float = 1e-12) -> ms.Tensor:
     return input / _length(input, 2 if p == "fro" else p, dim).clamp(min=float(eps))
 
 
@@ -112,7 +112,11 @@ def triplet_margin_loss(
     reduce: Any = None,
     reduction: str = "mean",
 ) -> ms.Tensor:
-    options = {"distance_function": lambda a, b: pairwise_distance(a, b, p, eps), "margin": margin, "swap": swap}
+    options: dict[str, Any] = {
+        "distance_function": lambda a, b: pairwise_distance(a, b, p, eps),
+        "margin": margin,
+        "swap": swap,
+    }
     loss = triplet_margin_with_distance_loss(anchor, positive, negative, reduction="none", **options)
     return reduced(loss, size_average, reduce, reduction)
 

@@ -75,7 +75,8 @@ class Embedding(nn.Embedding):
     @classmethod
     def from_pretrained(cls, embeddings: ms.Tensor, freeze: bool = True, *args: Any, **kwargs: Any) -> Any:
         names = ("padding_idx", "max_norm", "norm_type", "scale_grad_by_freq", "sparse")
-        return cls(*embeddings.shape, _weight=embeddings, _freeze=freeze, **dict(zip(names, args)), **kwargs)
+        rows, columns = embeddings.shape
+        return cls(rows, columns, _weight=embeddings, _freeze=freeze, **dict(zip(names, args)), **kwargs)
 
     def reset_parameters(self) -> None:
         init_normal(self.embedding_table)

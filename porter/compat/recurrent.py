@@ -112,7 +112,7 @@ class RNNBase(nn.Cell):
         suffixes = ("", "_reverse") if bidirectional else ("",)
         self._all_weights = []
         for layer, suffix in itertools.product(range(self.num_layers), suffixes):
-            shapes = {
+            shapes: dict[str, tuple[int, ...]] = {
                 "weight_ih": (gates, width * len(suffixes) if layer else self.input_size),
                 "weight_hh": (gates, width),
             }
@@ -147,7 +147,7 @@ class RNNBase(nn.Cell):
     def _stacked(self, spans: list[ms.Tensor], first: list[ms.Tensor]) -> tuple[list[ms.Tensor], list[ms.Tensor]]:
         if spans[0].shape[-1] != self.input_size:
             raise RuntimeError(f"Expected {self.input_size} input features, got {spans[0].shape[-1]}")
-        last = []
+        last: list[Any] = []
         for layer in range(self.num_layers):
             spans, directions = [dropout(span, self.dropout, self.training and layer > 0) for span in spans], []
             for suffix in ("", "_reverse") if self.bidirectional else ("",):

@@ -52,7 +52,7 @@ class SyncBatchNorm(BatchNormBase):
 
 def convert_sync_batchnorm(module: nn.Cell, process_group: Any = None) -> nn.Cell:
     if isinstance(module, (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, BatchNormBase)):
-        old = getattr(module, "bn2d", module)
+        old: Any = getattr(module, "bn2d", module)
         options = (getattr(old, "affine", True), not old.use_batch_statistics, process_group)
         new = SyncBatchNorm(old.num_features, old.eps, old.momentum, *options).set_train(module.training)
         for name in ("gamma", "beta", "moving_mean", "moving_variance"):

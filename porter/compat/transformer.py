@@ -147,7 +147,7 @@ class TransformerEncoder(nn.TransformerEncoder):
         self, src: ms.Tensor, mask: Any = None, src_key_padding_mask: Any = None, is_causal: Any = None
     ) -> ms.Tensor:
         output, padding = src, src_key_padding_mask
-        masks = [None if one is None else additive_mask(one, src.dtype) for one in (mask, padding)]
+        masks: list[Any] = [None if one is None else additive_mask(one, src.dtype) for one in (mask, padding)]
         for layer in self.layers:
             output = layer(output, src_mask=masks[0], is_causal=bool(is_causal), src_key_padding_mask=masks[1])
         if mask is None and padding is not None and self._skips_padding(src, masks[1] != 0):

@@ -45,6 +45,22 @@ def overrides_set_train(kind: Any) -> Any:
     return kind
 
 
+def without_recursion(lookup: Any) -> Any:
+    """A Cell asks for missing attributes while it is built, before a delegating `__getattr__` has its delegate."""
+
+    def __getattr__(self: Any, name: str) -> Any:
+        pending = vars(self).setdefault("_pending_lookups", set())
+        if name in pending:
+            raise AttributeError(name)
+        pending.add(name)
+        try:
+            return lookup(self, name)
+        finally:
+            pending.discard(name)
+
+    return __getattr__
+
+
 def _plain_tensors(value: Any, seen: set[int]) -> list[ms.Tensor]:
     if id(value) in seen or isinstance(value, (ms.Parameter, type)):
         return []

@@ -1,4 +1,4 @@
-"""Reading from tensors where MindSpore's plain form is wrong or raises."""
+"""Indexing and reading tensors where MindSpore's plain form is wrong or raises."""
 
 from __future__ import annotations
 
@@ -32,6 +32,17 @@ class _Indexable:
                 parts[place] = ops.where(part < 0, part + tensor.shape[axis], part)
             axis += _axes_taken(part)
         return tensor[tuple(parts) if isinstance(index, tuple) else parts[0]]
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        """For slices and integers only."""
+        tensor = self.tensor
+        if not (tensor._requires_grad or getattr(value, "_requires_grad", False)):
+            tensor[index] = value
+            return
+        places = np.arange(tensor.numel()).reshape(tensor.shape)[index]
+        values = (ops.zeros(places.shape, tensor.dtype) + value).to(tensor.dtype).reshape(-1)
+        flat = ops.tensor_scatter_elements(tensor.copy().reshape(-1), ms.Tensor(places.reshape(-1)), values)
+        tensor[...] = flat.reshape(tensor.shape)
 
 
 def indexable(value: Any) -> Any:

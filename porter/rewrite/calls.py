@@ -68,6 +68,9 @@ def port_call(port: Port, call: ast.Call, row: Row, receiver: Argument | None = 
         if extras or renamed:
             first = [Item(None, receiver.code.within(TERNARY), None)] if receiver else []
             code = Code(callee + arranged(port, call, first + list(map(_as_item, kept))))
+    taker = port.module.call_taking(call)
+    if taker and (outer := port.row(taker.func)) and outer.name == "torch.nn.Parameter":  # which decides that itself
+        extras.pop("requires_grad", None)
     for name, helper in (("requires_grad", "requires_grad_"), ("out", "write_out")):
         if name in extras and extras[name].literal not in (None, False):
             code = Code(port.helper(helper, code.text, extras[name].code.text))

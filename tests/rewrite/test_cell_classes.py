@@ -157,3 +157,20 @@ def test_a_convolution_takes_one_sample_unless_the_file_shows_batches(behaves, p
 def test_a_layer_called_with_keywords(behaves):
     init = "self.fc, self.loss = nn.Linear(3, 3), nn.MSELoss()"
     behaves(model(init, "return self.loss(self.fc(input=x), target=x)"))
+
+
+def test_a_wrapper_that_delegates_attributes(behaves):
+    lookup = "    def __getattr__(self, name):\n        try:\n            return super().__getattr__(name)\n        except AttributeError:\n            return getattr(self.inner, name)\n"
+    behaves(
+        model("self.inner = nn.Linear(3, 3)", "return self.inner(x) * self.in_features").replace(
+            "    def forward", lookup + "    def forward"
+        )
+    )
+
+
+def test_a_parameter_from_a_tensor_that_requires_grad(behaves):
+    behaves(model("self.w = nn.Parameter(torch.ones(3, requires_grad=True))", "return x * self.w"))
+
+
+def test_reading_the_batch_count_is_marked(ported):
+    assert "# porter: check C001 num_batches_tracked" in ported("n = nn.BatchNorm1d(2).num_batches_tracked")

@@ -41,3 +41,13 @@ def test_weights_tied_between_layers_of_unknown_class(behaves):
             tie(*parts)
             return parts[0](i64(3, high=4))
     """)
+
+
+def test_keys_that_a_cell_reserves(behaves):
+    behaves(
+        "parts = nn.ModuleDict({'cells': nn.ReLU()})\nsteps = nn.Sequential(OrderedDict(phase=parts['cells']))\nresult = steps(f32(4))"
+    )
+
+
+def test_a_numpy_integer_picks_a_layer(behaves):
+    behaves("layers = nn.ModuleList([nn.ReLU(), nn.Sigmoid()])\nresult = [layers[i](f32(3)) for i in np.arange(2)]")

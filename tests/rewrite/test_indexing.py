@@ -22,3 +22,9 @@ def test_a_numpy_index(behaves):
     behaves(
         "x = f32(4, 3)\nresult = [x[:, np.array([2, 0])], x[range(2), [0, 1]], x.shape.numel(), x[np.argmax([1, 5])]]"
     )
+
+
+def test_writes_with_steps_on_inner_axes_have_gradients(behaves):
+    behaves(
+        "x = f32(2, 4, 4)\nout = torch.zeros(2, 4, 4)\nout[:, ::2, ::2] = x[:, :2, :2]\nout[:, 1::2] += x[:, 2:]\nresult = out"
+    )

@@ -18,7 +18,7 @@ def port_index(port: Port, node: ast.Subscript) -> None:
         if port.uses_torch and isinstance(part, ast.Call) and port.is_builtin(part.func, "range"):
             port.replace(part, f"list({port.text(part)})")
         may_be_array = port.uses_torch and not isinstance(part, ast.Constant | ast.Slice) and "array" in port.tags(part)
-        if may_be_array and "tensor" in port.tags(node.value) and "array" not in port.tags(node.value):
+        if may_be_array and port.tags(node.value) & {"tensor", "module"} and "array" not in port.tags(node.value):
             port.replace(part, port.helper("from_array", port.text(part)))
 
 

@@ -30,6 +30,8 @@ def port_class(port: Port, node: ast.ClassDef) -> None:
                     message = f"`{name}` is skipped in a ported class, and keeps its name; MindSpore calls `{new_name}`"
                     port.mark(binding.node, Reason.SKIPPED_METHOD, message)
                 _rename(port, binding, new_name)
+    if lookup := info.own_methods.get("__getattr__"):
+        port.insert_above(lookup, marked("@ms_compat.without_recursion"))
     if "train" in info.own_methods:
         port.insert_lines(node.lineno, port.source.indent(node.lineno), (marked("@ms_compat.overrides_set_train"),))
 

@@ -33,6 +33,9 @@ def _is_container(kind: kinds.Kind) -> bool:
 
 
 def _outgrows_stock(port: Port, call: ast.Call, name: str) -> bool:
+    labels = [getattr(node, "arg", None) or getattr(node, "value", None) for node in ast.walk(call)]
+    if any(isinstance(label, str) and label in port.table.reserved_names for label in labels):
+        return True
     if name == "torch.nn.ModuleDict":
         return any(kind.tag != "module" or _is_container(kind) for kind in _contents(port, call))
     for use in _holders(port, call):

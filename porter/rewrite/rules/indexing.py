@@ -1,4 +1,4 @@
-"""Two reads whose gradient MindSpore gets wrong: a step on an inner axis, and negative values in an index tensor."""
+"""Indexing whose gradient MindSpore gets wrong: a step on an inner axis, and negative values in an index tensor."""
 
 import ast
 
@@ -34,11 +34,19 @@ def _never_negative(port: Port, node: ast.AST, depth: int = 0) -> bool:
     return False
 
 
-def port_read(port: Port, node: ast.Subscript) -> None:
-    if not (port.uses_torch and isinstance(node.ctx, ast.Load)):
+def port_index(port: Port, node: ast.Subscript) -> None:
+    if not port.uses_torch or getattr(port.module.function(node), "name", "") == "__init__":  # no gradients there
         return
     parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-    if _steps_inner_axis(parts):
+    if not isinstance(node.ctx, ast.Load):
+        is_basic = all(isinstance(part, ast.Slice | ast.Constant) for part in parts)
+        risky = (
+            is_basic
+            and _steps_inner_axis(parts)
+            and "tensor" in port.tags(node.value)
+            and node.value not in port.settled
+        )
+    elif _steps_inner_axis(parts):
         found = port.tags(node.value)
         risky = "tensor" in found or ("unknown" in found and len(parts) > 1)
     else:
@@ -49,4 +57,4 @@ def port_read(port: Port, node: ast.Subscript) -> None:
         port.replace(node, f"{port.helper('indexable', port.text(node.value))}[{port.text(node.slice)}]")
 
 
-RULES = {ast.Subscript: port_read}
+RULES = {ast.Subscript: port_index}

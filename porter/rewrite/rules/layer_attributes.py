@@ -5,6 +5,7 @@ import ast
 from porter.analysis.classes import ClassInfo
 from porter.analysis.kinds import PARAMETER, Kind
 from porter.analysis.receivers import Receiver
+from porter.findings import Reason
 from porter.mapping import Row
 from porter.mapping.code import Code, literal_code
 from porter.mapping.template import parse_template
@@ -83,6 +84,11 @@ def _may_be_absent(port: Port, node: ast.Attribute) -> bool:
     return any(row and node.attr in row.parameters and row.parameters[node.attr].fill is not None for row in rows)
 
 
+def _why_dropped(port: Port, name: str) -> str:
+    rules = [row.parameters[name] for row in port.table.layers if name in row.parameters]
+    return rules[0].why if rules and rules[0].to is None else ""
+
+
 def port_attribute(port: Port, node: ast.Attribute) -> None:
     if node.attr not in port.table.layer_attribute_names or node in port.settled or port.api(node):
         return
@@ -98,6 +104,8 @@ def port_attribute(port: Port, node: ast.Attribute) -> None:
         options = {option.partition(".squeeze(")[0] for option in options}
     if options <= {f"$self.{node.attr}"}:
         return
+    if why := _why_dropped(port, node.attr):
+        port.mark(node, Reason.MAY_DIFFER, f"{node.attr}: {why}, and checkpoints do not carry one; count in a buffer")
     only = options.pop() if len(options) == 1 else _AT_RUN_TIME
     if _is_none_test(port, node) and _may_be_absent(port, node):
         only = _AT_RUN_TIME

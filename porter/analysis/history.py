@@ -58,9 +58,9 @@ class History:
     def of(self, module: Module, node: ast.AST) -> Level:
         return self._settled(lambda: self._level(module, node))
 
-    def of_attribute(self, name: str) -> Level:
-        """Of whatever is kept under this name, on any object."""
-        return self._settled(lambda: self._kept(name))
+    def of_stored(self, module: Module, node: ast.Attribute) -> Level:
+        """Of whatever the project keeps in this attribute."""
+        return self._settled(lambda: self._kept(module, node))
 
     def _settled(self, compute: Callable[[], Level]) -> Level:
         """Values may depend on each other in a circle, so levels start low and rise until nothing changes."""
@@ -134,19 +134,21 @@ class History:
         is_own = all(isinstance(kind.ref, ClassInfo) and kind.ref.defines(node.attr) for kind in owners)
         is_parameter = any(kind.ref == "parameter" for kind in self.inference.kinds(module, node))
         inherited = Level.DATA if is_own and owner is Level.HOLDER and not is_parameter else owner
-        return max(inherited, self._kept(node.attr), Level.HOLDER if is_parameter else Level.DATA)
+        return max(inherited, self._kept(module, node), Level.HOLDER if is_parameter else Level.DATA)
 
-    def _kept(self, name: str) -> Level:
+    def _kept(self, module: Module, node: ast.Attribute) -> Level:
+        name, owner = node.attr, self.program.owner(module, node)
+
         def compute() -> Level:
             properties = [one for one in self.program.methods[name] if "property" in decorator_names(one[1])]
             return max(
-                self._all(self.program.stored(name)),
-                _highest(self._put_into(file, use) for file, use in self.program.attributes(name)),
+                self._all(self.program.stored(module, node)),
+                _highest(self._put_into(file, use) for file, use in self.program.attributes(name, owner)),
                 _highest(self._returned(Definition(*method)) for method in properties),
             )
 
-        # `.data` is a tensor's own, and shares its name with much else.
-        return Level.DATA if name in self.knowledge["detaching"] and name != "data" else self._once(name, compute)
+        is_a_tensors_own = name in self.knowledge["detaching"] and owner is None
+        return Level.DATA if is_a_tensors_own else self._once((name, owner), compute)
 
     def _binding(self, module: Module, binding: Binding) -> Level:
         def compute() -> Level:
@@ -157,6 +159,8 @@ class History:
     def _bound(self, module: Module, binding: Binding) -> Level:
         match binding.origin, binding.node:
             case Origin.VALUE, node:
+                if parts := self.program.unpacked(module, node, binding.path):
+                    return self._all(parts)
                 is_slice = binding.path and tags(self.inference.kinds(module, node)) - {"unknown"} == {"tensor"}
                 return (
                     self._computed(module, node, self._level(module, node)) if is_slice else self._level(module, node)
@@ -240,7 +244,8 @@ class History:
         if isinstance(call.func, ast.Attribute) and (level := self._method(module, call, call.func)) is not None:
             return level
         takes_tensor = any("tensor" in tags(self.inference.kinds(module, value)) for value in call.args)
-        if self._builds_a_module(module, call) and "module" not in tags(callees) and not takes_tensor:
+        builds = "class" in tags(callees) or self._builds_a_module(module, call)
+        if builds and not tags(callees) & {"module", "function"} and not takes_tensor:
             return max(Level.HOLDER, self._given(module, call))  # `block(width)`
         return Level.DATA if gradient_block(self.names, module, call) else Level.HISTORY
 

@@ -8,34 +8,18 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from porter.analysis.bindings import Binding, Function, Origin, imported_module, unnarrowed
-from porter.analysis.classes import receiver_of
+from porter.analysis.bindings import Binding, Function, Origin, unnarrowed
+from porter.analysis.calls import returned_values
+from porter.analysis.classes import ClassInfo, receiver_of
+from porter.analysis.import_graph import imported_paths
 from porter.analysis.inference import Inference
+from porter.analysis.kinds import Kind
 from porter.analysis.modules import Module
-from porter.analysis.names import Local, Names, Package
+from porter.analysis.names import Local
 from porter.analysis.parameters import default_of, passed_values
 from porter.mapping import settings
 
 Place = tuple[Module, ast.AST]
-
-
-def imported_files(names: Names, module: Module, statements: Iterable[ast.Import | ast.ImportFrom]) -> list[Module]:
-    """The project's files that these statements run, directly or not."""
-    found: list[Module] = []
-    pending = [(module, statement) for statement in statements]
-    for importer, statement in pending:
-        if isinstance(statement, ast.Import):
-            dotted = [alias.name for alias in statement.names]
-        else:
-            origin = imported_module(statement)
-            dotted = [origin, *(origin + "." * bool(statement.module) + alias.name for alias in statement.names)]
-        for target in (names.imported(importer, name) for name in dotted):
-            places = [target.place, *target.place.parents[:-1]] if isinstance(target, Package) else []
-            for file in (names.load(names.project.file_at(place)) for place in places):
-                if file and file is not module and file not in found:
-                    found.append(file)
-                    pending += [(file, inner) for inner in file.scopes.imports]
-    return found
 
 
 def last_name(node: ast.AST) -> str:
@@ -46,6 +30,9 @@ def stored_value(module: Module, target: ast.AST) -> ast.AST:
     """What is assigned to a target, or what that is taken out of; the target itself if there is no telling."""
     for outer in module.ancestors(target):
         match outer:
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if target in targets:
+                is_paired = not any(isinstance(item, ast.Starred) for item in targets + values)
+                return values[targets.index(target)] if is_paired and len(values) == len(targets) else outer.value
             case ast.Assign(value=value) | ast.AugAssign(value=value) | ast.For(iter=value):
                 return value
             case ast.AnnAssign(value=value):
@@ -61,10 +48,24 @@ class Program:
     def __init__(self, inference: Inference, module: Module) -> None:
         self.inference = inference
         self.names = inference.names
-        self.files = [module, *imported_files(self.names, module, module.scopes.imports)]
+        self.files = [
+            module,
+            *filter(None, map(self.names.load, imported_paths(self.names, module, module.scopes.imports))),
+        ]
 
-    def attributes(self, name: str) -> list[tuple[Module, ast.Attribute]]:
-        return [(file, node) for file in self.files for node in file.attributes_by_name.get(name, ())]
+    def owner(self, module: Module, node: ast.Attribute) -> ClassInfo | None:
+        """The class of `self` in `self.name`."""
+        info = self.inference.classes.around(module, node)
+        return info if info and node in info.self_attributes.get(node.attr, ()) else None
+
+    def attributes(self, name: str, owner: ClassInfo | None = None) -> list[tuple[Module, ast.Attribute]]:
+        """With an `owner`, without the `self.name` of classes that no object shares with it."""
+        found = [(file, node) for file in self.files for node in file.attributes_by_name.get(name, ())]
+        if owner is None:
+            return found
+        classes = [info for file in self.files for info in self.inference.classes.defined_in(file)]
+        related = {None, *(known for info in classes if owner in info.lineage for known in info.lineage)}
+        return [place for place in found if self.owner(*place) in related]
 
     @cached_property
     def calls(self) -> dict[str, list[tuple[Module, ast.Call]]]:
@@ -83,9 +84,11 @@ class Program:
                     found[name].append((file, node))
         return found
 
-    def stored(self, name: str) -> list[Place]:
-        """Every value that is assigned to an attribute of this name."""
-        found = [(f, stored_value(f, node)) for f, node in self.attributes(name) if isinstance(node.ctx, ast.Store)]
+    def stored(self, module: Module, attribute: ast.Attribute) -> list[Place]:
+        """Every value that may be assigned to the attribute."""
+        name = attribute.attr
+        uses = self.attributes(name, self.owner(module, attribute))
+        found = [(file, stored_value(file, node)) for file, node in uses if isinstance(node.ctx, ast.Store)]
         for file, call in [*self.calls["register_buffer"], *self.calls["setattr"]]:
             match call.args[last_name(call.func) == "setattr" :]:
                 case [ast.Constant(key), value, *_] if key == name:
@@ -138,10 +141,32 @@ class Program:
             elif isinstance(binding.node, ast.AnnAssign) and binding.node.value:
                 found.append((file, binding.node.value))
             else:
-                found.append((file, binding.node) if binding.origin is Origin.VALUE and not binding.path else None)
+                found += (binding.origin is Origin.VALUE and self.unpacked(file, binding.node, binding.path)) or [None]
         if isinstance(node, ast.Attribute) and not bindings:
-            found += self.stored(node.attr)
+            found += self.stored(module, node)
         return found or [None]
+
+    def unpacked(self, module: Module, node: ast.AST, path: tuple[int, ...]) -> list[Place] | None:
+        """The part of a tuple, written out or returned, that an unpacking assignment takes."""
+        if not path:
+            return [(module, node)]
+        found: list[Place] = []
+        for file, value in self._returned(module, node) or [(module, node)]:
+            items = value.elts if isinstance(value, ast.Tuple) else []
+            is_plain = 0 <= path[0] < len(items) and not any(isinstance(item, ast.Starred) for item in items)
+            if not (part := is_plain and self.unpacked(file, items[path[0]], path[1:])):
+                return None
+            found += part
+        return found
+
+    def _returned(self, module: Module, node: ast.AST) -> list[Place]:
+        """What a call gives, if it is the only call of a function of the project."""
+        if not isinstance(node, ast.Call) or len(self.calls[last_name(node.func)]) != 1:
+            return []
+        match list(self.inference.kinds(module, node.func)):
+            case [Kind("function", definition)] if not getattr(definition.node, "decorator_list", None):
+                return [(definition.module, value) for value in returned_values(definition)]
+        return []
 
     def builders(self, module: Module, node: ast.AST) -> list[tuple[Module, ast.Call]] | None:
         """The calls that may have made an object; None if there may be others."""
@@ -156,7 +181,8 @@ class Program:
                 case ast.Call(ast.Attribute(inner, "to" | "cuda" | "cpu" | "train" | "eval" | "float" | "double")):
                     steps = [(file, inner)]
                 case ast.Call():
-                    found.append((file, value))
+                    steps = [*self._returned(file, value)]
+                    found += [] if steps else [(file, value)]
                 case ast.Constant(None):
                     pass
                 case _:
@@ -173,7 +199,7 @@ class Program:
     def reached(self, module: Module, nodes: Iterable[ast.AST]) -> Iterator[Place]:
         """Every node of the given code, and of the project's code that it may run or take a value from."""
         pending: list[Place] = [(module, node) for node in nodes]
-        seen: set[ast.AST | str] = set()
+        seen: set[object] = set()
         while pending:
             file, node = pending.pop()
             if node in seen or not node._fields or self.is_data_source(file, node):
@@ -185,9 +211,10 @@ class Program:
                 for home, binding in self.bindings(file, node):
                     passed = self.arguments(home, binding.node) if isinstance(binding.node, ast.arg) else []
                     pending += [(home, binding.node), *filter(None, passed)]
-                if isinstance(node, ast.Attribute) and node.attr not in seen and not self.names.target(file, node):
-                    seen.add(node.attr)
-                    pending += [*self.stored(node.attr), *self._methods_called(node.attr)]
+                if isinstance(node, ast.Attribute) and not self.names.target(file, node):
+                    if (key := (node.attr, self.owner(file, node))) not in seen:
+                        seen.add(key)
+                        pending += [*self.stored(file, node), *self._methods_called(node.attr)]
 
     def _methods_called(self, name: str) -> list[tuple[Module, ast.FunctionDef]]:
         """A class is read whole where it is named, so this is for methods of objects that arrive unnamed."""

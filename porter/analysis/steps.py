@@ -274,6 +274,7 @@ class Steps:
         found = []
         for name in forward.inputs:
             is_batch = any(holder in self.module.ancestors(b.node) for _, b in self.program.bindings(self.module, name))
+            is_batch = is_batch and not isinstance(holder, Function)
             is_data = is_batch and name.id in bound and self.history.of(self.module, name) is Level.DATA
             if name.id in forward.assigned or (is_data and self.module.call_of(name) is None):
                 found.append(name.id)
@@ -283,9 +284,8 @@ class Steps:
         """The model and the functions that the step calls must not read an earlier result either."""
         for file, node in self.program.reached(self.module, forward.statements):
             if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Load):
-                if not self.names.target(file, node) and not self._is_tensor_data(file, node):
-                    if self.history.of_attribute(node.attr) is Level.HISTORY:
-                        raise NotLocal(f"`.{node.attr}` at {self._place(file, node)} may hold an earlier result")
+                if not self.names.target(file, node) and self.history.of_stored(file, node) is Level.HISTORY:
+                    raise NotLocal(f"`.{node.attr}` at {self._place(file, node)} may hold an earlier result")
             if isinstance(node, ast.Name | ast.Attribute) and node not in forward.nodes and file.function(node):
                 homes = [binding.scope.node for _, binding in self.program.bindings(file, node)]
                 is_outer = any(isinstance(h, ast.Module | Function) and h is not file.function(node) for h in homes)
@@ -295,9 +295,6 @@ class Steps:
                 origins = {binding.origin for _, binding in self.program.bindings(file, node)}
                 if node.id in arguments if node in forward.nodes else Origin.PARAMETER in origins:
                     raise NotLocal(f"{self._place(file, node)} may change an input, which value_and_grad forbids")
-
-    def _is_tensor_data(self, file: Module, node: ast.Attribute) -> bool:
-        return node.attr == "data" and self.history.of(file, node) is Level.DATA
 
     def _is_written(self, file: Module, name: ast.Name) -> bool:
         outer = file.parents[name]
@@ -320,7 +317,7 @@ class Steps:
         here = self.module.function(loop)
         for node in ast.walk(optimizer):  # the optimizer must be the same in every pass
             places = [(file, binding.node) for file, binding in self.program.bindings(self.module, node)]
-            places += self.program.stored(node.attr) if isinstance(node, ast.Attribute) else []
+            places += self.program.stored(self.module, node) if isinstance(node, ast.Attribute) else []
             for file, value in places:
                 owner = file.function(value)
                 is_set_up = owner in (None, here) or getattr(owner, "name", "") == "__init__"

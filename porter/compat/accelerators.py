@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import mindspore as ms
@@ -59,3 +59,8 @@ def set_num_threads(count: int) -> None:
 
 def get_num_threads() -> int:
     return os.cpu_count() or 1
+
+
+def tuning_flags(*_args: Any, **_options: Any) -> AbstractContextManager[None]:
+    """cuDNN's flags change speed only."""
+    return nullcontext()

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import mindspore as ms
-from mindspore import nn
+from mindspore import nn, ops
 
 from .cell_contents import buffers, parameters
 from .distributed import ReduceOp, broadcast_from_rank, get_world_size, reduced_over_processes
+from .grad_mode import is_grad_enabled
+from .tape import after_backward
 
 
 class _Wrapper(nn.Cell):
@@ -20,6 +23,9 @@ class _Wrapper(nn.Cell):
         self.add_flags(training=True)
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
+        return self.forward(*args, **kwargs)  # which an author's subclass overrides
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
         return self.module(*args, **kwargs)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any, **kwargs: Any) -> None:
@@ -49,11 +55,32 @@ def _averaged(gradient: ms.Tensor) -> ms.Tensor:
     return reduced_over_processes(gradient, ReduceOp.AVG)
 
 
-class DistributedDataParallel(_Wrapper):
-    """Starts from rank 0's weights, and averages each gradient as the backward pass finds it.
+class _LateAverage:
+    """Where processes use different parameters, they first agree on which were used at all, after the pass."""
 
-    So every process must use the same parameters in a step.
-    """
+    def __init__(self, trained: list[ms.Parameter]) -> None:
+        self.trained, self.used = trained, [0.0] * len(trained)
+        for index, parameter in enumerate(trained):
+            parameter.register_hook(self._hook(index))
+
+    def _hook(self, index: int) -> Any:
+        def note(gradient: ms.Tensor) -> None:
+            self.used[index] = 1.0
+            if self.average not in after_backward:
+                after_backward.append(self.average)
+
+        return note
+
+    def average(self) -> None:
+        users, self.used = reduced_over_processes(ms.tensor(self.used)).tolist(), [0.0] * len(self.used)
+        for parameter, count in zip(self.trained, users):
+            if count:
+                own = getattr(parameter, "grad", None)
+                parameter.grad = _averaged(ops.zeros(parameter.shape, parameter.dtype) if own is None else own)
+
+
+class DistributedDataParallel(_Wrapper):
+    """Starts from rank 0's weights, and averages each gradient as the backward pass finds it."""
 
     def __init__(
         self,
@@ -61,30 +88,42 @@ class DistributedDataParallel(_Wrapper):
         device_ids: Any = None,
         output_device: Any = None,
         dim: int = 0,
-        broadcast_buffers: bool = True,
+        broadcast_buffers: bool | None = None,
         init_sync: bool = True,
         process_group: Any = None,
+        bucket_cap_mb: Any = None,
+        find_unused_parameters: bool = False,
         *_args: Any,
+        forward_sync_buffers: bool | None = None,
         **_options: Any,
     ) -> None:
         super().__init__(module, device_ids)
         self.require_backward_grad_sync = True
-        self.broadcast_buffers = self._buffers_are_stale = broadcast_buffers and get_world_size(process_group) > 1
-        if get_world_size(process_group) == 1:
-            return
-        for parameter in parameters(module):
-            if init_sync:
-                broadcast_from_rank(parameter, 0)
-            if parameter.requires_grad:
-                parameter.register_hook(_averaged)
+        has_peers = get_world_size(process_group) > 1
+        at_start = forward_sync_buffers is not None or broadcast_buffers is None or broadcast_buffers
+        self.broadcast_buffers = has_peers and (at_start if forward_sync_buffers is None else forward_sync_buffers)
+        self._buffers_are_stale = True
+        for tensor in [*parameters(module), *(buffers(module) if at_start else ())] if init_sync else ():
+            broadcast_from_rank(tensor, 0)
+        trained = [parameter for parameter in parameters(module) if has_peers and parameter.requires_grad]
+        self._late = _LateAverage(trained) if find_unused_parameters else None
+        for parameter in () if self._late else trained:
+            parameter.register_hook(_averaged)
 
-    def construct(self, *args: Any, **kwargs: Any) -> Any:
-        if self._buffers_are_stale:
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        if self._late and self._late.average in after_backward:
+            raise RuntimeError("find_unused_parameters=True needs ms_compat.backward; no gradient has been averaged")
+        if self.broadcast_buffers and self._buffers_are_stale:
             for buffer in buffers(self.module):
                 broadcast_from_rank(buffer, 0)
-        self._buffers_are_stale = self.broadcast_buffers and self.module.training
+        self._buffers_are_stale = is_grad_enabled() and self.require_backward_grad_sync
         return self.module(*args, **kwargs)
 
-    def no_sync(self) -> AbstractContextManager[None]:
-        """Averaging every part of an accumulated gradient gives the same sum."""
-        return nullcontext()
+    @contextmanager
+    def no_sync(self) -> Iterator[None]:
+        """Gradients are still averaged: doing so for every part of an accumulation gives the same sum."""
+        before, self.require_backward_grad_sync = self.require_backward_grad_sync, False
+        try:
+            yield
+        finally:
+            self.require_backward_grad_sync = before

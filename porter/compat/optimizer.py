@@ -22,7 +22,7 @@ from .leaves import graph_nodes, node_address
 def _copied(value: Any, parameter: ms.Tensor | None = None) -> Any:
     """A copy of some state; for a parameter, in its dtype and layout. A Conv1d weight has one more axis here."""
     if isinstance(value, dict):
-        return {key: _copied(item, None if key == "step" else parameter) for key, item in value.items()}
+        return {key: _copied(item, None if isinstance(key, str) and key == "step" else parameter) for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(_copied(item, parameter) for item in value)
     if not isinstance(value, ms.Tensor):
@@ -132,8 +132,7 @@ class Optimizer:
             for group in self.param_groups
         ]
         state = {}
-        for key, values in self.state.items():
-            values = _copied(values)
+        for key, values in _copied({key: values for key, values in self.state.items() if values != {}}).items():
             if isinstance(key, ms.Tensor):
                 values.update({name: ms.tensor(float(values[name])) for name in self._numbers if name in values})
             state[index[id(key)] if isinstance(key, ms.Tensor) else key] = values

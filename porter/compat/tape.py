@@ -18,8 +18,10 @@ from mindspore.ops.composite.base import _pynative_executor
 
 from .grad_mode import enable_grad, no_grad, set_grad_enabled
 from .gradients import own_gradient
+from .higher_order import differentiable_gradients
 from .leaves import leaves_behind
 
+after_backward: list[Any] = []  # what hooks want called, once, when the running pass has set every `.grad`
 _UNSUPPORTED = (
     f"MindSpore {ms.__version__} has no tape that ms_compat can use (MindSpore 2.10 has). "
     "Install that version, or write this step with ms.value_and_grad."
@@ -101,7 +103,7 @@ def _differentiate(
         raise RuntimeError("One of the differentiated Tensors does not require grad")
     unique = {id(tensor): tensor for tensor in inputs}
     keep = bool(create_graph if retain_graph is None else retain_graph)
-    with enable_grad():
+    with enable_grad(), differentiable_gradients(results if create_graph else ()):
         # MindSpore's own accumulation needs a kernel that the CPU lacks.
         found = ms._c_expression.run_backward(
             tuple(results), seeds, keep, bool(create_graph), tuple(unique.values()), accumulate_grad=False
@@ -132,6 +134,8 @@ def autograd_backward(
             gradient = ops.zeros_like(leaf) if gradient is None else own_gradient(leaf, gradient, taken)
             earlier = getattr(leaf, "grad", None)
             leaf.grad = gradient if earlier is None else earlier + gradient
+    while after_backward:
+        after_backward.pop(0)()
 
 
 def backward(

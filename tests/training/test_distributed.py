@@ -72,12 +72,27 @@ def statistics(rank):
     model(torch.ones(2, 1))
     return model.module.running_mean.item()
 
+class Branches(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.heads = nn.ModuleList(nn.Linear(1, 1, bias=False) for _ in range(3))
+
+    def forward(self, x, which):
+        return self.heads[which](x)
+
+def branch_gradients(rank):
+    model = DistributedDataParallel(Branches(), find_unused_parameters=True)
+    for _ in range(2):
+        model(torch.tensor([[rank + 1.0]]), rank).sum().backward()
+    return [None if p.grad is None else p.grad.item() for p in model.parameters()]
+
 def work(local_rank):
     seen = [int(os.environ["RANK"]), int(os.getenv("LOCAL_RANK", default=-1)), os.environ.get("WORLD_SIZE"), local_rank]
     dist.init_process_group("nccl")
     rank, size = dist.get_rank(), dist.get_world_size()
     report = {"seen": seen, "backend": dist.get_backend(), "sampled": list(DistributedSampler(range(6)))}
     report |= {"weights": train(DistributedDataParallel, rank, size), "mean": statistics(rank), **collectives(rank)}
+    report["branches"] = branch_gradients(rank)
     dist.destroy_process_group()
     with open(f"rank{rank}.json", "w") as file:
         json.dump(report, file)
@@ -122,6 +137,10 @@ def test_the_job_sees_torchruns_variables_and_its_share(reports):
     assert reports[0]["backend"] == "nccl"
 
 
+def test_processes_may_use_different_parameters(reports):
+    assert [report["branches"] for report in reports] == [[1, 2, None]] * 2
+
+
 def test_buffers_follow_rank_0(reports):
     assert [report["mean"] for report in reports] == pytest.approx([0.1, 0.1])
 
@@ -148,7 +167,6 @@ def test_one_process_needs_no_launcher(tmp_path):
     port = converted(program)
     wrapped, plain, total = port.ported(tmp_path)
     assert np.array_equal(wrapped, plain) and total == 3
-    assert ["the same parameters" in finding.message for finding in port.findings] == [True]
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ no error, under a nested `ms.grad` too. Views, sums and means are mended here; a
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -23,7 +24,7 @@ _RIGHT = frozenset(
     SelectView SiLU SiLUGrad Sigmoid SigmoidGrad Sign Sin Sinh Softplus SoftplusGrad Split SplitWithSize Sqrt
     SqrtGrad Square Squeeze Stack StridedSlice StridedSliceGrad Sub SubExt SubScalar Tan Tanh TanhGrad TopK
     Transpose TransposeExtView Tril UnsortedSegmentSum View ZerosLikeExt _Pick _Spread
-    """.split()
+    """.split()  # noqa: SIM905
 )
 _REDUCING = frozenset(["MeanExt", "ReduceMean", "ReduceSum", "SumExt"])
 
@@ -82,6 +83,10 @@ def _without_views(results: Sequence[ms.Tensor | None], _: Any) -> Any:
     return tuple(one * 1 if one is not None and one._requires_grad else one for one in results)
 
 
+def _note(names: set[str], name: str, _: Any) -> None:
+    names.add(name)
+
+
 def _is_right(node: Any) -> bool:
     if node.name() not in ("Dense", "MatMulExt"):
         return node.name() in _RIGHT
@@ -93,14 +98,14 @@ def _is_right(node: Any) -> bool:
 @contextlib.contextmanager
 def differentiable_gradients(results: Sequence[ms.Tensor]) -> Iterator[None]:
     """Around a backward pass with `create_graph`."""
-    hooks, unchecked = [], set()
+    hooks, unchecked = [], set[str]()
     for node in graph_nodes(results).values():
         if node.name() in _REDUCING:
             hooks += _mend_reduction(node)
         elif _is_right(node):
             hooks.append(node.register_hook(_without_views))
         elif not node.is_leaf():  # only a node that the pass runs counts
-            hooks.append(node.register_prehook(lambda _, name=node.name(): unchecked.add(name)))
+            hooks.append(node.register_prehook(functools.partial(_note, unchecked, node.name())))
     try:
         yield
     finally:

@@ -22,7 +22,10 @@ from .leaves import graph_nodes, node_address
 def _copied(value: Any, parameter: ms.Tensor | None = None) -> Any:
     """A copy of some state; for a parameter, in its dtype and layout. A Conv1d weight has one more axis here."""
     if isinstance(value, dict):
-        return {key: _copied(item, None if isinstance(key, str) and key == "step" else parameter) for key, item in value.items()}
+        return {
+            key: _copied(item, None if isinstance(key, str) and key == "step" else parameter)
+            for key, item in value.items()
+        }
     if type(value) in (list, tuple):
         return type(value)(_copied(item, parameter) for item in value)
     if not isinstance(value, ms.Tensor):

@@ -14,21 +14,21 @@ from tests.training.loop_runner import assert_close, converted
 OURS = vars(adam) | vars(optimizers) | vars(lbfgs)
 CASES = [
     ("SGD", {}),
-    ("SGD", dict(momentum=0.9, dampening=0.3, weight_decay=0.1, maximize=True)),
-    ("SGD", dict(momentum=0.9, nesterov=True)),
+    ("SGD", {"momentum": 0.9, "dampening": 0.3, "weight_decay": 0.1, "maximize": True}),
+    ("SGD", {"momentum": 0.9, "nesterov": True}),
     ("Adam", {}),
-    ("Adam", dict(betas=(0.0, 0.9), weight_decay=0.1, maximize=True)),
-    ("Adam", dict(amsgrad=True, betas=(0.9, 0.5))),
-    ("AdamW", dict(weight_decay=0.3)),
-    ("AdamW", dict(amsgrad=True, eps=1e-3)),
-    ("RMSprop", dict(weight_decay=0.1)),
-    ("RMSprop", dict(momentum=0.5, centered=True)),
-    ("Adadelta", dict(weight_decay=0.1)),
-    ("Adagrad", dict(lr_decay=0.1, initial_accumulator_value=0.2)),
-    ("Adamax", dict(weight_decay=0.1)),
-    ("NAdam", dict(weight_decay=0.1, decoupled_weight_decay=True)),
-    ("RAdam", dict(weight_decay=0.1, betas=(0.9, 0.99))),
-    ("ASGD", dict(t0=3, lambd=0.1)),
+    ("Adam", {"betas": (0.0, 0.9), "weight_decay": 0.1, "maximize": True}),
+    ("Adam", {"amsgrad": True, "betas": (0.9, 0.5)}),
+    ("AdamW", {"weight_decay": 0.3}),
+    ("AdamW", {"amsgrad": True, "eps": 1e-3}),
+    ("RMSprop", {"weight_decay": 0.1}),
+    ("RMSprop", {"momentum": 0.5, "centered": True}),
+    ("Adadelta", {"weight_decay": 0.1}),
+    ("Adagrad", {"lr_decay": 0.1, "initial_accumulator_value": 0.2}),
+    ("Adamax", {"weight_decay": 0.1}),
+    ("NAdam", {"weight_decay": 0.1, "decoupled_weight_decay": True}),
+    ("RAdam", {"weight_decay": 0.1, "betas": (0.9, 0.99)}),
+    ("ASGD", {"t0": 3, "lambd": 0.1}),
     ("Rprop", {}),
 ]
 # The gradients of the second are small enough for eps to matter; the third has no axes.
@@ -141,7 +141,15 @@ def test_every_stock_optimizer_steps_in_one_place():
     assert len(kinds) == 13 and {kind.step for kind in kinds} == {Optimizer.step}
 
 
-@pytest.mark.parametrize("options", ["lr=0.001, history_size=3", "line_search_fn='strong_wolfe', max_iter=8", "lr=50, line_search_fn='strong_wolfe', max_iter=4, max_eval=30", "lr=1e-4, line_search_fn='strong_wolfe', max_iter=3"])
+@pytest.mark.parametrize(
+    "options",
+    [
+        "lr=0.001, history_size=3",
+        "line_search_fn='strong_wolfe', max_iter=8",
+        "lr=50, line_search_fn='strong_wolfe', max_iter=4, max_eval=30",
+        "lr=1e-4, line_search_fn='strong_wolfe', max_iter=3",
+    ],
+)
 def test_lbfgs_visits_the_same_points(options, tmp_path):
     converted(f"""
         p, log = nn.Parameter(draw(4).double()), []

@@ -83,6 +83,8 @@ class Receivers:
             return True
         if node.attr == "size":  # NumPy's and PIL's cannot be called
             return bool(call.args) or not isinstance(self.module.parents[call], ast.Compare | ast.BinOp | ast.Expr)
+        if node.attr == "to" and len(call.args) == 1:  # whatever takes a device only moves there
+            return "device" in ast.unparse(call.args[0]).lower()
         return node.attr not in self.shared
 
     def _rules_out_torch(self, node: ast.Attribute) -> bool:

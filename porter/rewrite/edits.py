@@ -22,8 +22,8 @@ class Edits:
     def replace(self, start: int, end: int, text: str) -> None:
         if not (self._protected and any(first <= start and end <= last for first, last in self._protected)):
             inside = _starting_in(self._edits, start, end)
-        self._swallowed.setdefault((start, end), self._edits[inside])
-        self._edits[inside] = [(start, end, text)]
+            self._swallowed.setdefault((start, end), self._edits[inside])
+            self._edits[inside] = [(start, end, text)]
 
     def insert(self, offset: int, text: str, *, first: bool = False) -> None:
         """Whole lines at a line's start. No replacement swallows them, and `text` never shows them."""

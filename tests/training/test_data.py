@@ -90,3 +90,15 @@ def test_code_for_a_gpu_runs_on_the_device_that_there_is(tmp_path):
     port = converted(program)
     assert port.ported(tmp_path) == [0, "CPU", False, None]
     assert not any(word in port.text for word in ("benchmark", "precision", "_ =", "\nNone"))
+
+
+def test_a_batch_and_an_item_may_be_tensors(tmp_path):
+    port = converted("""
+        device, result = torch.device("cpu"), []
+        items = torch.utils.data.TensorDataset(draw(4, 3), draw(4))
+        for x, y in torch.utils.data.DataLoader(items, 2):
+            x, y = x.to(device), y.to(device)  # placed
+            result += [x.std(), y.repeat(2), items[0][0].var(), items.tensors[1].std()]
+    """)
+    assert "2):\n    # placed\n    result +=" in port.text
+    port.assert_trains_the_same(tmp_path)

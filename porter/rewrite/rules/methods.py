@@ -79,11 +79,26 @@ def drop_statement(port: Port, statement: ast.stmt) -> None:
     block = next(v for _, v in ast.iter_fields(port.parents[statement]) if isinstance(v, list) and statement in v)
     line = statement.lineno
     stays = any(other not in port.settled for other in block if other is not statement)
-    if stays and port.source.line(line).strip() == port.source.segment(statement):
-        port.edits.replace(port.source.line_starts[line - 1], port.source.line_starts[line], "")
+    text, segment = port.source.line(line).lstrip(), port.source.segment(statement)
+    comment = text.removeprefix(segment).lstrip(" \t")
+    if stays and text.startswith(segment) and comment.strip()[:1] in ("", "#"):
+        kept = port.source.indent(line) + comment if comment.strip() else ""
+        port.edits.replace(port.source.line_starts[line - 1], port.source.line_starts[line], kept)
         port.settled.add(statement)
     else:
         port.replace(statement, "pass")
+
+
+def drop_idle_assignment(port: Port, node: ast.Assign) -> None:
+    """What is left of `x, y = x.to(device), y.to(device)`."""
+    target, value = node.targets[0], node.value
+    targets, values = (getattr(side, "elts", [side]) for side in (target, value))
+    if len(node.targets) > 1 or isinstance(target, ast.Tuple) != isinstance(value, ast.Tuple) or node in port.settled:
+        return
+    is_idle = [getattr(name, "id", None) for name in targets] == [port.text(item) for item in values]
+    is_variable = port.module.function(node) or not port.inference.classes.around(port.module, node)
+    if is_idle and is_variable and not isinstance(value, ast.List) and any(item in port.settled for item in values):
+        drop_statement(port, node)
 
 
 def _mark_unknown_method(port: Port, call: ast.Call, callee: ast.Attribute) -> None:
@@ -95,4 +110,4 @@ def _mark_unknown_method(port: Port, call: ast.Call, callee: ast.Attribute) -> N
         port.replace(call, passed_on(port, call, stand_in, describe(port, callee.value)))
 
 
-RULES = {ast.Call: port_method}
+RULES = {ast.Call: port_method, ast.Assign: drop_idle_assignment}

@@ -33,6 +33,7 @@ def replay_training(
     ported_python: PathLike | None = None,
     cwd: PathLike | None = None,
     keep_weights: bool = False,
+    lockstep: bool = False,
     rtol: float = 1e-4,
     timeout: float = 600.0,
     progress: Callable[[str, int, int], None] | None = None,
@@ -40,7 +41,8 @@ def replay_training(
     """Run a PyTorch training script and its port with the same arguments, and compare them at each optimizer step.
 
     Each script runs in its own folder unless `cwd` is given. With `keep_weights` the port is not given the original's
-    first weights and must load equal ones, as when both resume. Raises PorterError if the original takes no step.
+    first weights and must load equal ones, as when both resume. With `lockstep` it takes over the original's weights
+    after each step, so that training cannot amplify rounding. Raises PorterError if the original takes no step.
     """
     if steps < 1 or not rtol > 0 or not timeout > 0:
         raise PorterError("The steps, the tolerance and the timeout must be positive.", "Try --steps 20.")
@@ -50,15 +52,14 @@ def replay_training(
         "original": (_script(original), _python(original_python)),
         "port": (_script(ported), _python(ported_python)),
     }
-    result = ReplayResult(str(original), str(ported), list(map(str, arguments)))
+    result = ReplayResult(str(original), str(ported), list(map(str, arguments)), lockstep=lockstep)
     with tempfile.TemporaryDirectory(prefix="porter-replay-") as folder:
 
         def run(role: Role, count: int, seed: int = 0) -> Run:
             script, python = sides["port" if role == "port" else "original"]
             own = Path(folder, f"{role}-{seed}")
-            job = Job(
-                role, str(script), result.arguments, count, Path(folder), own, settings("replay"), keep_weights, seed
-            )
+            options = settings("replay"), keep_weights, seed, lockstep
+            job = Job(role, str(script), result.arguments, count, Path(folder), own, *options)
             stage = "PyTorch's own noise" if role == "noise" else f"the {role}"
             report = progress or (lambda stage, done, total: None)
             return run_script(job, python, Path(cwd or script.parent), timeout, lambda done: report(stage, done, count))
@@ -75,10 +76,28 @@ def replay_training(
         ending = f"it takes {'fewer' if len(port.steps) < len(lead.steps) else 'more'} steps than the original"
         differences.append(Difference(len(result.steps) + 1, "stopped", None, port.failure or ending))
         result.ported_output = port.output
+    if not lockstep and _may_be_amplified(differences):
+        again = replay_training(
+            original,
+            ported,
+            arguments,
+            steps=steps,
+            original_python=original_python,
+            ported_python=ported_python,
+            cwd=cwd,
+            keep_weights=keep_weights,
+            lockstep=True,
+            rtol=rtol,
+            timeout=timeout,
+            progress=progress,
+        )
+        if again.ok:
+            again.notes.insert(0, _about_free_run(differences[0], result))
+            return again
     result.differences = _first_of_each_kind(differences)
     result.noise_runs = len(noise)
     counts = sum((Counter(step.counts) for step in port.steps), Counter[str]())
-    result.shared = list(_shared(lead.steps, counts, keep_weights))
+    result.shared = list(_shared(lead.steps, counts, keep_weights, lockstep))
     result.notes = list(_notes(result, counts, len(lead.steps), steps))
     return _with_short_names(result, lead.steps)
 
@@ -115,6 +134,18 @@ def _may_be_noise(differences: Sequence[Difference], is_measured: bool) -> bool:
     return bool(first) and len(excesses) == len(first) and not (is_measured and max(excesses) > _BEYOND_ANY_NOISE)
 
 
+def _may_be_amplified(differences: Sequence[Difference]) -> bool:
+    """Whether only tensors differ, after the weights have drifted. A ReLU that flips is too rare for a noise run."""
+    return bool(differences) and all(one.step > 1 and one.kind in ("gradient", "weight") for one in differences)
+
+
+def _about_free_run(first: Difference, free: ReplayResult) -> str:
+    return (
+        f"Left to run freely, the losses agree (largest error {free.max_loss_error or 0:.1e}), but a {first.kind} is "
+        f"off by {first.error:.1e} in step {first.step}. It agrees in lockstep, so training has amplified rounding."
+    )
+
+
 def _first_of_each_kind(differences: Sequence[Difference]) -> list[Difference]:
     first: dict[str, Difference] = {}
     for difference in differences:
@@ -122,8 +153,10 @@ def _first_of_each_kind(differences: Sequence[Difference]) -> list[Difference]:
     return list(first.values())
 
 
-def _shared(original: Sequence[Step], counts: Counter[str], keep_weights: bool) -> Iterator[str]:
+def _shared(original: Sequence[Step], counts: Counter[str], keep_weights: bool, lockstep: bool) -> Iterator[str]:
     yield "first weights: " + ("each script's own" if keep_weights else "the original's")
+    if lockstep:
+        yield "later weights: the original's, after each step"
     if counts["batches"]:
         checked = counts["checked batches"]
         own = (
@@ -154,7 +187,8 @@ def _notes(result: ReplayResult, counts: Counter[str], taken: int, wanted: int) 
             f"{result.noise_runs} more {'run' if result.noise_runs == 1 else 'runs'} with weights rounded differently."
         )
     if swamped := next((step.step for step in result.steps if _is_swamped(step)), None):
-        yield f"From step {swamped} on, that noise is so large that agreement proves little. Try a smaller lr."
+        remedy = "a smaller lr" if result.lockstep else "--lockstep"
+        yield f"From step {swamped} on, that noise is so large that agreement proves little. Try {remedy}."
     if any(step.original_loss != step.original_loss for step in result.steps):
         yield "The original's loss is NaN, so agreement from there on proves nothing."
 

@@ -23,6 +23,7 @@ class Job:
     settings: dict[str, Any]
     keep_weights: bool = False
     seed: int = 0
+    lockstep: bool = False
 
 
 @dataclass

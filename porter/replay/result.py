@@ -50,6 +50,7 @@ class ReplayResult:
     shared: list[str] = field(default_factory=list)  # what the port was given, and what became of dropout
     notes: list[str] = field(default_factory=list)
     noise_runs: int = 0
+    lockstep: bool = False  # the port took over the original's weights after each step
     ported_output: str = ""  # its last lines, if the port failed
 
     @property

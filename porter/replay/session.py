@@ -146,7 +146,7 @@ class Session:
             write_record(self.job.folder / "failure", "")
             sys.stdout.flush()
             os._exit(0)
-        self.step.weights = self.weights.sketches()
+        self.step.weights = self.weights.catch_up() if self.job.lockstep else self.weights.sketches()
         self.draws.close_step()
         write_record(self.job.folder / f"step-{self.number}", self.step)
         self.step, self.number = Step(), self.number + 1

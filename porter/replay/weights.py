@@ -29,6 +29,7 @@ class Weights:
         self._running: list[Any] = []
         self._loose: dict[str, Any] = {}
         self._turns: Counter[str] = Counter()
+        self._drift: dict[tuple[str, int], Any] = {}
         self._random = np.random.default_rng(session.job.seed)
 
     def build(self, construct: Callable[..., None], layer: Any, /, *args: Any, **kwargs: Any) -> None:
@@ -127,6 +128,19 @@ class Weights:
         if not self.session.leads and not (job.keep_weights and job.role == "port"):
             self.framework.write(tensor, array)
             self.jitter([tensor] if getattr(tensor, "requires_grad", False) else [])
+
+    def catch_up(self) -> dict[str, Any]:
+        """Take over the original's weights after a step. Returns the sketches of where this side's own updates
+        would have led, so that a small error in every update still adds up."""
+        tensors = self._tracked()
+        found = {name: values + self._drift.get((name, values.size), 0.0) for name, values in self.sketches().items()}
+        arrays = self._exchange("step", lambda: {name: to_numpy(tensor) for name, tensor in tensors.items()}) or {}
+        for name, tensor in () if self.session.leads else tensors.items():
+            if name in arrays and arrays[name].size == tensor.numel():
+                self.framework.write(tensor, arrays[name])
+                drift = np.nan_to_num(found[name] - sketch(arrays[name]), posinf=0, neginf=0)
+                self._drift[name, drift.size] = drift
+        return found
 
     def jitter(self, parameters: Iterable[Any]) -> None:
         """In a noise run, PyTorch's weights are rounded as another implementation might have rounded them."""

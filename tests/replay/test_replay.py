@@ -74,6 +74,18 @@ def test_a_wrong_update_by_hand_is_found(project, tmp_path):
     assert (first.step, first.kind) == (1, "weight") and first.error == pytest.approx(0.1, rel=0.2)
 
 
+def test_a_kink_that_drift_alone_has_crossed_is_no_fault(project, tmp_path):
+    port = edited(project, tmp_path, "kink.py", ("* 1.0", "* 1.0001"))
+    result = replay_training(project / "original/kink.py", port)
+    assert result.ok and result.lockstep and "a gradient is off by 1.0e+00 in step 2" in result.notes[0]
+
+
+def test_in_lockstep_a_small_error_in_each_update_still_adds_up(project, tmp_path):
+    port = edited(project, tmp_path, "kink.py", ("* 1.0", "* 1.01"))
+    result = replay_training(project / "original/kink.py", port, lockstep=True)
+    assert [step.weight.error for step in result.steps] == pytest.approx([0.01] * 3, rel=0.01)
+
+
 def test_a_hand_port_in_mindspores_own_style(project, tmp_path):
     (tmp_path / "original.py").write_text(
         "import torch\nmodel = torch.nn.Sequential(torch.nn.Linear(3, 2))\n"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -10,6 +11,18 @@ from mindspore import nn, ops
 
 from .dropouts import dropout
 from .initializers import init_xavier_normal, init_xavier_uniform, init_zeros
+
+
+def _product(first: ms.Tensor, second: ms.Tensor, transposed: bool = False) -> ms.Tensor:
+    """`first @ second`, or with `second` transposed. On CPU the batched kernel takes a third of matmul's time."""
+    if first.ndim > 2 and first.shape[:-2] == second.shape[:-2] and first.numel() and second.numel():
+        return _batched_product(transposed)(first, second)
+    return ops.matmul(first, second.swapaxes(-2, -1) if transposed else second)
+
+
+@functools.cache
+def _batched_product(transposed: bool) -> Any:
+    return ops.BatchMatMul(transpose_b=transposed)
 
 
 def _softmax_or_zeros(scores: ms.Tensor) -> ms.Tensor:
@@ -31,17 +44,17 @@ def scaled_dot_product_attention(
 ) -> ms.Tensor:
     if enable_gqa:
         key, value = (one.repeat_interleave(query.shape[-3] // one.shape[-3], -3) for one in (key, value))
-    scores = ops.matmul(query * (query.shape[-1] ** -0.5 if scale is None else scale), key.swapaxes(-2, -1))
+    scores = _product(query * (query.shape[-1] ** -0.5 if scale is None else scale), key, transposed=True)
     if is_causal:
         is_later = ops.arange(scores.shape[-1]) > ops.arange(scores.shape[-2]).unsqueeze(1)
-        scores = scores.masked_fill(is_later, -math.inf)
+        scores = scores + additive_mask(is_later, scores.dtype)
     if attn_mask is None:
         weights = ops.softmax(scores, -1)
     elif attn_mask.dtype == ms.bool_:
         weights = _softmax_or_zeros(scores.masked_fill(~attn_mask, -math.inf))
     else:
         weights = _softmax_or_zeros(scores + attn_mask.to(scores.dtype))
-    return ops.matmul(dropout(weights, dropout_p), value)
+    return _product(dropout(weights, dropout_p), value)
 
 
 def additive_mask(mask: ms.Tensor, dtype: Any) -> ms.Tensor:
@@ -121,12 +134,12 @@ def multi_head_attention_forward(
         k, v = (ops.cat([own, by_head(more).tile((batch, 1, 1, 1))], 2) for own, more in ((k, bias_k), (v, bias_v)))
     if add_zero_attn:
         k, v = ops.pad(k, (0, 0, 0, 1)), ops.pad(v, (0, 0, 0, 1))
-    scores = ops.matmul(q * width**-0.5, k.swapaxes(-2, -1))
+    scores = _product(q * width**-0.5, k, transposed=True)
     if mask is not None:
         scores = scores + (ops.pad(mask, (0, k.shape[2] - mask.shape[-1])) if k.shape[2] > mask.shape[-1] else mask)
     weights = ops.softmax(scores, -1) if need_weights or mask is None else _softmax_or_zeros(scores)
     weights = dropout(weights, dropout_p, training)
-    output = ops.dense(ops.matmul(weights, v).permute(2, 0, 1, 3).reshape(query.shape), out_proj_weight, out_proj_bias)
+    output = ops.dense(_product(weights, v).permute(2, 0, 1, 3).reshape(query.shape), out_proj_weight, out_proj_bias)
     if not need_weights:
         return output, None
     weights = weights.mean(1) if average_attn_weights else weights

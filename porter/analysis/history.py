@@ -289,7 +289,7 @@ class History:
             holds = any(kind.tag in ("module", "instance") or kind.ref == "parameter" for kind in results)
             if holds and not name.startswith("torch.distributions."):
                 return Level.HOLDER
-            if name.endswith("_like"):
+            if name.endswith("_like") or name in self.knowledge["copying"]:
                 return Level.DATA
         given, root = self._given(module, call), name.partition(".")[0]
         if name in self.knowledge["passing"]:

@@ -20,6 +20,16 @@ for x, y in batches():
     log.append(out.mean().item())
     optimizer.step()
 """,
+    "batches that are copied from an unknown source": """
+def train(source):
+    for pair in source:
+        x, y = torch.tensor(pair[0]), torch.from_numpy(pair[1])
+        optimizer.zero_grad()
+        F.mse_loss(model(x), y).backward()
+        optimizer.step()
+
+globals()["train"]([(x.numpy(), y.numpy()) for x, y in batches()])
+""",
     "cleared late": """
 for x, y in batches():
     loss = F.mse_loss(model(x), y)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from porter.analysis.history import Level
 from porter.analysis.import_graph import has_global_tensor, import_facts, imported_paths
+from porter.analysis.kinds import tags
 from porter.analysis.regions import block_of, walk
 from porter.analysis.steps import Step
 from porter.findings import Loop
@@ -84,6 +85,18 @@ def _indented(text: str, more: str) -> str:
     return re.sub(r"(?:\A|(?<=[\r\n]))(?=[ \t]*\S)", more, text)
 
 
+def _further_results(port: Port, step: Step, loss: str) -> list[str]:
+    """`has_aux` raises unless there is a tensor or a container among them, so others go into a list."""
+    others = [name for name in step.forward.outputs if name != loss]
+
+    def is_accepted(name: str) -> bool:
+        bindings = step.forward.scope.bindings.get(name, ())
+        found = tags(frozenset(kind for one in bindings for kind in port.inference.binding(port.module, one)))
+        return bool(found) and found <= {"tensor", "list", "tuple", "dict"}
+
+    return others if not others or any(map(is_accepted, others)) else [f"[{', '.join(others)}]"]
+
+
 def _rewrite(port: Port, step: Step) -> None:
     source, newline, names = port.source, port.source.newline, _names(port, step)
     first, last = step.forward.statements[0], step.forward.statements[-1]
@@ -98,7 +111,7 @@ def _rewrite(port: Port, step: Step) -> None:
     else:
         _remove(port, step.backward)
     start, end = source.line_starts[first.lineno - 1], source.line_starts[last.end_lineno or 0]
-    results = [names.loss, *(name for name in step.forward.outputs if name != names.loss)]
+    results = [names.loss, *_further_results(port, step, names.loss)]
     arguments = ", ".join(step.arguments)
     body = port.edits.cut(start, end) + f"{indent}return {', '.join(results)}{newline}"
     options = f"None, {optimizer}.parameters" + ", has_aux=True" * (len(results) > 1)
@@ -186,7 +199,8 @@ def finish_file(port: Port, tree: ast.Module) -> None:
         reasons = {call.lineno: plan if isinstance(plan, str) else obstacle for call, plan in plans.items()}
         for line, api in sorted({(use.line, use.api) for use in taped}):
             port.loops.append(Loop(path, line, "tape", reasons.get(line) or f"{api} is handed a finished result"))
-    if taped or (port.uses_torch and _imports_tape_late(port)):
+    looks = any(use.api in settings("training")["sees_tape"] for use in port.uses)
+    if taped or looks or (port.uses_torch and _imports_tape_late(port)):
         _start_tape(port)
 
 

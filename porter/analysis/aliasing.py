@@ -91,10 +91,15 @@ class Aliasing:
     def is_fresh(self, node: ast.expr) -> bool:
         """Nothing will read this value again, under any name."""
         if isinstance(node, ast.Name):
-            return self.is_private(node) and not self.is_read_later(node)
+            return self.is_private(node) and not self.is_read_later(node) and not self._outlives_its_file(node)
         if sources := self.sources(node):
             return all(map(self.is_fresh, sources))
         return self._returns_fresh(node) if isinstance(node, ast.Call) else not isinstance(node, ast.Attribute)
+
+    def _outlives_its_file(self, use: ast.Name) -> bool:
+        """A global variable may be imported, or looked at in a notebook."""
+        statement = self.module.statement(use)
+        return not (self.module.function(use) or (isinstance(statement, ast.Assign) and _rebinds(statement, use)))
 
     def _returns_fresh(self, call: ast.Call) -> bool:
         """A layer or an operator makes a new tensor; a getter hands out one that its owner keeps."""

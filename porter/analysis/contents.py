@@ -27,6 +27,16 @@ def traits(inference: Inference, module: Module, node: ast.expr) -> Traits:
     return _Contents(inference, module).of(node) | ({"parameter"} if is_parameter else _NONE)
 
 
+def changes_dtype(inference: Inference, module: Module, target: ast.expr, name: str, operands: list[ast.expr]) -> bool:
+    """Does the code show that the operation, unlike its in-place form, would give another dtype than the target's?"""
+    own = traits(inference, module, target) & {*_WIDEST_FIRST}
+    if name in _dtype_by_name():
+        return own != {_dtype_by_name()[name]}
+    shown = {trait for operand in operands for trait in traits(inference, module, operand)}
+    narrowest = max(map(_WIDEST_FIRST.index, own or {"float"}))
+    return not shown.isdisjoint(_WIDEST_FIRST[:narrowest]) and own.isdisjoint({"int", "bool"})
+
+
 class _Contents:
     def __init__(self, inference: Inference, module: Module) -> None:
         self.inference = inference
@@ -113,6 +123,7 @@ class _Contents:
         is_seed = name in self.names["seeds"] and all(ast.unparse(a) in ("[]", "0", "(0,)", "()") for a in call.args)
         is_seed = is_seed and not any(keyword.arg in ("size", "data") for keyword in call.keywords)
         operands = call.args if api else [call.func.value, *call.args]  # type: ignore[attr-defined]
+        operands = operands or [keyword.value for keyword in call.keywords if keyword.arg in ("input", "A", "data")]
         return self._dtype(call, name, operands) | ({"seed"} if is_seed else _NONE)
 
     def _dtype(self, call: ast.Call, name: str, operands: list[ast.expr]) -> Traits:

@@ -25,6 +25,13 @@ def children(cell: nn.Cell) -> Iterator[nn.Cell]:
     return (child for _, child in named_children(cell))
 
 
+def _every_child(cell: nn.Cell) -> list[tuple[str, nn.Cell]]:
+    """A child that has two names appears under both."""
+    torch_name = {path: name for name, path in layer_paths(cell).items()}
+    children = {} if isinstance(cell, nn.BatchNorm3d) else cell._cells
+    return [(torch_name.get(name, name), child) for name, child in children.items() if child is not None]
+
+
 def named_modules(
     cell: nn.Cell, memo: set[int] | None = None, prefix: str = "", remove_duplicate: bool = True
 ) -> Iterator[tuple[str, nn.Cell]]:
@@ -33,7 +40,7 @@ def named_modules(
     if id(cell) not in memo:
         memo.update([id(cell)] if remove_duplicate else [])
         yield prefix, cell
-        for name, child in named_children(cell):
+        for name, child in named_children(cell) if remove_duplicate else _every_child(cell):
             yield from named_modules(child, memo, _joined(prefix, name), remove_duplicate)
 
 

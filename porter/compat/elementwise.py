@@ -44,6 +44,16 @@ def fmin(input: ms.Tensor, other: ms.Tensor) -> ms.Tensor:
     return ops.where((input <= other) | (other != other), input, other)
 
 
+def signbit(input: ms.Tensor) -> ms.Tensor:
+    """ops.signbit misses the sign of -0.0."""
+    return ops.logical_or(input < 0, 1 / floating(input) < 0)
+
+
+def copysign(input: ms.Tensor, other: Any) -> ms.Tensor:
+    size, sign = map(floating, _tensors(input, other))
+    return ops.where(signbit(sign), -size.abs(), size.abs())
+
+
 def bitwise_not(input: Any) -> Any:
     """`~input`, which on MindSpore's integer tensors is a logical not."""
     if isinstance(input, ms.Tensor) and input.dtype != ms.bool_:

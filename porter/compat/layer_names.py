@@ -36,8 +36,6 @@ _WITH_INPLACE = (
     "ReLU6",
     "LeakyReLU",
     "SiLU",
-    "ELU",
-    "CELU",
     "HSwish",
     "HSigmoid",
     "Hardtanh",
@@ -54,6 +52,13 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "LayerNorm": {"elementwise_affine": True},
     "Embedding": {"max_norm": None, "norm_type": 2.0, "scale_grad_by_freq": False, "sparse": False},
     "PReLU": {"num_parameters": lambda layer: layer.w.shape[0]},
+    "Softmax": {"dim": lambda layer: layer.softmax.axis[0]},
+    "LogSoftmax": {"dim": lambda layer: layer.log_softmax.axis},
+    "Softmin": {"dim": lambda layer: layer.axis},
+    "ELU": {"inplace": False, "alpha": lambda layer: layer.elu.alpha},
+    "CELU": {"inplace": False, "alpha": lambda layer: layer.celu.alpha},
+    "AdaptiveAvgPool2d": {"output_size": lambda layer: layer.adaptive_avgpool2d.output_size},
+    "AdaptiveAvgPool3d": {"output_size": lambda layer: layer.adaptive_avg_pool3d.output_size},
     "MSELoss": {"reduction": lambda layer: "none" if not layer.reduce else "mean" if layer.average else "sum"},
 }
 _TORCH_CLASS_NAMES = {
@@ -167,6 +172,8 @@ def layer_attribute(layer: Any, name: str) -> Any:
             return _convolution_setting(layer, name)
         if name in (*_WINDOW, "ceil_mode", "count_include_pad") and _derives_from(layer, "_PoolNd"):
             return _pool_setting(layer, name)
+        if name == "padding" and _derives_from(layer, "_ReflectionPadNd"):
+            return tuple(int(amount) for pair in reversed(layer.padding) for amount in pair)
         if not hasattr(*_holder(layer, name)):
             return _missing_attribute(layer, name)
     return layer_parameter(layer, name)

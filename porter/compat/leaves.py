@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import gc
+import sys
+import traceback
 import weakref
 from collections.abc import Iterable
 from typing import Any
@@ -45,23 +47,44 @@ def _is_known(address: int, node: Any) -> bool:
     return name == node.name() if tensor is None else node_address(tensor) == address
 
 
-def _remember_all_leaves() -> None:
+def _all_objects() -> list[Any]:
     was_frozen = gc.get_freeze_count()
     gc.unfreeze()
     objects = gc.get_objects()
     if was_frozen:
         gc.freeze()
-    kinds = {kind for kind in set(map(type, objects)) if ms.Tensor in kind.__mro__}
+    return objects
+
+
+def _held(objects: list[Any]) -> list[Any]:
+    held = gc.get_referents(*objects)
+    for innermost in sys._current_frames().values():
+        for frame, _ in traceback.walk_stack(innermost):
+            held += frame.f_locals.values()
+    return held
+
+
+def _remember_each(objects: list[Any], base: type) -> None:
+    kinds = {kind for kind in set(map(type, objects)) if base in kind.__mro__}
     for value in objects:
         if type(value) in kinds:
             remember_leaf(value)
+
+
+def _search(nodes: dict[int, Any]) -> None:
+    """Plain tensors come last, and only held ones: a look at the leaked result of a failed operation never returns."""
+    known, objects = [reference() for reference, _ in _KNOWN.values()], _all_objects()
+    _KNOWN.clear()
+    _remember_each(known, ms.Tensor)
+    _remember_each(objects, ms.Parameter)
+    if not nodes.keys() <= _KNOWN.keys():
+        _remember_each(_held(objects), ms.Tensor)
 
 
 def leaves_behind(results: Iterable[ms.Tensor]) -> list[ms.Tensor]:
     """The tensors that a backward pass from the results gives a `.grad`. One that nothing holds needs none."""
     nodes = {address: node for address, node in graph_nodes(results).items() if node.is_leaf()}
     if not all(_is_known(address, node) for address, node in nodes.items()):
-        _KNOWN.clear()
-        _remember_all_leaves()
+        _search(nodes)
     tensors = (_KNOWN[address][0]() for address in nodes if address in _KNOWN)
     return [tensor for tensor in tensors if tensor is not None and tensor._requires_grad]

@@ -51,6 +51,11 @@ def _reciprocal_gaps(values: Any) -> ms.Tensor:
     return _tensor(np.divide(1, gaps, out=np.zeros_like(gaps), where=np.abs(gaps) >= np.finfo(gaps.dtype).tiny))
 
 
+def slogdet(A: ms.Tensor) -> tuple[ms.Tensor, ms.Tensor]:
+    sign, logarithm = ops.slogdet(A)
+    return sign, logarithm.real() if A.is_complex() else logarithm
+
+
 def cholesky(input: ms.Tensor, upper: bool = False) -> ms.Tensor:
     array = np.linalg.cholesky((input.mH if upper else input).asnumpy())
     if input.is_complex():

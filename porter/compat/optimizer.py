@@ -131,7 +131,8 @@ class Optimizer:
     def state_dict(self) -> dict[str, Any]:
         index: dict[int, int] = {}
         groups = [
-            {**group, "params": [index.setdefault(id(tensor), len(index)) for tensor in group["params"]]}
+            {key: value for key, value in group.items() if key != "params"}
+            | {"params": [index.setdefault(id(tensor), len(index)) for tensor in group["params"]]}
             for group in self.param_groups
         ]
         state = {}

@@ -32,7 +32,7 @@ class _Unported:
         return f"<{self._api}, not ported>"
 
     def __instancecheck__(self, value: Any) -> bool:
-        return False
+        return bool(value) if isinstance(value, _Unported) else False
 
     def __mro_entries__(self, bases: Any) -> tuple[type]:
         return (type("Unported", (), {"__new__": lambda *args, **kwargs: _refuse(self._api)}),)

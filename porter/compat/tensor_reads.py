@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import string
 from typing import Any
 
 import mindspore as ms
@@ -73,3 +74,15 @@ def from_array(value: Any) -> Any:
 
 def plain_number(value: Any) -> Any:
     return value.item() if isinstance(value, ms.Tensor) else value
+
+
+class _NumberFormatter(string.Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        return format(plain_number(value) if format_spec else value, format_spec)
+
+
+def formatted(pattern: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """`pattern.format(...)`, in which a field such as `{meter.avg:.3f}` may be a tensor."""
+    return (
+        _NumberFormatter().vformat(pattern, args, kwargs) if type(pattern) is str else pattern.format(*args, **kwargs)
+    )

@@ -92,15 +92,14 @@ def _callable(table: Table, row: Row, needs: dict[str, str]) -> str:
 def _in_place(table: Table, name: str, row: Row) -> tuple[str, dict[str, str]]:
     needs: dict[str, str] = {}
     plain = table.all_rows[row.derived_from]
+    first = "tensor" if row.owner == TENSOR else next(iter(parse_signature(plain.signature or "").positional), "input")
     if [form.to for form in plain.forms] == [SAME] and not plain.forms[0].when:
-        value = f"tensor.copy().{plain.short_name}(*args, **kwargs)"
+        value = f"{first}.copy().{plain.short_name}(*args, **kwargs)"
     else:
-        value = f"{_callable(table, plain, needs)}(tensor.copy(), *args, **kwargs)"
+        value = f"{_callable(table, plain, needs)}({first}.copy(), *args, **kwargs)"
     body = f'"""{row.name}: computes from a copy, which the backward pass may need, and writes back."""'
-    return (
-        f"def {name}(tensor, *args, **kwargs):\n    {body}\n    return {marked('ms_compat.')}assign(tensor, {value})\n",
-        needs,
-    )
+    result = f"{marked('ms_compat.')}assign({first}, {value})"
+    return f"def {name}({first}, *args, **kwargs):\n    {body}\n    return {result}\n", needs
 
 
 def _dispatcher(table: Table, name: str, method: str) -> tuple[str, dict[str, str]]:

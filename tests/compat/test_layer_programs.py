@@ -39,6 +39,7 @@ WITH_GRADIENTS = {
 
         class Threes(nn.LayerNorm):
             def reset_parameters(self):
+                super().reset_parameters()
                 nn.init.constant_(self.weight, 3)
 
         result = [Ones(2, 2, False)(f32(2)), Twos(1, 1, 2, bias=False)(f32(1, 1, 2, 2)), Threes(3)(f32(3))]

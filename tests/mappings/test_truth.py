@@ -24,6 +24,7 @@ from porter.rewrite.namespaces import FULL_NAMES
 
 TABLE = load_table()
 COMPAT = sorted(Path(porter.compat.__file__).parent.glob("*.py"))
+ADAPTED = [r for r in TABLE.all_rows.values() if r.is_callable and not r.todo and (r.in_place or not r.helper)]
 TORCH_ROWS = [row for row in TABLE.rows.values() if row.name.startswith("torch.") and not row.todo]
 
 
@@ -59,15 +60,12 @@ def test_every_helper_that_a_row_names_exists():
 
 def test_no_two_helpers_or_adapters_share_a_name():
     names = [name for topic in helper_index().topics.values() for name in topic.definitions if name[0] != "_"]
-    names += [adapter_name(TABLE, row) for row in TABLE.all_rows.values() if row.is_callable and not row.todo]
+    names += [adapter_name(TABLE, row) for row in ADAPTED]
     assert sorted({name for name in names if names.count(name) > 1}) == []
 
 
 def test_every_adapter_can_be_generated():
-    rows = [
-        row for row in TABLE.all_rows.values() if row.is_callable and not row.todo and (row.in_place or not row.helper)
-    ]
-    adapters = {adapter_name(TABLE, row): row.name for row in rows}
+    adapters = {adapter_name(TABLE, row): row.name for row in ADAPTED}
     assert all(adapter_source(TABLE, name, subject) for name, subject in adapters.items())
     for text in helper_package(TABLE, [*adapters, *helper_index().homes], adapters).values():
         ast.parse(text, feature_version=(3, 9))
@@ -78,7 +76,10 @@ def signatures_in_torch(api):
         return [inspect.signature(api.__init__ if inspect.isclass(api) else api)], True
     except (TypeError, ValueError):
         operator = getattr(torch.ops.aten, getattr(api, "__name__", "-"), None)
-        return (get_signature_for_torch_op(operator) or []) if operator else [], False
+        try:
+            return (get_signature_for_torch_op(operator) or []) if operator else [], False
+        except NameError:  # a schema with a type that torch.fx cannot spell
+            return [], False
 
 
 def disagreements(row):
@@ -94,7 +95,7 @@ def disagreements(row):
             yield f"{row.name}: {ours.positional}, not {names}"
     for name, default in ours.defaults.items():
         defaults = [p.default for p in theirs if p.name == name and p.default is not p.empty]
-        comparable = default.literal is not NOT_LITERAL and defaults and name not in DROPPABLE
+        comparable = default.literal not in (NOT_LITERAL, ...) and defaults and name not in DROPPABLE
         # The operators' schemas write None, [] or a number for some of Python's defaults.
         numeric = all(isinstance(value, bool | int | float) for value in [default.literal, *defaults])
         if comparable and (exact or numeric) and default.literal not in defaults:

@@ -37,5 +37,5 @@ def test_tensors_keep_dtype_and_own_their_memory(framework):
 
 @pytest.mark.parametrize("text", ["2,3", "2x", "2:flaot", "2:int64:5..1", "2:uint8:0..999", "2:1..0", "no.npy", ""])
 def test_bad_input_is_named(text):
-    with pytest.raises(PorterError, match=text):
+    with pytest.raises(PorterError, match=text or "is not an INPUT"):
         make_inputs([text])

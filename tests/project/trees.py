@@ -27,7 +27,8 @@ def write(root, files):
 
 
 def snapshot(root, state=False):
-    paths = (path for path in root.rglob("*") if path.is_file() and (state or ".porter" not in path.parts))
+    unseen = {"__pycache__"} if state else {"__pycache__", ".porter"}
+    paths = (path for path in root.rglob("*") if path.is_file() and unseen.isdisjoint(path.parts))
     return {path.relative_to(root).as_posix(): path.read_bytes() for path in paths}
 
 

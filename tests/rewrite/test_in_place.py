@@ -128,3 +128,23 @@ def test_the_first_layer_of_a_container_however_it_is_built(behaves, body):
     block = f"class Block(nn.Module):\n    def __init__(self):\n        super().__init__()\n        {body}\n"
     block += "    def forward(self, x):\n        return x + self.body(x)\n"
     behaves(f"{stage}{block}def build():\n    return Block()\ndef run(model):\n    return model(f32(4, 3))")
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "result = f32(4)\nresult.gt_(0)",
+        "result = i64(4).logical_and_(i64(4))",
+        "result = f32(4)\nresult.add_(f32(4).double())",
+        "result = f32(4)\nresult *= f32(4).double()",
+        "result = f32(4).half()\nresult += torch.ones(4)",
+        "result = f32(4)\ntorch.relu_(input=result)",
+    ],
+)
+def test_the_tensor_keeps_its_dtype(behaves, code):
+    behaves(code, gradients=False)
+
+
+def test_a_global_is_changed_though_its_file_never_reads_it_again(ported):
+    assert "ms_compat.exp_(x)" in ported("x = torch.ones(2)\ny = x.exp_()")
+    assert "x = x.exp()" in ported("x = torch.ones(2)\nx = x.exp_()")

@@ -139,7 +139,7 @@ def _run(folder: Path, files):
 
 def assert_close(got, want, tolerance=2e-5):
     if isinstance(want, list):
-        assert isinstance(got, list) and len(got) == len(want)
+        assert isinstance(got, list) and len(got) == len(want), (got, want)
         for pair in zip(got, want, strict=True):
             assert_close(*pair, tolerance)
     elif want is None or isinstance(want, str):

@@ -2,6 +2,7 @@
 
 import ast
 
+from porter.analysis.contents import changes_dtype
 from porter.analysis.receivers import Receiver
 from porter.mapping.code import TERM, TERNARY
 from porter.rewrite.arguments import is_pure
@@ -50,7 +51,9 @@ def port_statement(port: Port, node: ast.AugAssign) -> None:
     if isinstance(target, ast.Subscript) and not port.tags(target.value) - {"unknown"} <= {"list", "dict"}:
         _keep_old_values(port, node, target)
         return
-    if not _may_have_other_names(port, target):
+    if not (
+        _may_have_other_names(port, target) or changes_dtype(port.inference, port.module, target, "", [node.value])
+    ):
         return
     is_buffer = any(kind.ref == "buffer" for kind in port.kinds(target))
     warn_if_view(port, node, target)

@@ -3,6 +3,7 @@
 import ast
 
 from porter.analysis.aliasing import in_place_flag
+from porter.analysis.contents import changes_dtype
 from porter.analysis.receivers import Receiver
 from porter.findings import Reason
 from porter.mapping import Row
@@ -36,9 +37,11 @@ def _port_method(port: Port, call: ast.Call, row: Row, target: ast.expr) -> None
     statement = port.parents[call] if isinstance(port.parents[call], ast.Expr) else None
     is_slice = isinstance(target, ast.Subscript) and port.tags(target.value) - {"unknown"} == {"tensor"}
     is_slice = is_slice and not port.aliasing.is_detached(target)
-    if statement and isinstance(target, ast.Name) and port.aliasing.is_private(target):
+    operands = [*call.args, *(keyword.value for keyword in call.keywords)]
+    keeps_dtype = not changes_dtype(port.inference, port.module, target, row.short_name.removesuffix("_"), operands)
+    if keeps_dtype and statement and isinstance(target, ast.Name) and port.aliasing.is_private(target):
         port.replace(statement, f"{target.id} = {_out_of_place(port, call, row, target).text}")
-    elif port.aliasing.is_fresh(target):
+    elif keeps_dtype and port.aliasing.is_fresh(target):
         port.replace(call, _out_of_place(port, call, row, target))
     elif statement and is_slice and is_pure(port, target) and _is_basic_index(port, target):
         port.replace(statement, f"{port.text(target)} = {_out_of_place(port, call, row, target, copy=True).text}")

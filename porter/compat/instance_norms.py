@@ -26,11 +26,12 @@ def instance_norm(
         return batch_norm(input, running_mean, running_var, weight, bias, False, momentum, eps)
     if math.prod(input.shape[2:]) < 2:
         raise ValueError(f"Expected more than 1 spatial element when training, got input size {input.shape}")
+    result = ops.group_norm(input, input.shape[1], weight, bias, float(eps))
     if running_mean is not None:
         values = input.reshape(*input.shape[:2], -1)
         blend_statistic(running_mean, values.mean((0, 2)), momentum)
         blend_statistic(running_var, ops.var(values, 2, 1).mean(0), momentum)
-    return ops.group_norm(input, input.shape[1], weight, bias, float(eps))
+    return result
 
 
 class InstanceNorm(nn.Cell):

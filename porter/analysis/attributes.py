@@ -81,6 +81,13 @@ def _stored(inference: Inference, info: ClassInfo, name: str) -> Value:
     found += [_REGISTERED.get(how) or inference.kinds(module, value) for how, value in info.registered.get(name, ())]
     uses = info.self_attributes.get(name, [])
     found += [assigned_kinds(inference, module, use) for use in uses if isinstance(use.ctx, ast.Store)]
+    if kinds.tags(union(found)) & {"int", "float"}:  # a running total becomes a tensor when one is added
+        added = (
+            outer.value
+            for use in uses
+            if isinstance(outer := module.parents[use], ast.AugAssign) and outer.target is use
+        )
+        found += [kinds.LIKELY_TENSOR for value in added if "tensor" in kinds.tags(inference.kinds(module, value))]
     return with_additions(inference, module, union(found), uses)
 
 

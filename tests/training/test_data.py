@@ -108,7 +108,8 @@ def test_a_meter_prints_the_tensors_that_it_holds(tmp_path):
     converted("""
     class Meter:
         def __init__(self, val):
-            self.val, self.count = val, 2
+            self.val, self.count, self.total = val, 2, 0
+            self.total += val * 2
 
         def __str__(self):
             pattern = "{val:" + "6.2f} {count:3d}"
@@ -117,7 +118,7 @@ def test_a_meter_prints_the_tensors_that_it_holds(tmp_path):
     loss = draw(3).sum()
     meter, style = Meter(loss), "%s{:.1f}" % "a"
     result = [str(meter), style.format(loss), "{1:.2f} {0} {x:.1f}".format("a", loss, x=loss), "{}{:.1f}".format(1, loss)]
-    result += ["{m.val:.3f} "  # the last one
+    result += [f"{meter.total:.2f}", "{m.val:.3f} "  # the last one
                "{0[0]:.2f}".format(
                    [loss], m=meter)]
     """).assert_trains_the_same(tmp_path)

@@ -281,25 +281,6 @@ def test_a_step_in_one_file_and_the_tape_in_another(tmp_path):
     port.assert_trains_the_same(tmp_path)
 
 
-def test_a_meter_prints_the_tensors_that_it_holds(tmp_path):
-    converted("""
-    class Meter:
-        def __init__(self, val):
-            self.val, self.count = val, 2
-
-        def __str__(self):
-            pattern = "{val:" + "6.2f} {count:3d}"
-            return pattern.format(**self.__dict__)
-
-    loss = draw(3).sum()
-    meter, style = Meter(loss), "%s{:.1f}" % "a"
-    result = [str(meter), style.format(loss), "{1:.2f} {0} {x:.1f}".format("a", loss, x=loss), "{}{:.1f}".format(1, loss)]
-    result += ["{m.val:.3f} "  # the last one
-               "{0[0]:.2f}".format(
-                   [loss], m=meter)]
-    """).assert_trains_the_same(tmp_path)
-
-
 def test_a_port_with_no_backward_pass_has_no_tape():
     port = converted("model = Net()\nwith torch.no_grad():\n    result = model(draw(2, 3)).requires_grad\n")
     assert port.loops == [] and not port.ports["main.py"].helpers & {"record_gradients", "backward"}

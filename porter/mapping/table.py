@@ -40,7 +40,8 @@ def settings(topic: str) -> dict[str, Any]:
 def _read_rows(path: Path, document: dict[str, Any], topic: str, *, validate: bool) -> Iterator[Row]:
     version = document.pop("version", FORMAT_VERSION)
     if version != FORMAT_VERSION:
-        raise PorterError(f"{path} has format version {version!r}; this porter reads version 1.", "Upgrade porter.")
+        remedy = "Upgrade porter." if isinstance(version, int) else "Write the version as a number: version = 1."
+        raise PorterError(f"{path} has format version {version!r}; this porter reads version 1.", remedy)
     for name, data in document.items():
         try:
             row = parse_row(name, topic, data)

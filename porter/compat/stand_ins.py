@@ -53,6 +53,11 @@ def unchanged(target: Any = None, *args: Any, **kwargs: Any) -> Any:
     return target if callable(target) else lambda function: function
 
 
+def require(condition: Any, message: str) -> None:
+    if not condition:
+        raise AssertionError(message)
+
+
 def bound(function: Callable[..., Any], receiver: Any) -> Callable[..., Any]:
     return functools.partial(function, receiver)
 

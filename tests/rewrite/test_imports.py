@@ -90,3 +90,7 @@ def test_a_module_subclass_is_found_through_another_file(port_tree):
 def test_a_projects_own_module_does_not_hide_torch(port_tree):
     files = {"pkg/__init__.py": "", "pkg/torch.py": "import torch\nkind = torch.int64\n"}
     assert port_tree(files)["pkg/torch.py"].text == "import mindspore as ms\nkind = ms.int64\n"
+
+
+def test_a_feature_test_through_two_namespaces(behaves):
+    behaves("off = getattr(getattr(torch, 'compiler', None), 'disable', None) or 0\nresult = off(abs)(-1)")

@@ -81,3 +81,15 @@ def test_numpy_operands_and_formats(behaves):
     behaves(
         "x = f32(3)\nloss = x.sum()\nresult = [x.detach() * np.ones(3, 'f4'), f'{loss:.3f}', '{:.2f}'.format(loss)]"
     )
+
+
+def test_a_layer_may_return_a_dict(behaves):
+    code = "class Both(nn.Module):\n    def __init__(self, body):\n        super().__init__()\n        self.body = nn.Sequential(body)\n"
+    code += "    def forward(self, x):\n        return list(self.body(x).values())\n"
+    code += "class Named(nn.Module):\n    def forward(self, x):\n        return {'a': x * 2}\n"
+    behaves(code + "result = Both(Named())(f32(2))")
+
+
+def test_a_generic_in_an_annotation_can_be_evaluated(behaves):
+    code = "class Gate(nn.Module):\n    fused: torch.jit.Final[bool]\n    loader: torch.utils.data.DataLoader[torch.Tensor]\n"
+    behaves(code + "class Rows(torch.utils.data.Dataset[int]):\n    pass\nresult = len(Gate.__annotations__)")

@@ -85,6 +85,12 @@ def port_name(port: Port, node: ast.Name | ast.Attribute) -> None:
         port.replace(node, api_value(port, node, name))
 
 
+def port_generic(port: Port, node: ast.Subscript) -> None:
+    """`torch.jit.Final[int]`, `DataLoader[Batch]`: what takes their place in an annotation has no type arguments."""
+    if port.api(node.value) and _in_annotation(port, node):
+        port.replace(node, port.text(node.value))
+
+
 def port_assignment(port: Port, node: ast.Assign) -> None:
     """`torch.backends.cudnn.benchmark = True` sets something of PyTorch's."""
     target = node.targets[0]
@@ -121,6 +127,7 @@ def _decorate(port: Port, node: ast.FunctionDef | ast.ClassDef) -> None:
 RULES = {
     ast.Name: port_name,
     ast.Attribute: port_name,
+    ast.Subscript: port_generic,
     ast.Assign: port_assignment,
     ast.FunctionDef: _decorate,
     ast.ClassDef: _decorate,

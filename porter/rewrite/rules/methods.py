@@ -103,6 +103,7 @@ def drop_idle_assignment(port: Port, node: ast.Assign) -> None:
 
 def _mark_unknown_method(port: Port, call: ast.Call, callee: ast.Attribute) -> None:
     is_torch_name = callee.attr in settings("tensor")["members"] and not port.table.member(TENSOR, callee.attr)
+    is_torch_name = is_torch_name and not hasattr(dict, callee.attr)  # a layer's result may well be a dict
     if is_torch_name and not port.api(callee) and port.tags(callee.value) - {"unknown", "none"} == {"tensor"}:
         name = f"{TENSOR}.{callee.attr}"
         port.count(call, name)

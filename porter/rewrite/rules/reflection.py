@@ -3,11 +3,17 @@
 import ast
 
 from porter.findings import Reason
+from porter.mapping import Row
 from porter.mapping.code import literal_code
 from porter.rewrite.calls import unported
 from porter.rewrite.port import Port
 from porter.rewrite.rules.layer_attributes import spellings
 from porter.rewrite.values import api_value
+
+
+def _is_looked_into(port: Port, node: ast.expr) -> bool:
+    outer = port.parents[node]
+    return isinstance(outer, ast.Call) and port.is_builtin(outer.func, "hasattr", "getattr") and outer.args[0] is node
 
 
 def _on_namespace(port: Port, call: ast.Call, verb: str, namespace: str) -> None:
@@ -17,7 +23,9 @@ def _on_namespace(port: Port, call: ast.Call, verb: str, namespace: str) -> None
         row = port.table.get(name)
         if verb == "hasattr":  # feature tests choose between a fast path and a fallback: take the one that is ported
             port.replace(call, str(bool(row and not row.todo)))
-        elif row or len(call.args) == 2:
+        elif row and row.namespace and _is_looked_into(port, call):
+            return
+        elif (row and not row.todo) or len(call.args) == 2:
             port.replace(call, api_value(port, call, name))
         else:
             port.replace(call, port.code(call.args[2]))
@@ -41,11 +49,20 @@ def _on_namespace(port: Port, call: ast.Call, verb: str, namespace: str) -> None
     port.replace(call.args[0], table)
 
 
+def _namespace_row(port: Port, node: ast.expr) -> Row | None:
+    """Also through `getattr(torch, "compiler", None)`."""
+    match node:
+        case ast.Call(callee, [owner, ast.Constant(str(name)), *_]) if port.is_builtin(callee, "getattr"):
+            outer = _namespace_row(port, owner)
+            return port.table.get(f"{outer.name}.{name}") if outer and outer.namespace else None
+    return port.row(node)
+
+
 def port_call(port: Port, call: ast.Call) -> None:
     if len(call.args) < 2 or not port.is_builtin(call.func, "hasattr", "getattr", "setattr"):
         return
     verb, (owner, key) = ast.unparse(call.func), call.args[:2]
-    row = port.row(owner)
+    row = _namespace_row(port, owner)
     if row and row.namespace and verb != "setattr":
         _on_namespace(port, call, verb, row.name)
     elif port.uses_torch and isinstance(key, ast.Constant) and key.value in port.table.layer_attribute_names:

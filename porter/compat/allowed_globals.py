@@ -16,6 +16,7 @@ _CELL_PARTS = {
     ("builtins", "set"),
     ("collections", "OrderedDict"),
     ("mindspore.common.dtype", "pytype_to_dtype"),
+    ("mindspore.ops.function.array_func", "shape"),
 }
 _ACTIVATIONS = ("relu", "gelu", "tanh", "sigmoid")
 
@@ -50,6 +51,8 @@ def _is_layer_part(module: str, name: str) -> bool:
     if not isinstance(value, type):
         return value is not None and name in _ACTIVATIONS
     if module.startswith("mindspore._c_expression.typing"):
+        return True
+    if issubclass(value, ms.common.initializer.Initializer):  # a convolution keeps the one that filled it
         return True
     if issubclass(value, ms.ops.Primitive):
         return not issubclass(value, (ms.ops.Custom, ms.ops.PyFunc))  # these run code that their arguments name

@@ -178,7 +178,8 @@ def _write_record(file: Any, number: int, name: str, tensor: Any) -> None:
 def _unconverted(name: str) -> ValueError:
     return ValueError(
         f"{name} is a PyTorch checkpoint. Convert it once, and load the result:\n"
-        f"    porter checkpoint {name} -o {Path(name).stem}.ms.ckpt --model FILE.py:MODEL()"
+        f"    porter checkpoint {name} -o {Path(name).stem}.ms.ckpt --model FILE.py:MODEL()\n"
+        "To give the result a name that ends in .pt or .pth, add --to mindspore."
     )
 
 

@@ -40,6 +40,7 @@ class Tagger(nn.Module):
         super().__init__()
         self.words, self.rnn, self.drop = nn.Embedding(5, 4), nn.LSTM(4, 4), nn.Dropout(0.1)
         self.mix = nn.TransformerEncoder(nn.TransformerEncoderLayer(4, 2, 4), 1)
+        self.spare = nn.Sequential(nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.MaxPool1d(2))
 
     def forward(self, x):
         return self.mix(self.drop(self.rnn(self.words(x))[0]))
@@ -52,11 +53,11 @@ with torch.serialization.safe_globals({allowed}):
 
 
 def test_a_port_continues_a_pytorch_run(tmp_path):
-    saved, for_port = tmp_path / "run.pt", tmp_path / "run.ckpt"
+    saved, for_port = tmp_path / "run.pt", tmp_path / "for_port.pt"
     unbroken = converted(RUN.format(resume="", save=str(saved))).original(tmp_path)
     with pytest.raises(ValueError, match="is a PyTorch checkpoint"):
         converted(RUN.format(resume=str(saved), save="")).ported(tmp_path / "refused")
-    porter.convert_checkpoint(saved, for_port)
+    porter.convert_checkpoint(saved, for_port, to="mindspore")
     assert_close(converted(RUN.format(resume=str(for_port), save="")).ported(tmp_path), unbroken)
 
 

@@ -2,12 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import mindspore as ms
 from mindspore import ops
 
 from .optimizer import Optimizer, averaged, checked_options, count_step, decayed, descend
+
+
+@functools.cache
+def _momentum_kernel() -> Any:
+    """One kernel in place of four. Its Nesterov variant is not PyTorch's on CPU."""
+    return ops.ApplyMomentum()
 
 
 class SGD(Optimizer):
@@ -33,6 +40,10 @@ class SGD(Optimizer):
         grad = decayed(grad, param, group)
         if momentum := float(group["momentum"]):
             buffer, share = state.get("momentum_buffer"), 1 - float(group["dampening"])
+            is_plain = share == 1 and not group["nesterov"] and param.ndim
+            if is_plain and buffer is not None and buffer.dtype == param.dtype == ms.float32:
+                _momentum_kernel()(param, buffer, float(group["lr"]), grad, momentum)
+                return
             buffer = grad * 1 if buffer is None else ms.mint.add(buffer * momentum, grad, alpha=share)
             state["momentum_buffer"] = buffer
             grad = ms.mint.add(grad, buffer, alpha=momentum) if group["nesterov"] else buffer

@@ -14,6 +14,7 @@ from tests.training.loop_runner import assert_close, converted
 OURS = vars(adam) | vars(optimizers) | vars(lbfgs)
 CASES = [
     ("SGD", {}),
+    ("SGD", {"momentum": 0.9, "weight_decay": 0.1}),
     ("SGD", {"momentum": 0.9, "dampening": 0.3, "weight_decay": 0.1, "maximize": True}),
     ("SGD", {"momentum": 0.9, "nesterov": True}),
     ("Adam", {}),

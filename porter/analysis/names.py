@@ -38,6 +38,14 @@ class Local:
 Target = External | Package | Local | None
 
 
+def _without_replaced_imports(module: Module, bindings: list[Binding]) -> list[Binding]:
+    """Of two imports of one name at the top of a file, functions see the later."""
+    if len(bindings) > 1 and all(binding.origin is Origin.IMPORT for binding in bindings):
+        final = module.scopes.final.get(bindings[0].name, ())
+        return [binding for binding in bindings if binding in final] or bindings
+    return bindings
+
+
 class Names:
     """One of these serves one converted file, so `consulted` lists every file that its port depends on."""
 
@@ -82,7 +90,8 @@ class Names:
         return self._targets[node]
 
     def of_bindings(self, module: Module, bindings: tuple[Binding, ...]) -> Target:
-        targets = {self.of_binding(module, binding) for binding in unnarrowed(bindings) if not _is_fallback(binding)}
+        live = _without_replaced_imports(module, unnarrowed(bindings))
+        targets = {self.of_binding(module, binding) for binding in live if not _is_fallback(binding)}
         only = targets.pop() if len(targets) == 1 else None
         return only or Local(module, bindings)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import mindspore as ms
-from mindspore import nn
+from mindspore import nn, ops
 from mindspore.common.initializer import Normal, Uniform, initializer
 
 _SCALE_AND_SHIFT = {"weight": "gamma", "bias": "beta"}
@@ -26,6 +26,9 @@ _PATHS = {
     "EmbeddingBag": {"weight": "embedding_table"},
     "LeakyReLU": {"negative_slope": "alpha"},
     "PReLU": {"weight": "w"},
+    "HShrink": {"lambd": "hshrink.lambd"},
+    "SoftShrink": {"lambd": "softshrink.lambd"},
+    "Unflatten": {"dim": "axis"},
     "_Conv": {"groups": "group"},
     "TransformerEncoderLayer": _FEED_FORWARD,
     "TransformerDecoderLayer": _FEED_FORWARD,
@@ -60,6 +63,15 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "AdaptiveAvgPool2d": {"output_size": lambda layer: layer.adaptive_avgpool2d.output_size},
     "AdaptiveAvgPool3d": {"output_size": lambda layer: layer.adaptive_avg_pool3d.output_size},
     "MSELoss": {"reduction": lambda layer: "none" if not layer.reduce else "mean" if layer.average else "sum"},
+}
+# What a stock layer keeps in place of an attribute that code assigns.
+_ASSIGNED: dict[tuple[str, str], Any] = {
+    ("MSELoss", "reduction"): lambda value: {"average": value != "sum", "reduce": value != "none"},
+    ("Softmax", "dim"): lambda value: {"softmax": ops.Softmax(value)},
+    ("LogSoftmax", "dim"): lambda value: {"log_softmax": ops.LogSoftmax(value)},
+    ("Softmin", "dim"): lambda value: {"axis": value},
+    ("ELU", "alpha"): lambda value: {"elu": lambda x: ops.where(x > 0, x, value * ops.elu(x))},
+    ("CELU", "alpha"): lambda value: {"celu": ops.CeLU(float(value))},
 }
 _TORCH_CLASS_NAMES = {
     "Cell": "Module",
@@ -196,6 +208,9 @@ class _TorchNames:
         if isinstance(value, ms.Tensor) and not isinstance(value, ms.Parameter) and name not in owner._params:
             vars(owner)[name] = value  # a Cell would register a buffer that is assigned to another name
             return
+        for (kind, setting), kept in _ASSIGNED.items():
+            if name == setting and _derives_from(owner, kind):
+                vars(owner).update(kept(value))
         setattr(owner, name, value)
         if isinstance(owner, nn.SequentialCell):  # it runs this list, not its children
             vars(owner)["cell_list"] = list(owner._cells.values())

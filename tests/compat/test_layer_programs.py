@@ -78,6 +78,25 @@ WITH_GRADIENTS = {
         drop.p = 1.0
         result = [pool(f32(1, 1, 6, 6)), mean(f32(1, 1, 6)), drop(f32(9))]
         """,
+    "settings that are assigned later count": """
+        def unreduced(loss):
+            loss.reduction = "none"
+            return loss
+
+        soft, unit = nn.Softmax(1), nn.ELU()
+        soft.dim, unit.alpha = 0, 0.5
+        result = [unreduced(nn.MSELoss())(f32(3), f32(3)), soft(f32(2, 3)), unit(f32(6))]
+        """,
+    "a byte mask from another function is inverted bit by bit": """
+        def positive_part(x):
+            return (x > 0).byte()
+
+        result = (~positive_part(f32(6))).float()
+        """,
+    "a NumPy function of a tensor is assigned to it": """
+        result = torch.arange(6.0).view(2, 3)
+        result[:, ::2] = np.sin(result[:, ::2])
+        """,
     "a negative amount pads alike on every call": """
         amount = -1
         result = [F.pad(f32(2, 4), (amount, 2)) for _ in range(3)] + [F.pad(f32(1, 2, 4), (-1, 2), "circular")]

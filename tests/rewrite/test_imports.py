@@ -94,3 +94,16 @@ def test_a_projects_own_module_does_not_hide_torch(port_tree):
 
 def test_a_feature_test_through_two_namespaces(behaves):
     behaves("off = getattr(getattr(torch, 'compiler', None), 'disable', None) or 0\nresult = off(abs)(-1)")
+
+
+@pytest.mark.parametrize("earlier", ["import torch.functional as F", "from torch.functional import F"])
+def test_the_later_import_of_a_name_counts(port_tree, earlier):
+    source = f"{earlier}\nimport torch.nn.functional as F\n\ndef f(x):\n    return F.relu(x)\n"
+    assert (
+        port_tree({"a.py": source})["a.py"].text == "from mindspore import ops\n\ndef f(x):\n    return ops.relu(x)\n"
+    )
+
+
+@pytest.mark.parametrize("name", ["f'MaxPool{rank}d'", "'MaxPool%dd' % rank", "'MaxPool{}d'.format(rank)", "name"])
+def test_a_layer_whose_name_is_put_together(behaves, name):
+    behaves(f"rank = 2\nname = 'MaxPool' + str(rank) + 'd'\nresult = getattr(nn, {name})(2)(f32(1, 1, 4, 4))")

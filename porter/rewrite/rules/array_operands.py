@@ -22,4 +22,12 @@ def port_index(port: Port, node: ast.Subscript) -> None:
             port.replace(part, port.helper("from_array", port.text(part)))
 
 
-RULES = {ast.BinOp: port_operation, ast.Subscript: port_index}
+def port_assignment(port: Port, node: ast.Assign) -> None:
+    """`table[:, ::2] = np.sin(table[:, ::2])`: NumPy hands a tensor back to PyTorch, and an array to MindSpore."""
+    target = node.targets[0]
+    if port.uses_torch and isinstance(target, ast.Subscript) and port.tags(target.value) - {"unknown"} == {"tensor"}:
+        if "array" in port.tags(node.value):
+            port.replace(node.value, port.helper("from_array", port.text(node.value)))
+
+
+RULES = {ast.Assign: port_assignment, ast.BinOp: port_operation, ast.Subscript: port_index}

@@ -1,6 +1,7 @@
 """`hasattr`, `getattr` and `setattr` on PyTorch's namespaces and on layers."""
 
 import ast
+import re
 
 from porter.findings import Reason
 from porter.mapping import Row
@@ -14,6 +15,20 @@ from porter.rewrite.values import api_value
 def _is_looked_into(port: Port, node: ast.expr) -> bool:
     outer = port.parents[node]
     return isinstance(outer, ast.Call) and port.is_builtin(outer.func, "hasattr", "getattr") and outer.args[0] is node
+
+
+def _name_pattern(port: Port, key: ast.expr) -> re.Pattern[str]:
+    """The names that `f"Conv{rank}d"` or `"conv%dd" % rank` can give, also through a variable."""
+    values = [b.node for b in port.module.scopes.reaching.get(key, ())] if isinstance(key, ast.Name) else [key]
+    shapes = []
+    for value in values:
+        while isinstance(value, ast.Call | ast.Attribute) or isinstance(getattr(value, "op", None), ast.Mod):
+            value = next(ast.iter_child_nodes(value))
+        parts = [part for part in ast.walk(value) if isinstance(part, ast.Constant) and isinstance(part.value, str)]
+        parts.sort(key=lambda part: (part.lineno, part.col_offset))
+        words = [word for part in parts for word in re.split(r"%\w|\{.*?}", str(part.value)) if word]
+        shapes += [r"\w*" + r"\w*".join(map(re.escape, words)) + r"\w*"] if any(len(w) > 2 for w in words) else []
+    return re.compile("|".join(shapes))
 
 
 def _on_namespace(port: Port, call: ast.Call, verb: str, namespace: str) -> None:
@@ -31,7 +46,10 @@ def _on_namespace(port: Port, call: ast.Call, verb: str, namespace: str) -> None
             port.replace(call, port.code(call.args[2]))
         return
     offered = [row for row in port.table.rows.values() if row.owner == namespace and row.is_callable and not row.todo]
-    named = [row for row in offered if row.short_name in port.module.scopes.strings]
+    spelled = _name_pattern(port, key)
+    named = [
+        row for row in offered if row.short_name in port.module.scopes.strings or spelled.fullmatch(row.short_name)
+    ]
     rows = named + [row for row in offered if row.topic.endswith("activations") and row not in named]
     if not rows:
         advice = "the name is only known at run time; look it up in a dict of MindSpore's functions"

@@ -10,6 +10,7 @@ from porter.rewrite.port import Port
 
 _SHIFTS = {ast.LShift: "bitwise_left_shift", ast.RShift: "bitwise_right_shift"}
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
+_BYTE_MASKS = re.compile(r"\.byte\(|ByteTensor|torch\.uint8")  # they travel further than the analysis follows
 
 
 def _shows(port: Port, node: ast.expr, dtype: str) -> bool:
@@ -26,7 +27,11 @@ def _mentions_complex(port: Port) -> bool:
 
 
 def port_inversion(port: Port, node: ast.UnaryOp) -> None:
-    if isinstance(node.op, ast.Invert) and "tensor" in port.tags(node.operand) and _shows(port, node.operand, "int"):
+    if not (isinstance(node.op, ast.Invert) and port.uses_torch):
+        return
+    tags, shown = port.tags(node.operand), traits(port.inference, port.module, node.operand)
+    may_be_bytes = shown != {"bool"} and tags & {"tensor", "unknown"} and _BYTE_MASKS.search(port.source.text)
+    if may_be_bytes or ("tensor" in tags and "int" in shown):
         port.replace(node, port.helper("bitwise_not", port.code(node.operand).within(TERNARY)))
 
 

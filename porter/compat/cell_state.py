@@ -74,11 +74,12 @@ def _plain_tensors(value: Any, seen: set[int]) -> list[ms.Tensor]:
     return [tensor for item in inside if not isinstance(item, ops.Primitive) for tensor in _plain_tensors(item, seen)]
 
 
-def deepcopy(value: Any) -> Any:
+def deepcopy(value: Any, memo: dict[int, Any] | None = None) -> Any:
     """`copy.deepcopy` alone leaves buffers and plain tensors sharing their memory with the original."""
-    memo = {
-        id(tensor): ops.stop_gradient(tensor).copy() for tensor in _plain_tensors(value, set()) if not tensor.has_init
-    }
+    memo = {} if memo is None else memo
+    for tensor in _plain_tensors(value, set()):
+        if not tensor.has_init and id(tensor) not in memo:
+            memo[id(tensor)] = ops.stop_gradient(tensor).copy()
     return copy.deepcopy(value, memo)
 
 

@@ -42,6 +42,9 @@ def _avg_pool(
 
 
 def _lp_pool(dims: int, input: Any, norm_type: float, kernel_size: Any, stride: Any, ceil_mode: bool) -> ms.Tensor:
+    if math.isinf(norm_type):
+        sign = math.copysign(1, norm_type)
+        return sign * _max_pool(dims, sign * input.abs(), kernel_size, stride, 0, 1, ceil_mode, False)
     mean = _avg_pool(dims, input**norm_type, kernel_size, stride, 0, ceil_mode, True, None)
     return (ops.sign(mean) * ops.relu(mean.abs()) * math.prod(int_tuple(kernel_size, dims))) ** (1 / norm_type)
 

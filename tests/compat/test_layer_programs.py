@@ -97,6 +97,10 @@ WITH_GRADIENTS = {
         result = torch.arange(6.0).view(2, 3)
         result[:, ::2] = np.sin(result[:, ::2])
         """,
+    "1-D pools take a single sample": """
+        pools = [nn.AdaptiveAvgPool1d(1), nn.AdaptiveMaxPool1d(1), nn.AvgPool1d(2), nn.MaxPool1d(2)]
+        result = [pool(f32(3, 4)) for pool in pools]
+        """,
     "a negative amount pads alike on every call": """
         amount = -1
         result = [F.pad(f32(2, 4), (amount, 2)) for _ in range(3)] + [F.pad(f32(1, 2, 4), (-1, 2), "circular")]

@@ -141,3 +141,32 @@ def test_every_target_exists_and_is_documented_for_ascend():
 def test_compat_holds_only_what_a_port_can_receive(path):
     kinds = (ast.Import, ast.ImportFrom, ast.FunctionDef, ast.ClassDef, ast.Assign, ast.AnnAssign)
     assert all(isinstance(node, kinds) for node in ast.parse(path.read_text(), feature_version=(3, 9)).body[1:])
+
+
+def keywords_that_may_be_written(row):
+    """(callee, name) for each argument that keeps its author's keyword."""
+    for form in row.forms:
+        call = ast.parse(form_template(row, form).replace("$", "HOLE_").replace("?", ""), mode="eval").body
+        for argument in call.args if isinstance(call, ast.Call) else ():
+            holes = re.findall(r"HOLE_(?!self)(\w+)", ast.unparse(argument))
+            if len(set(holes)) == 1 and not isinstance(argument, ast.Starred) and "positional(" not in form.when:
+                yield ast.unparse(call.func), holes[0]
+
+
+def test_a_target_has_the_keywords_that_a_port_keeps():
+    wrong = set()
+    for row in (row for row in TABLE.rows.values() if row.is_callable and (row.keywords or row.is_layer)):
+        for callee, name in keywords_that_may_be_written(row):
+            namespace, _, short = callee.partition(".")
+            home = (
+                f"porter.compat.{helper_index().homes[short]}"
+                if namespace == "ms_compat"
+                else FULL_NAMES.get(namespace)
+            )
+            target = resolve(f"{home}.{short}") if home else None
+            names = (
+                inspect.signature(target.__init__ if inspect.isclass(target) else target).parameters if target else {}
+            )
+            if target and name not in names and not any(p.kind is p.VAR_KEYWORD for p in names.values()):
+                wrong.add((row.name, name))
+    assert wrong == set()

@@ -290,3 +290,8 @@ def test_the_search_for_leaves_passes_over_the_result_of_a_failed_operation(tmp_
     failure = "try:\n    float((draw(2) + draw(3)).sum())\nexcept (RuntimeError, ValueError):\n    pass\n"
     main = f"{failure}model = seeded(Net())\nmodel(draw(5, 3)).sum().backward()\nresult = model.head.weight.grad\n"
     converted(main).assert_trains_the_same(tmp_path)
+
+
+@pytest.mark.parametrize("question", ["y.requires_grad", "y.is_leaf", "y.grad_fn is None"])
+def test_a_program_with_no_backward_pass_may_ask_about_the_graph(question, tmp_path):
+    converted(f"y = torch.ones(2, requires_grad=True) * 2\nresult = {question}\n").assert_trains_the_same(tmp_path)

@@ -186,6 +186,19 @@ def _calls(statement: ast.stmt) -> bool:
     return any(isinstance(node, ast.Call) for node in ast.walk(statement))
 
 
+def _looks_at_graph(port: Port) -> bool:
+    """Off the tape, no result has a `grad_fn` or requires a gradient."""
+    used = {use.api for use in port.uses}
+    if used.isdisjoint(settings("training")["sees_tape"]) and "torch.Tensor.requires_grad" in used:
+        return any(
+            keyword.arg == "requires_grad" and getattr(keyword.value, "value", None) is True
+            for call in port.module.scopes.calls
+            if not port.inference.classes.around(port.module, call)
+            for keyword in call.keywords
+        )
+    return not used.isdisjoint(settings("training")["sees_tape"])
+
+
 def finish_file(port: Port, tree: ast.Module) -> None:
     path, steps = str(port.module.path), _steps(port)
     for step in steps:
@@ -199,8 +212,7 @@ def finish_file(port: Port, tree: ast.Module) -> None:
         reasons = {call.lineno: plan if isinstance(plan, str) else obstacle for call, plan in plans.items()}
         for line, api in sorted({(use.line, use.api) for use in taped}):
             port.loops.append(Loop(path, line, "tape", reasons.get(line) or f"{api} is handed a finished result"))
-    looks = any(use.api in settings("training")["sees_tape"] for use in port.uses)
-    if taped or looks or (port.uses_torch and _imports_tape_late(port)):
+    if taped or _looks_at_graph(port) or (port.uses_torch and _imports_tape_late(port)):
         _start_tape(port)
 
 

@@ -3,8 +3,8 @@
     python benchmarks/training_speed.py [--rounds 30] [--threaded]
 
 The programs are in training_programs/. Each side has its own process, and they take single steps in turn, so that a
-busy machine slows all alike; a ratio is the median over the rounds. All start from the same weights, and their first
-losses must agree. Exits with 1 if a port takes more than 1.15 times as long as the hand port.
+busy machine slows all alike; a ratio is the median over the rounds. In one thread the time is CPU time. All start from
+the same weights, and their first losses must agree. Exits with 1 if a port takes over 1.15 times the hand port's time.
 """
 
 import argparse
@@ -50,12 +50,13 @@ def serve(folder: Path, program: str, threaded: bool, pipe: Connection) -> None:
     for weight in module.model.parameters() if is_torch else module.model.trainable_params():
         weight.data.copy_(framework.tensor(0.1 * random.standard_normal(tuple(weight.shape), np.float32)))
     steps = module.train(itertools.repeat(batch_for(program)))
+    clock = time.perf_counter if threaded else time.process_time
     while pipe.recv():
-        start = time.perf_counter()
+        start = clock()
         loss = next(steps)
         if not is_torch:
             framework.common.api._pynative_executor.sync()  # the update may still be queued
-        pipe.send((loss, time.perf_counter() - start))
+        pipe.send((loss, clock() - start))
 
 
 def measure(folders: dict[str, Path], program: str, rounds: int, threaded: bool) -> dict[str, list[float]]:

@@ -117,8 +117,8 @@ class Steps:
             for statement in file.scopes.imports:
                 if renamed := [a for a in statement.names if a.asname and a.name in settings("training")["observers"]]:
                     return f"{self._place(file, statement)} imports `{renamed[0].name}`"
-            if node := next(self._plain_leaves(file), None):
-                return f"{self._place(file, node)} asks for the gradient of a tensor that is no parameter"
+            if leaf := next(self._plain_leaves(file), None):
+                return f"{self._place(file, leaf)} asks for the gradient of a tensor that is no parameter"
         for file, call in self.program.calls["step"]:
             if (
                 call not in planned
@@ -321,6 +321,6 @@ class Steps:
             for file, value in places:
                 owner = file.function(value)
                 is_set_up = owner in (None, here) or getattr(owner, "name", "") == "__init__"
-                if loop in file.ancestors(value) or not (is_set_up or owner in self.module.ancestors(loop)):
+                if loop in file.ancestors(value) or not (is_set_up or owner in list(self.module.ancestors(loop))):
                     return None
         return loop

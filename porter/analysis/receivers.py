@@ -47,8 +47,8 @@ class Receivers:
             if "unknown" in found and not self.uses_torch:
                 return self._by_usage(node, ours, proof, found)
             rivals = found & _NOT_TORCH and not proof
-            rivals = rivals or ("unknown" in found and self.module.call_of(node) and self._defined_here(node.attr))
-            return Receiver.EITHER if rivals or any(own) else ours
+            may_be_own = "unknown" in found and self.module.call_of(node) and self._defined_here(node.attr)
+            return Receiver.EITHER if rivals or may_be_own or any(own) else ours
         if "unknown" not in found and not (proof and found <= {"array", "other"}):
             return Receiver.OTHER
         if found & {"module", "instance", "class", "external"} and not proof:

@@ -13,7 +13,7 @@ def _child_fields(kind: type[ast.AST]) -> tuple[str, ...]:
 
 def children_of(node: ast.AST) -> list[ast.AST]:
     children = []
-    for name in _child_fields(type(node)):
+    for name in _child_fields(type(node)):  # type: ignore[arg-type]  # every class is hashable
         value = getattr(node, name, None)
         if type(value) is list:
             for item in value:

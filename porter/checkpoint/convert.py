@@ -13,12 +13,22 @@ from porter.checkpoint.inference import side_of_keys
 from porter.checkpoint.layout import model_slots
 from porter.checkpoint.mismatch import mismatch_error
 from porter.checkpoint.plan import source_entry
-from porter.checkpoint.reading import Checkpoint, open_checkpoint
+from porter.checkpoint.reading import open_checkpoint
 from porter.checkpoint.rules import Rules
 from porter.checkpoint.storage import ChecksummedStorage
 from porter.checkpoint.tensors import StoredTensor
 from porter.checkpoint.training import carry_training_state, leave_out_training_state
-from porter.checkpoint.tree import NO_WEIGHTS, Unread, choose_weights, dotted, node_at, state_dicts, tensors_of, walk
+from porter.checkpoint.tree import (
+    NO_WEIGHTS,
+    Checkpoint,
+    Unread,
+    choose_weights,
+    dotted,
+    node_at,
+    state_dicts,
+    tensors_of,
+    walk,
+)
 from porter.checkpoint.weights import Conversion
 from porter.checkpoint.writing import Output, Progress, choose_format, parse_size
 from porter.errors import PorterError

@@ -29,7 +29,7 @@ _RIGHT = frozenset(
 _REDUCING = frozenset(["MeanExt", "ReduceMean", "ReduceSum", "SumExt"])
 
 
-class _Pick(ms._Function):  # type: ignore[misc]
+class _Pick(ms._Function):
     """`values[positions]`. It and `_Spread` are each other's gradient, to any order."""
 
     @staticmethod
@@ -42,7 +42,7 @@ class _Pick(ms._Function):  # type: ignore[misc]
         return _Spread.apply(gradient, ctx.positions, ctx.count), None
 
 
-class _Spread(ms._Function):  # type: ignore[misc]
+class _Spread(ms._Function):
     @staticmethod
     def forward(ctx: Any, values: ms.Tensor, positions: ms.Tensor, count: int) -> ms.Tensor:
         ctx.positions = positions

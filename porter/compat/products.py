@@ -79,7 +79,8 @@ def einsum(equation: Any, *operands: Any) -> ms.Tensor:
         raise RuntimeError(f"einsum: {equation!r} does not fit the shapes {[tensor.shape for tensor in tensors]}")
     if not arrow:
         output = "..." + "".join(sorted(letter for letter in inputs if letter.isalpha() and inputs.count(letter) == 1))
-    wanted, sizes = _labels(output, max(spare)), {}
+    wanted = _labels(output, max(spare))
+    sizes: dict[Any, int] = {}
     for labels, tensor in zip(labelled, tensors):
         for label, size in zip(labels, tensor.shape):
             if sizes.setdefault(label, size) == 1:

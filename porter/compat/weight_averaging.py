@@ -43,7 +43,7 @@ def get_ema_multi_avg_fn(decay: float = 0.999) -> Callable[..., None]:
     return _for_lists(get_ema_avg_fn(decay))
 
 
-class AveragedModel(nn.Cell):  # type: ignore[misc]
+class AveragedModel(nn.Cell):
     def __init__(
         self,
         model: nn.Cell,

@@ -179,7 +179,8 @@ def arithmetic(left: Value, operator: ast.operator, right: Value) -> Value:
         return found | (kinds.TENSOR if "tensor" in tags(left) & tags(right) else NOTHING)
     if "tensor" in both:
         certain = "unknown" not in both or {"tensor"} in (tags(left), tags(right))
-        return kinds.TENSOR if certain else kinds.LIKELY_TENSOR
+        may_be_number = all(tags(side) & {"int", "float"} for side in (left, right))
+        return (kinds.TENSOR if certain else kinds.LIKELY_TENSOR) | (kinds.FLOAT if may_be_number else NOTHING)
     if "array" in both:
         return kinds.ARRAY | (UNKNOWN if "unknown" in both else NOTHING)
     if "str" in tags(left) and isinstance(operator, ast.Add | ast.Mod | ast.Mult):

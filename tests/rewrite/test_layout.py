@@ -76,3 +76,10 @@ def test_arguments_with_effects_run_once_and_in_order(behaves):
         layer = nn.Conv2d(bias=noted(False), in_channels=noted(2), out_channels=noted(4), padding=noted((1, 2)), kernel_size=noted(3))
         result = [log, layer(f32(1, 2, 4, 4)).shape]
     """)
+
+
+def test_a_branch_that_only_chose_a_device_goes(ported):
+    function = "def f(m: nn.Module, cuda):\n    if cuda:{}\n        m.cuda()\n    else:\n        m = m.cpu()\n{}"
+    assert ported(function.format("", "    return m")) == "def f(m: nn.Cell, cuda):\n    return m"
+    assert "if cuda:  # fast" in ported(function.format("  # fast", "    return m"))
+    assert "if cuda:" in ported(function.format("", ""))

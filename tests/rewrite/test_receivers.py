@@ -93,3 +93,10 @@ def test_a_layer_may_return_a_dict(behaves):
 def test_a_generic_in_an_annotation_can_be_evaluated(behaves):
     code = "class Gate(nn.Module):\n    fused: torch.jit.Final[bool]\n    loader: torch.utils.data.DataLoader[torch.Tensor]\n"
     behaves(code + "class Rows(torch.utils.data.Dataset[int]):\n    pass\nresult = len(Gate.__annotations__)")
+
+
+def test_a_total_that_may_still_be_a_number_takes_a_format(behaves):
+    code = (
+        "def show(flag):\n    total = 0\n    if flag:\n        total = torch.ones(())\n    return f'{total / 2:.2f}'\n"
+    )
+    behaves(code + "result = [show(False), show(True)]")

@@ -45,6 +45,7 @@ ORDER = (
     "in_place_layers",
     "training_mode",
     "state_keys",
+    "idle_branches",
 )
 
 

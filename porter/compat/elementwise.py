@@ -46,7 +46,7 @@ def fmin(input: ms.Tensor, other: ms.Tensor) -> ms.Tensor:
 
 def signbit(input: ms.Tensor) -> ms.Tensor:
     """ops.signbit misses the sign of -0.0."""
-    return ops.logical_or(input < 0, 1 / floating(input) < 0)
+    return ops.logical_or(input < 0, ops.reciprocal(floating(input)) < 0)
 
 
 def copysign(input: ms.Tensor, other: Any) -> ms.Tensor:

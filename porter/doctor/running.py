@@ -81,6 +81,29 @@ def _trial(program: Program, port: PortedFile, module_name: str) -> tuple[str, s
     return "passes", ""
 
 
+def _helpers_import(package: str) -> bool:
+    try:
+        importlib.import_module(f"{package}.ms_compat")
+    except Exception:
+        return False
+    return True
+
+
+def _trials(table: Table, programs: Sequence[Program], ports: Sequence[PortedFile]) -> Iterator[Trial]:
+    with _importable(table, ports) as package:
+        if len(ports) < 2 or _helpers_import(package):
+            for index, (program, port) in enumerate(zip(programs, ports, strict=True)):
+                with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
+                    warnings.simplefilter("ignore")
+                    verdict, detail = _trial(program, port, f"{package}.case_{index}")
+                yield Trial(program, verdict, detail, port.text)
+            return
+    # One helper that this MindSpore cannot import must not fail the programs that share its package.
+    middle = len(ports) // 2
+    yield from _trials(table, programs[:middle], ports[:middle])
+    yield from _trials(table, programs[middle:], ports[middle:])
+
+
 def run_programs(table: Table, programs: Sequence[Program]) -> Iterator[Trial]:
     import mindspore as ms
 
@@ -90,9 +113,4 @@ def run_programs(table: Table, programs: Sequence[Program]) -> Iterator[Trial]:
     ports = [
         port_file(project, table, path, lambda _, name: [f"from . import ms_compat as {name}"]) for path in sources
     ]
-    with _importable(table, ports) as package:
-        for index, (program, port) in enumerate(zip(programs, ports, strict=True)):
-            with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
-                warnings.simplefilter("ignore")
-                verdict, detail = _trial(program, port, f"{package}.case_{index}")
-            yield Trial(program, verdict, detail, port.text)
+    yield from _trials(table, programs, ports)

@@ -95,6 +95,7 @@ class Run:
         self._frame: Frame | None = None
         self._backward: tuple[Frame, set[str]] | None = None
         self._random_state = side.random_state()
+        self._drawing: set[str] = set()  # a later call may use what an earlier one drew and kept
         self._reported: BaseException | None = None
         self._in_users_code = False
         self._heap = HeapTrimmer()
@@ -112,6 +113,7 @@ class Run:
         parent = self._frame
         self._leave_users_code()
         frame = Frame(f"{path}#{self._counts[path]}", path, parent, self._side.is_tracking())
+        frame.random = path in self._drawing
         self._counts[path] += 1
         if parent:
             parent.children.append(frame.key)
@@ -139,6 +141,7 @@ class Run:
         state = self._side.random_state()
         if state != self._random_state and self._frame:
             self._frame.random = True
+            self._drawing.add(self._frame.layer)
         self._random_state = state
 
     def _call(self, frame: Frame, call: Any, layer: Any, arguments: values.Arguments) -> Any:

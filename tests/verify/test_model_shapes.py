@@ -218,3 +218,16 @@ def test_dropping_elements_is_not_dropping_channels():
 def test_cancellation_near_zero_is_no_fault():
     assert_parity(tn.Softplus(), cell(lambda self, x: ops.softplus(x)), "99:-30..-10")
     assert_parity(tn.ELU(), nn.ELU(), "99:-0.0001..0")
+
+
+def test_a_mask_that_is_drawn_once_and_kept_is_random_in_later_calls_too():
+    def masked(self, x):
+        if self.mask is None:
+            self.mask = self.noise(x)
+        return x * self.mask
+
+    def forward(self, x):
+        return self.drop(x) + self.drop(x + 1)
+
+    original = module(forward, drop=module(masked, mask=None, noise=torch.rand_like))
+    assert verify_port(original, cell(forward, drop=cell(masked, mask=None, noise=ops.rand_like)), "32x8").ok

@@ -44,8 +44,8 @@ def assign(tensor: ms.Tensor, value: Any) -> ms.Tensor:
         value = value.broadcast_to(tensor.shape) if tensor.ndim else value.reshape(())
     if isinstance(tensor, ms.Parameter):
         ops.assign(tensor, ops.stop_gradient(value))
-    elif tensor._requires_grad and tensor._is_leaf:  # PyTorch allows this only where no gradient is recorded
-        with ms._no_grad():
+    elif tensor._requires_grad and tensor._is_leaf and _owns_its_memory(tensor):
+        with ms._no_grad():  # PyTorch allows no other change of a leaf
             tensor.copy_(value.contiguous())
     elif tensor._requires_grad or value._requires_grad:
         tensor[...] = value  # `copy_` gives a wrong gradient if the tensor is a view, as many layers' outputs are

@@ -1,6 +1,7 @@
 """Which of the project's files an import statement runs. The graph holds paths only, so it serves the whole tree."""
 
 import ast
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 
@@ -9,9 +10,14 @@ from porter.analysis.inference import Inference
 from porter.analysis.kinds import tags
 from porter.analysis.modules import ImportFacts, Module, Project
 from porter.analysis.names import Names
-from porter.analysis.source import SourceError
+from porter.analysis.source import Source, SourceError
 
 Import = ast.Import | ast.ImportFrom
+_DIFFERENTIATING = ("backward", "grad")
+_MAY_DIFFERENTIATE = re.compile(rf"\.\s*(?:{'|'.join(_DIFFERENTIATING)})\s*\(")
+_IMPORT = re.compile(
+    r"[\r\n;:][ \t]*((?:from[ .][\w. \t\\\r\n]{0,200}?)?import\b[ \t]*(?:\((?:#.*|[^)#])*\)|(?:\\\r?\n|[^\r\n;#])*))"
+)
 
 
 def imported_paths(names: Names, module: Module, statements: Iterable[Import]) -> list[PurePosixPath]:
@@ -30,13 +36,25 @@ def import_facts(names: Names, path: PurePosixPath) -> ImportFacts:
     known = names.project.import_facts
     if path not in known:
         try:
-            module = names.project.module(path)
+            module = _imports_alone(names.project, path) or names.project.module(path)
         except SourceError:
-            known[path] = ImportFacts((), frozenset())
+            known[path] = ImportFacts((), differentiates=False)
         else:
-            methods = frozenset(call.func.attr for call in module.scopes.calls if isinstance(call.func, ast.Attribute))
-            known[path] = ImportFacts(tuple(dict.fromkeys(_run_by(names, module, module.scopes.imports))), methods)
+            differentiates = any(getattr(call.func, "attr", "") in _DIFFERENTIATING for call in module.scopes.calls)
+            imports = tuple(dict.fromkeys(_run_by(names, module, module.scopes.imports)))
+            known[path] = ImportFacts(imports, differentiates)
     return known[path]
+
+
+def _imports_alone(project: Project, path: PurePosixPath) -> Module | None:
+    """A stand-in for a file whose other code does not matter here, which spares parsing a whole package."""
+    text = project.read(path).text
+    if "TYPE_CHECKING" in text or _MAY_DIFFERENTIATE.search(text):
+        return None
+    try:
+        return Module(path, Source("\n".join(_IMPORT.findall(f"\n{text}"))))
+    except SourceError:
+        return None
 
 
 def has_global_tensor(names: Names, path: PurePosixPath) -> bool:

@@ -90,7 +90,7 @@ class ImportFacts(NamedTuple):
     """The little that is kept of a file after its tree has left the cache."""
 
     imports: tuple[PurePosixPath, ...]
-    methods_called: frozenset[str]
+    differentiates: bool  # it calls `backward` or `grad`
 
 
 class Project:
@@ -100,7 +100,8 @@ class Project:
         self.paths = frozenset(paths)
         self.folders = frozenset(folder for path in self.paths for folder in path.parents)
         self.name = name
-        self._read = read
+        self.read = read
+        self._evicted: list[Module] = []
         self._cache: OrderedDict[PurePosixPath, Module] = OrderedDict()
         self._cached_characters = 0
         self._places: dict[tuple[PurePosixPath, str, bool], PurePosixPath | None] = {}
@@ -113,12 +114,21 @@ class Project:
 
     def module(self, path: PurePosixPath) -> Module:
         if path not in self._cache:
-            module = self._cache[path] = Module(path, self._read(path))
+            module = self._cache[path] = Module(path, self.read(path))
             self._cached_characters += len(module.source.text)
         self._cache.move_to_end(path)
         while self._cached_characters > _CACHED_CHARACTERS and len(self._cache) > 1:
-            self._cached_characters -= len(self._cache.popitem(last=False)[1].source.text)
+            self._evicted.append(self._cache.popitem(last=False)[1])
+            self._cached_characters -= len(self._evicted[-1].source.text)
         return self._cache[path]
+
+    def release(self) -> None:
+        """Between two ports: cut the cycles of the files that left the cache, so that no full collection is needed."""
+        while self._evicted:
+            module = self._evicted.pop()
+            module.facts.clear()
+            for scope in module.scopes.of.values():
+                scope.bindings.clear()
 
     def is_package(self, folder: PurePosixPath) -> bool:
         return folder / "__init__.py" in self.paths

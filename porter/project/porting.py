@@ -20,7 +20,7 @@ from porter.rewrite.file import port_file
 
 _MAX_LISTED = 300  # dependencies of one port; with more, the state would grow with the square of the tree
 _RECURSION_LIMIT = 10_000
-_ALLOCATIONS_PER_COLLECTION = 500_000
+_ALLOCATIONS_PER_COLLECTION = 3_000_000  # within one file
 
 # The port's bytes are None where they are the source's.
 Outcome = tuple[FilePort, bytes | None]
@@ -28,10 +28,10 @@ Outcome = tuple[FilePort, bytes | None]
 
 @contextmanager
 def tuned_interpreter() -> Iterator[None]:
-    """Syntax trees are deep, and so many that at its default pace the garbage collector takes much of the time."""
+    """Syntax trees are deep, and so many that the garbage collector must look at each only once, between two files."""
     limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, 5, 2)
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, 10_000, 2)
     try:
         yield
     finally:
@@ -50,6 +50,8 @@ class FilePorter:
         self.project = sources.project()
 
     def __call__(self, path: str) -> Outcome:
+        self.project.release()
+        gc.collect(0)
         try:
             return self._port(path)
         except SourceError as error:

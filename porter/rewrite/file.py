@@ -1,6 +1,7 @@
 """Porting one file: walk its tree, apply the rules, settle the imports, and parse the result again."""
 
 import ast
+import symtable
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -51,13 +52,20 @@ def port_file(
     helpers = set(HELPER_USE.findall(port.edits.result()))
     text = finish_imports(port, anchor, lambda spelling: helper_import(module, spelling))
     if port.edits:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            ast.parse(text)
+        _check_syntax(text)
     consulted = sorted((names.consulted.keys() | names.glanced_at) - {path}, key=str)
     kept = sorted(port.skipped.libraries)
     findings, uses = sorted(port.findings), sorted(port.uses)
     return PortedFile(text, findings, uses, helpers, port.adapters, consulted, kept, sorted(port.loops))
+
+
+def _check_syntax(text: str) -> None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        try:
+            symtable.symtable(text, "<port>", "exec")  # parses without building the tree's objects
+        except (SyntaxError, RecursionError):  # it is the stricter, and the source only had to parse
+            ast.parse(text)
 
 
 def _uses_torch(port: Port) -> bool:
@@ -81,16 +89,16 @@ def _is_port_already(module: Module) -> bool:
 
 def _walk(port: Port) -> None:
     """Children before parents, so that a rule sees its operands already ported."""
-    rules = rules_by_node()
-    pending: list[tuple[ast.AST, bool]] = [(port.module.tree, False)]
+    rules, skipped = rules_by_node(), port.skipped.statements
+    pending: list[ast.AST] = [port.module.tree]
+    backwards = []
     while pending:
-        node, children_done = pending.pop()
-        if children_done:
-            for rule in rules[type(node)]:
-                rule(port, node)
-            continue
-        if node in port.skipped.statements:
-            continue
-        if type(node) in rules:
-            pending.append((node, True))
-        pending += [(child, False) for child in reversed(children_of(node))]
+        node = pending.pop()
+        if (kind := type(node)) is ast.Name or kind is ast.Constant:
+            backwards.append(node)
+        elif node not in skipped:
+            backwards.append(node)
+            pending += children_of(node)
+    for node in reversed(backwards):
+        for rule in rules.get(type(node), ()):
+            rule(port, node)

@@ -93,11 +93,13 @@ def drop_idle_assignment(port: Port, node: ast.Assign) -> None:
     """What is left of `x, y = x.to(device), y.to(device)`."""
     target, value = node.targets[0], node.value
     targets, values = (getattr(side, "elts", [side]) for side in (target, value))
-    if len(node.targets) > 1 or isinstance(target, ast.Tuple) != isinstance(value, ast.Tuple) or node in port.settled:
+    if port.settled.isdisjoint(values) or node in port.settled:
+        return
+    if len(node.targets) > 1 or isinstance(target, ast.Tuple) != isinstance(value, ast.Tuple):
         return
     is_idle = [getattr(name, "id", None) for name in targets] == [port.text(item) for item in values]
     is_variable = port.module.function(node) or not port.inference.classes.around(port.module, node)
-    if is_idle and is_variable and not isinstance(value, ast.List) and any(item in port.settled for item in values):
+    if is_idle and is_variable and not isinstance(value, ast.List):
         drop_statement(port, node)
 
 

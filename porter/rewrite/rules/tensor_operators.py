@@ -21,8 +21,9 @@ def _mentions_complex(port: Port) -> bool:
     """Spares the analysis in nearly every file."""
     facts = port.module.facts
     if "mentions complex" not in facts:
-        words = "|".join(settings("contents")["gives"]["complex"])
-        facts["mentions complex"] = re.search(rf"(?:[\d.][jJ]|{words})\b", port.source.text)
+        text = port.source.text
+        has_word = any(word in text for word in settings("contents")["gives"]["complex"])
+        facts["mentions complex"] = has_word or re.search(r"[jJ](?<=[\d.].)\b", text)
     return port.uses_torch and bool(facts["mentions complex"])
 
 

@@ -15,6 +15,7 @@ from porter.mapping.code import marked
 from porter.rewrite.port import Port, comments_in
 
 _LOCAL = "the forward pass, the backward pass and the step share one block, and nothing else sees the gradients"
+_NEAREST_IMPORTS = 20  # files searched for a forward pass at import time; a package's root imports hundreds
 
 
 class _Names(NamedTuple):
@@ -140,7 +141,8 @@ def _is_import(statement: ast.stmt) -> bool:
 def _computes_on_import(port: Port, statements: list[ast.stmt]) -> bool:
     """Does one of the project's files that these import run a forward pass at once?"""
     imports = [statement for statement in statements if isinstance(statement, ast.Import | ast.ImportFrom)]
-    paths = [path for path in imported_paths(port.names, port.module, imports) if has_global_tensor(port.names, path)]
+    nearest = imported_paths(port.names, port.module, imports)[:_NEAREST_IMPORTS]
+    paths = [path for path in nearest if has_global_tensor(port.names, path)]
     return any(
         any(kind.tag == "tensor" for kind in port.inference.binding(file, binding))
         and port.steps.history.of(file, binding.node) is Level.HISTORY
@@ -179,7 +181,7 @@ def _imports_tape_late(port: Port) -> bool:
         if port.module.function(statement) or (first and statement.lineno > first.lineno)
     ]
     files = (import_facts(port.names, path) for path in imported_paths(port.names, port.module, late))
-    return any(file.methods_called & {"backward", "grad"} for file in files)
+    return any(file.differentiates for file in files)
 
 
 def _calls(statement: ast.stmt) -> bool:

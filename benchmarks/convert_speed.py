@@ -7,11 +7,13 @@ FOLDER is where `pip install --target FOLDER paconvert` put it. Every program ge
 
 import argparse
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median_low
 
 PORTER = ["-m", "porter"]
 
@@ -35,18 +37,27 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("tree", type=lambda text: str(Path(text).resolve()))
     parser.add_argument("--paconvert", type=lambda text: str(Path(text).resolve()))
+    parser.add_argument("--rounds", type=int, default=3, help="the programs take turns; medians are shown")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "warm.py").write_text("import torch, os\nlayer = torch.nn.Conv2d(\n    1, 2, 3)\n")
         timed([*PORTER, "convert", "warm.py", "-o", "warm"], folder)
         convert = [*PORTER, "convert", arguments.tree, "-o", "ported"]
-        show("porter convert", first := timed(convert, folder))
-        show("rerun", timed(convert, folder), first, "the first run")
+        other = ["-m", "paconvert.main", "--no_format", "--in_dir"]
         if arguments.paconvert:
-            other = ["-m", "paconvert.main", "--no_format", "--in_dir"]
             timed([*other, "warm.py", "--out_dir", "warm_paddle.py"], folder, PYTHONPATH=arguments.paconvert)
-            times = timed([*other, arguments.tree, "--out_dir", "paddle"], folder, PYTHONPATH=arguments.paconvert)
-            show("paconvert --no_format", times, first, "porter")
+        firsts, reruns, others = [], [], []
+        for turn in range(arguments.rounds):
+            shutil.rmtree(Path(folder, "ported"), ignore_errors=True)
+            firsts.append(timed(convert, folder))
+            reruns.append(timed(convert, folder))
+            if arguments.paconvert:
+                command = [*other, arguments.tree, "--out_dir", f"paddle{turn}"]
+                others.append(timed(command, folder, PYTHONPATH=arguments.paconvert))
+        show("porter convert", first := median_low(firsts))
+        show("rerun", median_low(reruns), first, "the first run")
+        if others:
+            show("paconvert --no_format", median_low(others), first, "porter")
         starts = {"import torch": ["-c", "import torch"], "porter --help": [*PORTER, "--help"]}
         starts["porter explain"] = [*PORTER, "explain", "nn.Conv2d"]
         rounds = [{name: timed(command, folder) for name, command in starts.items()} for _ in range(4)]

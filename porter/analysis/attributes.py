@@ -12,6 +12,7 @@ from porter.analysis.calls import returned_kinds, row_result
 from porter.analysis.classes import ClassInfo, decorator_names
 from porter.analysis.kinds import NOTHING, UNKNOWN, Kind, Value, union
 from porter.analysis.modules import Module
+from porter.analysis.syntax import descendants
 from porter.mapping import settings
 from porter.mapping.schema import TENSOR
 
@@ -52,7 +53,7 @@ def _entry(inference: Inference, module: Module, built: ast.Call, name: str) -> 
     """The child that a ModuleDict or Sequential was given under this name."""
     if built not in module.parents or not inference.names.api(module, built.func):
         return NOTHING
-    for node in ast.walk(built):
+    for node in descendants(built):
         match node:
             case ast.keyword(arg=key, value=value) | ast.Tuple([ast.Constant(key), value]) if key == name:
                 return inference.kinds(module, value)

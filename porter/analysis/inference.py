@@ -55,6 +55,8 @@ class Inference:
         return value
 
     def kinds(self, module: Module, node: ast.AST) -> Value:
+        if node in self._known:
+            return self._known[node]
         if isinstance(node, ast.Constant):
             return kinds.NONE if node.value is None else kinds.of(type(node.value).__name__)
         return self.once(node, lambda: self._expression(module, node))

@@ -146,7 +146,7 @@ def _construction(module: Module, definition: ast.AST) -> tuple[bool, list[ast.A
 
     key = "construction", definition
     if key not in module.facts:
-        nodes = list(_construction_code(definition))
+        nodes = [node for node in _construction_code(definition) if type(node) in (ast.Name, ast.Attribute)]
         module.facts[key] = any(map(_sets_mode, nodes)), list(filter(is_far, nodes))
     found: tuple[bool, list[ast.AST]] = module.facts[key]
     return found
@@ -163,7 +163,8 @@ def _construction_code(definition: ast.AST) -> Iterator[ast.AST]:
     while pending:
         if method := methods.pop(pending.pop(), None):
             for node in descendants(method):
-                pending += [node.attr] if isinstance(node, ast.Attribute) else []
+                if type(node) is ast.Attribute and node.attr in methods:
+                    pending.append(node.attr)
                 yield node
 
 

@@ -118,9 +118,13 @@ class Project:
             self._cached_characters += len(module.source.text)
         self._cache.move_to_end(path)
         while self._cached_characters > _CACHED_CHARACTERS and len(self._cache) > 1:
-            self._evicted.append(self._cache.popitem(last=False)[1])
-            self._cached_characters -= len(self._evicted[-1].source.text)
+            self.evict(next(iter(self._cache)))
         return self._cache[path]
+
+    def evict(self, path: PurePosixPath) -> None:
+        if module := self._cache.pop(path, None):
+            self._evicted.append(module)
+            self._cached_characters -= len(module.source.text)
 
     def release(self) -> None:
         """Between two ports: cut the cycles of the files that left the cache, so that no full collection is needed."""

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from porter.analysis.bindings import Binding, Origin, imported_module, unnarrowed
 from porter.analysis.modules import Module, Project
@@ -27,8 +28,7 @@ class Package:
     place: PurePosixPath
 
 
-@dataclass(frozen=True)
-class Local:
+class Local(NamedTuple):
     """Something that a file of the project defines."""
 
     module: Module
@@ -57,6 +57,7 @@ class Names:
         self._stars: dict[ast.ImportFrom, Target] = {}
         self._needs_torch = settings("libraries")["needs_torch"]
         self._members: dict[tuple[Module, str], Target] = {}
+        self._apis: dict[ast.AST, str | None] = {}
         self._targets: dict[ast.AST | Binding, Target] = {}
 
     def load(self, path: PurePosixPath | None) -> Module | None:
@@ -75,8 +76,10 @@ class Names:
         return root in self.table.roots or root in self._needs_torch
 
     def api(self, module: Module, node: ast.AST) -> str | None:
-        target = self.target(module, node)
-        return target.name if isinstance(target, External) and self.is_library(target.name) else None
+        if node not in self._apis:
+            target = self.target(module, node)
+            self._apis[node] = target.name if isinstance(target, External) and self.is_library(target.name) else None
+        return self._apis[node]
 
     def target(self, module: Module, node: ast.AST) -> Target:
         if node not in self._targets:
@@ -90,6 +93,9 @@ class Names:
         return self._targets[node]
 
     def of_bindings(self, module: Module, bindings: tuple[Binding, ...]) -> Target:
+        if len(bindings) == 1 and bindings[0].origin is not Origin.NARROWED:  # nearly always
+            only = None if _is_fallback(bindings[0]) else self.of_binding(module, bindings[0])
+            return only or Local(module, bindings)
         live = _without_replaced_imports(module, unnarrowed(bindings))
         targets = {self.of_binding(module, binding) for binding in live if not _is_fallback(binding)}
         only = targets.pop() if len(targets) == 1 else None

@@ -12,6 +12,10 @@ def _child_fields(kind: type[ast.AST]) -> tuple[str, ...]:
 
 
 def children_of(node: ast.AST) -> list[ast.AST]:
+    if type(node) is ast.Attribute or type(node) is ast.keyword:  # with calls, most of the nodes that have children
+        return [node.value]
+    if type(node) is ast.Call:
+        return [node.func, *node.args, *node.keywords]
     children = []
     for name in _child_fields(type(node)):  # type: ignore[arg-type]  # every class is hashable
         value = getattr(node, name, None)
@@ -28,5 +32,6 @@ def descendants(node: ast.AST) -> list[ast.AST]:
     """The node and all below it, breadth first."""
     found = [node]
     for known in found:
-        found += children_of(known)
+        if type(known) is not ast.Name and type(known) is not ast.Constant:
+            found += children_of(known)
     return found

@@ -42,7 +42,11 @@ def build_app() -> typer.Typer:
 
 def main() -> None:
     try:
-        build_app()(prog_name="porter")
+        match sys.argv[1:]:
+            case ["explain", name] if not name.startswith("-"):  # typer's parser would take longer than the answer
+                import_module(f"{commands.__name__}.explain").explain(name)
+            case _:
+                build_app()(prog_name="porter")
     except PorterError as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -48,6 +48,7 @@ class FilePorter:
         self.sources = sources
         self.table = table
         self.project = sources.project()
+        self._imported: set[PurePosixPath] = set()
 
     def __call__(self, path: str) -> Outcome:
         self.project.release()
@@ -63,6 +64,9 @@ class FilePorter:
     def _port(self, path: str) -> Outcome:
         module = self.project.module(PurePosixPath(path))
         ported = port_file(self.project, self.table, module.path, self.sources.layout.import_lines)
+        self._imported.update(ported.parsed)
+        if module.path not in self._imported:  # most files serve no other, and a small heap is a fast one
+            self.project.evict(module.path)
         changed = ported.text != module.source.text
         port = FilePort(
             "ported" if changed else "unchanged",

@@ -3,6 +3,7 @@
 import ast
 
 from porter.analysis.contents import traits
+from porter.analysis.syntax import descendants
 from porter.mapping.binding import Argument, literal_of
 from porter.mapping.code import Code, marked
 from porter.mapping.schema import TENSOR
@@ -26,7 +27,7 @@ def is_simple(node: ast.AST) -> bool:
 
 def is_pure(port: Port, node: ast.AST) -> bool:
     """Evaluating it earlier, later or not at all changes nothing but the random stream."""
-    for inner in ast.walk(node):
+    for inner in descendants(node):
         if isinstance(inner, ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await):
             return False
         if isinstance(inner, ast.Call) and not port.is_builtin(inner.func, *_HARMLESS_BUILTINS):

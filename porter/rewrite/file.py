@@ -31,6 +31,7 @@ class PortedFile:
     consulted: list[PurePosixPath] = field(default_factory=list)  # the other files that the result depends on
     kept_libraries: list[str] = field(default_factory=list)  # torch and its like, where skipped code imports them
     loops: list[Loop] = field(default_factory=list)
+    parsed: list[PurePosixPath] = field(default_factory=list)  # those of `consulted` whose trees it needed
 
 
 def plain_helper_import(module: Module, spelling: str) -> list[str]:
@@ -56,7 +57,8 @@ def port_file(
     consulted = sorted((names.consulted.keys() | names.glanced_at) - {path}, key=str)
     kept = sorted(port.skipped.libraries)
     findings, uses = sorted(port.findings), sorted(port.uses)
-    return PortedFile(text, findings, uses, helpers, port.adapters, consulted, kept, sorted(port.loops))
+    parsed = [other for other in names.consulted if other != path]
+    return PortedFile(text, findings, uses, helpers, port.adapters, consulted, kept, sorted(port.loops), parsed)
 
 
 def _check_syntax(text: str) -> None:

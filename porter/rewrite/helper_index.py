@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
 
+from porter.analysis.syntax import descendants
+
 _FOLDER = Path(__file__).parent.parent / "compat"
 _DEFINITION = re.compile(r"^(?:def |class )?([A-Za-z]\w*)(?=\(|:| =)", re.MULTILINE)
 
@@ -49,7 +51,7 @@ class Topic:
         for node in self.tree.body:
             target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", node)
             if name := getattr(target, "name", None) or getattr(target, "id", None):
-                mentions = frozenset(inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name))
+                mentions = frozenset(inner.id for inner in descendants(node) if isinstance(inner, ast.Name))
                 found[name] = Definition(name, "".join(lines[previous_end : node.end_lineno]).strip("\n"), mentions)
             previous_end = node.end_lineno or 0
         return found

@@ -3,6 +3,7 @@
 import ast
 import re
 
+from porter.analysis.bindings import Origin
 from porter.findings import Reason
 from porter.mapping import Row
 from porter.mapping.code import Code, marked
@@ -67,8 +68,18 @@ def _as_base(port: Port, node: ast.expr, row: Row) -> Code:
     return (None if row.is_layer and row.is_callable else api_type(row)) or api_value(port, node, row.name)
 
 
+def _may_name_api(port: Port, node: ast.expr) -> bool:
+    """Most names are parameters, `self` above all."""
+    while type(node) is ast.Attribute:
+        node = node.value
+    if type(node) is not ast.Name:
+        return False
+    bindings = port.module.scopes.reaching.get(node)
+    return not bindings or len(bindings) > 1 or bindings[0].origin is not Origin.PARAMETER
+
+
 def port_name(port: Port, node: ast.Name | ast.Attribute) -> None:
-    name = api_at(port, node) if isinstance(node.ctx, ast.Load) else None
+    name = api_at(port, node) if type(node.ctx) is ast.Load and _may_name_api(port, node) else None
     if name is None:
         return
     row, parent = port.table.get(name), port.parents[node]

@@ -86,7 +86,7 @@ def port_new_child(port: Port, node: ast.Assign) -> None:
     match target:
         case ast.Subscript(ast.Attribute(owner, "_modules"), key) if _may_be_stock_sequential(port, owner):
             port.replace(node, port.helper("add_module", port.text(owner), port.text(key), port.text(node.value)))
-        case ast.Attribute(owner, name) if "module" in port.tags(node.value) and _may_be_stock_sequential(port, owner):
+        case ast.Attribute(owner, name) if _may_be_stock_sequential(port, owner) and "module" in port.tags(node.value):
             port.replace(target, f"{port.helper('torch_names', port.text(owner))}.{name}")
 
 

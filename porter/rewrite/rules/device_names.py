@@ -19,7 +19,9 @@ def _inspects_devices(port: Port) -> bool:
         return False
 
     if "inspects devices" not in port.module.facts:
-        port.module.facts["inspects devices"] = any(map(inspects, ast.walk(port.module.tree)))
+        named = (node for node in (*port.module.scopes.reaching, *port.module.scopes.attributes) if _names_device(node))
+        candidates = (port.parents[node] for node in named)
+        port.module.facts["inspects devices"] = any(map(inspects, candidates))
     return bool(port.module.facts["inspects devices"])
 
 

@@ -3,6 +3,7 @@
 import ast
 import re
 
+from porter.analysis.syntax import descendants
 from porter.findings import Reason
 from porter.mapping import settings
 from porter.rewrite.port import Port
@@ -16,7 +17,7 @@ def check_keys(port: Port, function: ast.FunctionDef | ast.Module) -> None:
     if not (port.uses_torch and calls):
         return
     renamed = re.compile(settings("cell")["renamed_keys"])
-    for node in ast.walk(function):
+    for node in descendants(function):
         is_key = isinstance(node, ast.Constant) and isinstance(node.value, str) and " " not in node.value
         if is_key and renamed.search(node.value) and _scope(port, node) is function:  # type: ignore[attr-defined]
             message = (

@@ -3,13 +3,33 @@
 import ast
 
 from porter.analysis.classes import ClassInfo
+from porter.analysis.syntax import children_of
 from porter.mapping.code import literal_code
 from porter.rewrite.port import Port
 from porter.rewrite.rules.cell_classes import cell_name
 from porter.rewrite.rules.in_place import warn_if_view
 
 
+def _is_far_from_buffers(port: Port, target: ast.Attribute) -> bool:
+    """Spares the analysis of most `self.name = value`: neither the name nor the value can be a buffer."""
+    info = port.inference.classes.around(port.module, target)
+    statement = port.parents[target]
+    if info is None or getattr(target.value, "id", "") != "self" or not isinstance(statement, ast.Assign):
+        return False
+    if info.stock_base and target.attr in info.stock_base.parameters:
+        return False
+    if any(target.attr in known.registered or "Buffer" in known.module.attributes_by_name for known in info.lineage):
+        return False
+    values = [statement.value]
+    for value in values:
+        values += children_of(value) if isinstance(value, ast.IfExp | ast.BoolOp) else []
+    is_handed_in = "register_buffer" in port.module.attributes_by_name and any(type(v) is ast.Name for v in values)
+    return not is_handed_in and not any(isinstance(value, ast.Attribute | ast.Subscript) for value in values)
+
+
 def _may_be_buffer(port: Port, target: ast.Attribute) -> bool:
+    if _is_far_from_buffers(port, target):
+        return False
     if any(kind.ref == "buffer" for kind in port.kinds(target)):
         return True
     if "unknown" not in port.tags(target.value) and all(kind.ref for kind in port.kinds(target.value)):

@@ -3,6 +3,7 @@
 import ast
 
 from porter.analysis.classes import ClassInfo, receiver_of
+from porter.analysis.syntax import descendants
 from porter.rewrite.port import Port
 
 
@@ -19,7 +20,7 @@ def start_where_built(port: Port, call: ast.Call) -> None:
             return
     if not port.modes.needs_start(port.module, call):
         return
-    parts = [node for node in ast.walk(call) if isinstance(node, ast.Call | ast.Name)]
+    parts = [node for node in descendants(call) if isinstance(node, ast.Call | ast.Name)]
     classes = [k.ref for part in parts for k in port.kinds(part) if k.tag == "module" and isinstance(k.ref, ClassInfo)]
     if any(map(port.modes.has_own_modes, classes)) or _gets_model_in_eval(port, call):
         port.replace(call, port.helper("start_training", port.text(call)))

@@ -18,6 +18,7 @@ class Modes:
         self.inference = inference
         self._builders: dict[Function, bool] = {}
         self._starters: dict[ClassInfo, bool] = {}
+        self._without_modes: set[ast.AST] = set()
 
     def built_by(self, module: Module, call: ast.Call) -> list[ClassInfo | str]:
         """The Module classes that the call may construct: the project's, or rows' names."""
@@ -116,11 +117,12 @@ class Modes:
         pending: list[tuple[Module, ast.AST]] = [(known.module, known.node) for known in info.lineage]
         while pending:
             module, definition = pending.pop()
-            if definition not in seen:
+            if definition not in seen and definition not in self._without_modes:
                 seen.add(definition)
                 if _construction(module, definition)[0]:
                     return True
                 pending += self._definitions_used(module, definition)
+        self._without_modes |= seen
         return False
 
     def _definitions_used(self, module: Module, definition: ast.AST) -> Iterator[tuple[Module, ast.AST]]:

@@ -53,19 +53,37 @@ def port_file(
     helpers = set(HELPER_USE.findall(port.edits.result()))
     text = finish_imports(port, anchor, lambda spelling: helper_import(module, spelling))
     if port.edits:
-        _check_syntax(text)
+        _check_syntax(module, text)
     consulted = sorted((names.consulted.keys() | names.glanced_at) - {path}, key=str)
     kept = sorted(port.skipped.libraries)
     findings, uses = sorted(port.findings), sorted(port.uses)
     parsed = [other for other in names.consulted if other != path]
-    return PortedFile(text, findings, uses, helpers, port.adapters, consulted, kept, sorted(port.loops), parsed)
+    ported = PortedFile(text, findings, uses, helpers, port.adapters, consulted, kept, sorted(port.loops), parsed)
+    for part in (port.inference.classes, port.inference, names, port):  # frees them without the garbage collector
+        vars(part).clear()
+    return ported
 
 
-def _check_syntax(text: str) -> None:
+def _without_untouched_statements(module: Module, text: str) -> str:
+    """Long top-level statements that stand in the port as they did need no second parse."""
+    parts, position = [], 0
+    for statement in module.tree.body:
+        last = statement.end_lineno or 0
+        if last - statement.lineno > 3 and statement.col_offset == 0:
+            starts = module.source.line_starts
+            segment = module.source.text[starts[statement.lineno - 1] - 1 : starts[last]]  # from a line end to one
+            if statement.lineno > 1 and (found := text.find(segment, position)) >= 0:
+                parts += [text[position : found + 1], "def _(): pass\n"]
+                position = found + len(segment) - 1
+    return "".join(parts) + text[position:]
+
+
+def _check_syntax(module: Module, text: str) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
-            symtable.symtable(text, "<port>", "exec")  # parses without building the tree's objects
+            # This parses without building the tree's objects.
+            symtable.symtable(_without_untouched_statements(module, text), "<port>", "exec")
         except (SyntaxError, RecursionError):  # it is the stricter, and the source only had to parse
             ast.parse(text)
 

@@ -69,13 +69,16 @@ def _as_base(port: Port, node: ast.expr, row: Row) -> Code:
 
 
 def _may_name_api(port: Port, node: ast.expr) -> bool:
-    """Most names are parameters, `self` above all."""
+    """Most names are parameters, or hold what a call gave."""
     while type(node) is ast.Attribute:
         node = node.value
     if type(node) is not ast.Name:
         return False
     bindings = port.module.scopes.reaching.get(node)
-    return not bindings or len(bindings) > 1 or bindings[0].origin is not Origin.PARAMETER
+    if not bindings or len(bindings) > 1:
+        return True
+    origin = bindings[0].origin
+    return origin is not Origin.PARAMETER and not (origin is Origin.VALUE and type(bindings[0].node) is ast.Call)
 
 
 def port_name(port: Port, node: ast.Name | ast.Attribute) -> None:

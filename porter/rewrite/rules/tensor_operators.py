@@ -21,9 +21,9 @@ def _mentions_complex(port: Port) -> bool:
     """Spares the analysis in nearly every file."""
     facts = port.module.facts
     if "mentions complex" not in facts:
-        text = port.source.text
-        has_word = any(word in text for word in settings("contents")["gives"]["complex"])
-        facts["mentions complex"] = has_word or re.search(r"[jJ](?<=[\d.].)\b", text)
+        imported = (alias.name for statement in port.module.scopes.imports for alias in statement.names)
+        has_word = not {*port.module.attributes_by_name, *imported}.isdisjoint(settings("contents")["gives"]["complex"])
+        facts["mentions complex"] = has_word or re.search(r"[jJ](?<=[\d.].)\b", port.source.text)
     return port.uses_torch and bool(facts["mentions complex"])
 
 

@@ -20,7 +20,7 @@ def _is_far_from_buffers(port: Port, target: ast.Attribute) -> bool:
         return False
     if any(target.attr in known.registered or "Buffer" in known.module.attributes_by_name for known in info.lineage):
         return False
-    values = [statement.value]
+    values: list[ast.AST] = [statement.value]
     for value in values:
         values += children_of(value) if isinstance(value, ast.IfExp | ast.BoolOp) else []
     is_handed_in = "register_buffer" in port.module.attributes_by_name and any(type(v) is ast.Name for v in values)

@@ -270,16 +270,18 @@ class Aliasing:
                 changing = self._changing(self.inference.kinds(self.module, call.func)) & set(activations)
                 if changing and not self.is_fresh(call.args[0]):
                     found |= changing
-        for layers in self._handed_out() if activations else ():
+        for layers in self._handed_out(activations) if activations else ():
             found |= self._changing(layers) & set(activations)
         return frozenset(found)
 
-    def _handed_out(self) -> Iterator[frozenset[Kind]]:
+    def _handed_out(self, activations: list[ast.Call]) -> Iterator[frozenset[Kind]]:
         """Layers that get a tensor from a call out of sight: the first of a Sequential subclass, or of a result."""
         for info in self.inference.classes.defined_in(self.module):
             init = info.own_methods.get("__init__")
             if init and info.stock_base and info.stock_base.name == "torch.nn.Sequential":
                 yield self._first_child(init)
+        if all(self.inference.classes.around(self.module, call) for call in activations):
+            return
         for bindings in self.module.scopes.top.bindings.values():
             if isinstance(node := bindings[0].node, ast.FunctionDef) and not bindings[0].uses:
                 yield frozenset(k for k in returned_kinds(self.inference, Definition(self.module, node)) if k.items)

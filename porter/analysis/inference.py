@@ -29,6 +29,7 @@ class Inference:
         self._known: dict[Hashable, Value] = {}
         self._open: dict[Hashable, int] = {}
         self._provisional: list[Hashable] = []
+        self.references: dict[ast.AST, list[ast.expr]] = {}  # by function; each of its parameters asks
         self._lowest_cycle = _MAX_DEPTH
 
     def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
@@ -119,6 +120,8 @@ class Inference:
 
     def _target(self, target: Target) -> Value:
         if isinstance(target, Local):
+            if len(target.bindings) == 1 and len(value := self.binding(target.module, target.bindings[0])) < 3:
+                return value
             return union(self.binding(target.module, binding) for binding in target.bindings)
         if not isinstance(target, External):
             return UNKNOWN

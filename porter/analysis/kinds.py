@@ -86,7 +86,7 @@ def contents(kind: Kind, index: int | None = None) -> Value:
 def first_item(kind: Kind) -> Value:
     """Nothing where the order is not known."""
     if kind.tag == "tuple" and kind.ref:
-        return kind.items[0]
+        return kind.items[0] if kind.items else NOTHING
     return kind.items[1] if len(kind.items) > 1 else NOTHING
 
 

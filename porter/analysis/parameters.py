@@ -27,6 +27,12 @@ def default_of(function: Function, parameter: ast.arg) -> ast.expr | None:
 
 def references(inference: Inference, module: Module, function: Function) -> list[ast.expr]:
     """The expressions in its own file that may stand for the function."""
+    if function not in inference.references:
+        inference.references[function] = _references(inference, module, function)
+    return inference.references[function]
+
+
+def _references(inference: Inference, module: Module, function: Function) -> list[ast.expr]:
     if isinstance(function, ast.Lambda):
         return [function]
     owner = module.parents[function]
@@ -110,7 +116,7 @@ def _role(
     name = getattr(function, "name", "")
     if owner and name in ("forward", "backward") and (owner.is_module or owner.stock_base):
         return kinds.LIKELY_TENSOR if parameter.arg != "ctx" else NOTHING
-    for reference in references(inference, module, function):
+    for reference in references(inference, module, function) if "apply" in module.attributes_by_name else ():
         call = module.call_taking(reference)
         if call and isinstance(call.func, ast.Attribute) and call.func.attr == "apply" and len(call.args) == 1:
             is_foreign = tags(inference.kinds(module, call.func.value)) <= {"other", "array"}

@@ -28,3 +28,8 @@ def test_writes_with_steps_on_inner_axes_have_gradients(behaves):
     behaves(
         "x = f32(2, 4, 4)\nout = torch.zeros(2, 4, 4)\nout[:, ::2, ::2] = x[:, :2, :2]\nout[:, 1::2] += x[:, 2:]\nresult = out"
     )
+
+
+def test_an_empty_selection_is_followed_through_a_tuple(behaves):
+    code = "x = f32(4)\nlarge = x.masked_select(x > 99)\nvalues, _ = large.sort()\n"
+    assert behaves(code + "result = [(1 - large.sort()[0]).sum(), values.sum()]", gradients=False).count("sum_of_") == 2

@@ -8,9 +8,10 @@ from porter.rewrite.port import Port
 
 def _may_be_empty(port: Port, node: ast.AST, depth: int = 0) -> bool:
     match node:
-        case ast.Subscript(_, index):
+        case ast.Subscript(value, index):
             parts = index.elts if isinstance(index, ast.Tuple) else [index]
-            return any(isinstance(part, ast.Compare) or "tensor" in port.tags(part) for part in parts)
+            selects = any(isinstance(part, ast.Compare) or "tensor" in port.tags(part) for part in parts)
+            return selects or _may_be_empty(port, value, depth)
         case ast.Call(ast.Attribute(_, "masked_select")):
             return True
         case ast.Call(ast.Attribute(value), arguments):
@@ -20,11 +21,9 @@ def _may_be_empty(port: Port, node: ast.AST, depth: int = 0) -> bool:
             return _may_be_empty(port, left, depth) or _may_be_empty(port, right, depth)
         case ast.UnaryOp(_, value):
             return _may_be_empty(port, value, depth)
-        case ast.Name() if depth < 3:
+        case ast.Name() if depth < 4:
             bindings = unnarrowed(port.module.scopes.reaching.get(node, ()))
-            return any(
-                b.origin is Origin.VALUE and not b.path and _may_be_empty(port, b.node, depth + 1) for b in bindings
-            )
+            return any(b.origin is Origin.VALUE and _may_be_empty(port, b.node, depth + 1) for b in bindings)
     return False
 
 

@@ -120,8 +120,6 @@ class Inference:
 
     def _target(self, target: Target) -> Value:
         if isinstance(target, Local):
-            if len(target.bindings) == 1 and len(value := self.binding(target.module, target.bindings[0])) < 3:
-                return value
             return union(self.binding(target.module, binding) for binding in target.bindings)
         if not isinstance(target, External):
             return UNKNOWN

@@ -15,21 +15,18 @@ def _joined(prefix: str, name: str) -> str:
     return f"{prefix}.{name}" if prefix else name
 
 
-def named_children(cell: nn.Cell) -> Iterator[tuple[str, nn.Cell]]:
+def _with_torch_names(cell: nn.Cell, held: dict[str, Any]) -> Iterator[tuple[str, nn.Cell]]:
     torch_name = {path: name for name, path in layer_paths(cell).items()}
-    children = {} if isinstance(cell, nn.BatchNorm3d) else cell.name_cells()
-    return ((torch_name.get(name, name), child) for name, child in children.items())
+    shown = {} if isinstance(cell, nn.BatchNorm3d) else dict(held)
+    return ((torch_name.get(name, name), child) for name, child in shown.items() if child is not None)
+
+
+def named_children(cell: nn.Cell) -> Iterator[tuple[str, nn.Cell]]:
+    return _with_torch_names(cell, cell.name_cells())
 
 
 def children(cell: nn.Cell) -> Iterator[nn.Cell]:
     return (child for _, child in named_children(cell))
-
-
-def _every_child(cell: nn.Cell) -> list[tuple[str, nn.Cell]]:
-    """A child that has two names appears under both."""
-    torch_name = {path: name for name, path in layer_paths(cell).items()}
-    children = {} if isinstance(cell, nn.BatchNorm3d) else cell._cells
-    return [(torch_name.get(name, name), child) for name, child in children.items() if child is not None]
 
 
 def named_modules(
@@ -40,7 +37,8 @@ def named_modules(
     if id(cell) not in memo:
         memo.update([id(cell)] if remove_duplicate else [])
         yield prefix, cell
-        for name, child in named_children(cell) if remove_duplicate else _every_child(cell):
+        held = cell.name_cells() if remove_duplicate else cell._cells  # the first has a shared child only once
+        for name, child in _with_torch_names(cell, held):
             yield from named_modules(child, memo, _joined(prefix, name), remove_duplicate)
 
 

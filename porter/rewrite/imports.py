@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 
 from porter.analysis.names import External
+from porter.analysis.regions import block_of
 from porter.mapping.code import MARKER
 from porter.rewrite.namespaces import import_lines, local_spelling
 from porter.rewrite.port import Port, comments_in
@@ -46,7 +47,7 @@ def remove_library_imports(port: Port) -> Import | None:
         port.insert_below(below, *sorted(lines))
     _prune_export_list(port)
     for statement in emptied:
-        block = next(v for _, v in ast.iter_fields(port.parents[statement]) if isinstance(v, list) and statement in v)
+        block = block_of(port.module, statement)
         keeps_block = block is not port.module.tree.body and statement is block[0] and set(block) <= set(emptied)
         _remove(port, statement, keeps_block)
     return next((s for s in emptied if port.parents[s] is port.module.tree and _starts_line(port, s)), None)

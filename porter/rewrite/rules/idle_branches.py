@@ -2,6 +2,7 @@
 
 import ast
 
+from porter.analysis.regions import block_of
 from porter.rewrite.arguments import is_pure
 from porter.rewrite.port import Port
 
@@ -14,7 +15,7 @@ def drop_branch(port: Port, node: ast.If) -> None:
     is_idle = bool(rest) and all(line.strip() in ("pass", "else:") for line in rest)
     if not (is_idle and head.startswith("if") and "unported" not in head and is_pure(port, node.test)):
         return
-    block = next(v for _, v in ast.iter_fields(port.parents[node]) if isinstance(v, list) and node in v)
+    block = block_of(port.module, node)
     start, end = port.source.line_starts[node.lineno - 1], port.source.line_starts[last]
     if "#" not in port.source.text[start:end] and any(one not in port.settled for one in block if one is not node):
         port.edits.replace(start, end, "")

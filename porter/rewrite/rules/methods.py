@@ -4,6 +4,7 @@ import ast
 
 from porter.analysis.classes import ClassInfo
 from porter.analysis.receivers import Receiver
+from porter.analysis.regions import block_of
 from porter.findings import Reason
 from porter.mapping import Row, settings
 from porter.mapping.code import marked
@@ -76,7 +77,7 @@ def port_method(port: Port, call: ast.Call) -> None:
 
 def drop_statement(port: Port, statement: ast.stmt) -> None:
     """Remove a statement that has nothing left to do."""
-    block = next(v for _, v in ast.iter_fields(port.parents[statement]) if isinstance(v, list) and statement in v)
+    block = block_of(port.module, statement)
     line = statement.lineno
     stays = any(other not in port.settled for other in block if other is not statement)
     text, segment = port.source.line(line).lstrip(), port.source.segment(statement)

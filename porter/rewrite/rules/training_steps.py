@@ -191,14 +191,14 @@ def _calls(statement: ast.stmt) -> bool:
 def _looks_at_graph(port: Port) -> bool:
     """Off the tape, no result has a `grad_fn` or requires a gradient."""
     used = {use.api for use in port.uses}
-    if used.isdisjoint(settings("training")["sees_tape"]) and "torch.Tensor.requires_grad" in used:
-        return any(
-            keyword.arg == "requires_grad" and getattr(keyword.value, "value", None) is True
-            for call in port.module.scopes.calls
-            if not port.inference.classes.around(port.module, call)
-            for keyword in call.keywords
-        )
-    return not used.isdisjoint(settings("training")["sees_tape"])
+    if not used.isdisjoint(settings("training")["sees_tape"]):
+        return True
+    return "torch.Tensor.requires_grad" in used and any(
+        keyword.arg == "requires_grad" and getattr(keyword.value, "value", None) is True
+        for call in port.module.scopes.calls
+        if not port.inference.classes.around(port.module, call)
+        for keyword in call.keywords
+    )
 
 
 def finish_file(port: Port, tree: ast.Module) -> None:

@@ -113,12 +113,12 @@ class ClassInfo:
 class Classes:
     def __init__(self, names: Names) -> None:
         self.names = names
-        self._known: dict[ast.ClassDef, ClassInfo] = {}
+        self.known: dict[ast.ClassDef, ClassInfo] = {}
 
     def info(self, module: Module, node: ast.ClassDef) -> ClassInfo:
-        if node not in self._known:
-            self._known[node] = ClassInfo(self, module, node)
-        return self._known[node]
+        if node not in self.known:
+            self.known[node] = ClassInfo(self, module, node)
+        return self.known[node]
 
     def defined_in(self, module: Module) -> list[ClassInfo]:
         return [self.info(module, node) for node in module.classes]

@@ -44,6 +44,7 @@ class Scopes:
         self.imports: list[ast.Import | ast.ImportFrom] = []
         self.calls: list[ast.Call] = []
         self.attributes: list[ast.Attribute] = []
+        self.unbound: list[ast.Name] = []  # builtins, and what star imports bring
         self.strings: set[str] = set()
         self._source = source
         self._depth = 0
@@ -56,7 +57,7 @@ class Scopes:
         for name, scope in self._free:
             self._resolve_free(name, scope)
         for name, bindings in self.reaching.items():
-            for binding in unnarrowed(bindings):
+            for binding in bindings if len(bindings) == 1 and not bindings[0].earlier else unnarrowed(bindings):
                 binding.uses.append(name)
 
     def _resolve_free(self, name: ast.Name, start: Scope) -> None:
@@ -66,6 +67,7 @@ class Scopes:
                 self.reaching[name] = tuple(scope.bindings[name.id])
                 return
             scope = scope.parent
+        self.unbound.append(name)
 
     def _bind(self, name: str, origin: Origin, node: ast.AST, path: tuple[int, ...] = (), target: str = "") -> Binding:
         scope = self._scope
@@ -94,46 +96,45 @@ class Scopes:
         else:
             self._visit(target, parent)
 
-    def _all(self, nodes: Iterable[ast.AST | None], parent: ast.AST) -> None:
-        for node in nodes:
-            if node is not None:
-                self._visit(node, parent)
-
-    def _visit(self, node: ast.AST, parent: ast.AST) -> None:
-        self.parents[node] = parent
+    def _all(self, nodes: Iterable[Any], parent: ast.AST) -> None:
+        """The commonest nodes are dealt with here, since a call for each would double the time."""
+        parents = self.parents
         self._depth += 1
         if self._depth > MAX_DEPTH:
-            raise SourceError(f"it is nested more than {MAX_DEPTH} levels deep", getattr(node, "lineno", 1))
-        _HANDLERS.get(type(node), Scopes._children)(self, node)
+            raise SourceError(f"it is nested more than {MAX_DEPTH} levels deep", getattr(parent, "lineno", 1))
+        for node in nodes:
+            if node is None:
+                continue
+            parents[node] = parent
+            kind = type(node)
+            if kind is ast.Name:
+                if node.id in self._reach:
+                    self.reaching[node] = self._reach[node.id]
+                else:
+                    self._free.append((node, self._scope))
+                self._loop_uses.append(node)
+            elif kind is ast.Constant:
+                if type(node.value) is str and len(node.value) < 80:
+                    self.strings.add(node.value)
+            elif kind is ast.Attribute:
+                self.attributes.append(node)
+                self._all((node.value,), node)
+            elif kind is ast.Call:
+                self.calls.append(node)
+                self._all([node.func, *node.args, *node.keywords], node)
+            elif kind in _HANDLERS:
+                _HANDLERS[kind](self, node)
+            else:
+                self._all(children_of(node), node)
         self._depth -= 1
 
-    def _children(self, node: ast.AST) -> None:
-        for child in children_of(node):
-            self._visit(child, node)
-
-    def _name(self, node: ast.Name) -> None:
-        if node.id in self._reach:
-            self.reaching[node] = self._reach[node.id]
-        else:
-            self._free.append((node, self._scope))
-        self._loop_uses.append(node)
-
-    def _constant(self, node: ast.Constant) -> None:
-        if isinstance(node.value, str) and len(node.value) < 80:
-            self.strings.add(node.value)
-
-    def _call(self, node: ast.Call) -> None:
-        self.calls.append(node)
-        self._all([node.func, *node.args, *node.keywords], node)
-
-    def _attribute(self, node: ast.Attribute) -> None:
-        self.attributes.append(node)
-        self._visit(node.value, node)
+    def _visit(self, node: ast.AST, parent: ast.AST) -> None:
+        self._all((node,), parent)
 
     def _fstring(self, node: ast.JoinedStr) -> None:
         if not isinstance(self.parents[node], ast.FormattedValue):
             place_fields(node, self._source)
-        self._children(node)
+        self._all(node.values, node)
 
     def _assign(self, node: ast.Assign | ast.NamedExpr) -> None:
         self._visit(node.value, node)
@@ -293,7 +294,7 @@ class Scopes:
         self._branches(lambda case: self._all([case], node), [*node.cases, None])
 
     def _capture(self, node: ast.MatchAs | ast.MatchStar) -> None:
-        self._children(node)
+        self._all(children_of(node), node)
         if node.name:
             self._bind(node.name, Origin.OTHER, node)
 
@@ -302,10 +303,6 @@ class Scopes:
 
 
 _HANDLERS: dict[type, Callable[[Scopes, Any], None]] = {
-    ast.Name: Scopes._name,
-    ast.Constant: Scopes._constant,
-    ast.Call: Scopes._call,
-    ast.Attribute: Scopes._attribute,
     ast.JoinedStr: Scopes._fstring,
     **dict.fromkeys((ast.Assign, ast.NamedExpr), Scopes._assign),
     ast.AnnAssign: Scopes._annotated,

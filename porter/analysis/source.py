@@ -8,6 +8,8 @@ import tokenize
 import warnings
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
+from typing import Any
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 1000  # of the syntax tree
@@ -63,7 +65,9 @@ class Source:
 
     @cached_property
     def line_starts(self) -> list[int]:
-        return [0, *(end.end() for end in _LINE_END.finditer(self.text)), len(self.text)]
+        lines = io.StringIO(self.text, newline="").readlines()
+        is_open = bool(lines) and not self.text.endswith(("\r", "\n"))
+        return [0, *accumulate(map(len, lines[:-1] if is_open else lines)), len(self.text)]
 
     @cached_property
     def newline(self) -> str:
@@ -83,11 +87,11 @@ class Source:
             column = len(self.line(line).encode()[:column].decode(errors="ignore"))
         return self.line_starts[line - 1] + column
 
-    def span(self, node: ast.AST) -> tuple[int, int]:
-        place = vars(node)
-        return self.offset(place["lineno"], place["col_offset"]), self.offset(
-            place["end_lineno"], place["end_col_offset"]
-        )
+    def span(self, node: Any) -> tuple[int, int]:
+        if self._ascii:
+            starts = self.line_starts
+            return starts[node.lineno - 1] + node.col_offset, starts[node.end_lineno - 1] + node.end_col_offset
+        return self.offset(node.lineno, node.col_offset), self.offset(node.end_lineno, node.end_col_offset)
 
     def segment(self, node: ast.AST) -> str:
         start, end = self.span(node)

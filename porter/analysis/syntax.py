@@ -1,7 +1,9 @@
 """Walking a syntax tree, at several times the speed of `ast.walk`. Operators and contexts do not count as nodes."""
 
 import ast
+from collections.abc import Callable
 from functools import cache
+from typing import Any
 
 _NEVER_NODES = frozenset({"ctx", "op", "ops", "id", "attr", "arg", "type_comment", "kind", "level", "conversion"})
 
@@ -11,11 +13,22 @@ def _child_fields(kind: type[ast.AST]) -> tuple[str, ...]:
     return () if kind is ast.Constant else tuple(name for name in kind._fields if name not in _NEVER_NODES)
 
 
+_COMMON: dict[type, Callable[[Any], list[ast.AST]]] = {
+    **dict.fromkeys((ast.Attribute, ast.keyword, ast.Expr, ast.Starred), lambda node: [node.value]),
+    **dict.fromkeys((ast.Tuple, ast.List), lambda node: [*node.elts]),
+    ast.Call: lambda node: [node.func, *node.args, *node.keywords],
+    ast.Assign: lambda node: [*node.targets, node.value],
+    ast.Subscript: lambda node: [node.value, node.slice],
+    ast.BinOp: lambda node: [node.left, node.right],
+    ast.Compare: lambda node: [node.left, *node.comparators],
+    ast.If: lambda node: [node.test, *node.body, *node.orelse],
+    ast.arg: lambda node: [node.annotation] if node.annotation else [],
+}
+
+
 def children_of(node: ast.AST) -> list[ast.AST]:
-    if type(node) is ast.Attribute or type(node) is ast.keyword:  # with calls, most of the nodes that have children
-        return [node.value]
-    if type(node) is ast.Call:
-        return [node.func, *node.args, *node.keywords]
+    if common := _COMMON.get(type(node)):
+        return common(node)
     children = []
     for name in _child_fields(type(node)):  # type: ignore[arg-type]  # every class is hashable
         value = getattr(node, name, None)

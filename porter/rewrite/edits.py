@@ -40,6 +40,11 @@ class Edits:
             edits = self._swallowed[outer]
         return self._spliced(start, end, edits[_starting_in(edits, start, end)])
 
+    def touches(self, start: int, end: int) -> bool:
+        """Does a replacement reach into this part?"""
+        index = bisect_left(self._edits, (end,))
+        return index > 0 and self._edits[index - 1][1] > start
+
     def cut(self, start: int, end: int) -> str:
         """Whole lines, with their edits and insertions, to be placed elsewhere. The caller replaces them."""
         inside = [(self._outside_edits(offset), text) for offset, text in self._insertions if start <= offset < end]

@@ -10,13 +10,12 @@ from pathlib import PurePosixPath
 from porter.analysis.modules import Module, Project
 from porter.analysis.names import Names
 from porter.analysis.steps import runs_a_step
-from porter.analysis.syntax import children_of
 from porter.findings import Finding, Loop, Use
 from porter.mapping import Table
 from porter.rewrite.helper_package import HELPER_USE
 from porter.rewrite.imports import finish_imports, library_name, remove_library_imports
 from porter.rewrite.port import Port
-from porter.rewrite.rules import rules_by_node
+from porter.rewrite.rules import dispatch_for
 
 HelperImport = Callable[[Module, str], list[str]]
 
@@ -59,7 +58,8 @@ def port_file(
     findings, uses = sorted(port.findings), sorted(port.uses)
     parsed = [other for other in names.consulted if other != path]
     ported = PortedFile(text, findings, uses, helpers, port.adapters, consulted, kept, sorted(port.loops), parsed)
-    for part in (port.inference.classes, port.inference, names, port):  # frees them without the garbage collector
+    classes = port.inference.classes
+    for part in (*classes.known.values(), classes, port.inference, names, port):  # spares the garbage collector
         vars(part).clear()
     return ported
 
@@ -108,17 +108,6 @@ def _is_port_already(module: Module) -> bool:
 
 
 def _walk(port: Port) -> None:
-    """Children before parents, so that a rule sees its operands already ported."""
-    rules, skipped = rules_by_node(), port.skipped.statements
-    pending: list[ast.AST] = [port.module.tree]
-    backwards = []
-    while pending:
-        node = pending.pop()
-        if (kind := type(node)) is ast.Name or kind is ast.Constant:
-            backwards.append(node)
-        elif node not in skipped:
-            backwards.append(node)
-            pending += children_of(node)
-    for node in reversed(backwards):
-        for rule in rules.get(type(node), ()):
+    for node, rules in dispatch_for(port.table).offers(port):
+        for rule in rules:
             rule(port, node)

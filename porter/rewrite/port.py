@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from porter.analysis.aliasing import Aliasing
+from porter.analysis.externals import external_names
 from porter.analysis.inference import Inference
 from porter.analysis.kinds import Value, tags
 from porter.analysis.modes import Modes
@@ -49,6 +50,8 @@ class Port:
         self.names = names
         self.table = names.table
         self.uses_torch = uses_torch
+        self.externals = external_names(names, module)
+        self._apis = {node: name for node, name in self.externals.items() if names.is_library(name)}
         self.inference = Inference(names)
         self.receivers = Receivers(self.inference, module, uses_torch=uses_torch)
         self.aliasing = Aliasing(self.inference, module)
@@ -73,10 +76,10 @@ class Port:
 
     def api(self, node: ast.AST) -> str | None:
         """The full dotted name, if the expression names something of torch or of a library that needs it."""
-        return self.names.api(self.module, node)
+        return self._apis.get(node)
 
     def row(self, node: ast.AST) -> Row | None:
-        name = self.api(node)
+        name = self._apis.get(node)
         return self.table.get(name) if name else None
 
     def is_builtin(self, node: ast.AST, *names: str) -> bool:

@@ -1,14 +1,11 @@
 """One rule a file, for what a table row cannot say. Each file's `RULES` maps a node type to its function."""
 
 from collections import defaultdict
-from collections.abc import Callable
-from functools import cache
+from functools import lru_cache
 from importlib import import_module
-from typing import Any
 
-from porter.rewrite.port import Port
-
-Rule = Callable[[Port, Any], None]
+from porter.mapping import Table
+from porter.rewrite.dispatch import Dispatch
 
 # On one node, rules run in this order: special cases, then the table, then those that wrap its result.
 ORDER = (
@@ -49,10 +46,10 @@ ORDER = (
 )
 
 
-@cache
-def rules_by_node() -> dict[type, list[Rule]]:
+@lru_cache(maxsize=1)
+def dispatch_for(table: Table) -> Dispatch:
     found = defaultdict(list)
     for name in ORDER:
         for node_type, rule in import_module(f"{__name__}.{name}").RULES.items():
             found[node_type].append(rule)
-    return dict(found)
+    return Dispatch(table, dict(found))

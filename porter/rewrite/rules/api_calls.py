@@ -4,11 +4,13 @@ import ast
 
 from porter.mapping.schema import MODULE, TENSOR
 from porter.rewrite.calls import passed_on, port_call, torch_style_callable
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 from porter.rewrite.rules.api_names import api_at
 from porter.rewrite.rules.methods import drop_statement
 
 
+@when(lambda seen: seen.is_api)
 def port_api_call(port: Port, call: ast.Call) -> None:
     name = api_at(port, call.func)
     row = port.table.get(name) if name else None

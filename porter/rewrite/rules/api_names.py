@@ -3,13 +3,13 @@
 import ast
 import re
 
-from porter.analysis.bindings import Origin
 from porter.findings import Reason
 from porter.mapping import Row
 from porter.mapping.code import Code, marked
 from porter.rewrite.adapters import stock_class
 from porter.rewrite.arguments import is_pure
 from porter.rewrite.calls import unported
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 from porter.rewrite.rules.methods import drop_statement
 from porter.rewrite.values import api_type, api_value
@@ -68,21 +68,9 @@ def _as_base(port: Port, node: ast.expr, row: Row) -> Code:
     return (None if row.is_layer and row.is_callable else api_type(row)) or api_value(port, node, row.name)
 
 
-def _may_name_api(port: Port, node: ast.expr) -> bool:
-    """Most names are parameters, or hold what a call gave."""
-    while type(node) is ast.Attribute:
-        node = node.value
-    if type(node) is not ast.Name:
-        return False
-    bindings = port.module.scopes.reaching.get(node)
-    if not bindings or len(bindings) > 1:
-        return True
-    origin = bindings[0].origin
-    return origin is not Origin.PARAMETER and not (origin is Origin.VALUE and type(bindings[0].node) is ast.Call)
-
-
+@when(lambda seen: seen.is_api)
 def port_name(port: Port, node: ast.Name | ast.Attribute) -> None:
-    name = api_at(port, node) if type(node.ctx) is ast.Load and _may_name_api(port, node) else None
+    name = api_at(port, node) if type(node.ctx) is ast.Load else None
     if name is None:
         return
     row, parent = port.table.get(name), port.parents[node]

@@ -8,6 +8,7 @@ from porter.analysis.classes import ClassInfo
 from porter.findings import Reason
 from porter.mapping import settings
 from porter.mapping.code import marked
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 
 
@@ -41,7 +42,9 @@ def _rename(port: Port, binding: Binding, name: str) -> None:
         start = port.source.span(binding.node)[0]
         if found := re.compile(r"def[\s\\]+(\w+)").search(port.source.text, start):
             port.edits.replace(*found.span(1), name)
-    stores = [node for node, stored in port.module.scopes.stored.items() if stored is binding]
+        stores = []
+    else:
+        stores = [node for node, stored in port.module.scopes.stored.items() if stored is binding]
     for node in [*stores, *binding.uses]:
         if isinstance(node, ast.Name):
             port.edits.replace(*port.source.span(node), name)
@@ -61,9 +64,10 @@ def _continues_into_module(port: Port, mixin: ClassInfo) -> bool:
     return bool(heirs) and not any("forward" in known.own_methods and not known.is_module for known in later)
 
 
+@when(lambda seen: seen.name in settings("cell")["methods"])
 def port_reference(port: Port, node: ast.Attribute) -> None:
     """`self.forward`, `super().forward`, `Base.forward`, and a `train` that the user's Module overrides."""
-    if node.attr not in settings("cell")["methods"] or node in port.settled:
+    if node in port.settled:
         return
     kinds = port.kinds(node.value)
     for info in (kind.ref for kind in kinds if kind.tag == "super" and node.attr == "forward"):

@@ -5,6 +5,7 @@ import ast
 from porter.analysis.classes import ClassInfo
 from porter.analysis.receivers import Receiver
 from porter.mapping.schema import MODULE
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 from porter.rewrite.rules.methods import member_row
 
@@ -83,8 +84,9 @@ def _native_form(port: Port, call: ast.Call, callee: ast.Attribute) -> bool:
     return True
 
 
+@when(lambda seen: seen.table.member(MODULE, seen.name))
 def port_call(port: Port, call: ast.Call) -> None:
-    if isinstance(call.func, ast.Attribute) and port.table.member(MODULE, call.func.attr):
+    if isinstance(call.func, ast.Attribute):
         row, receiver = member_row(port, call.func)
         if row and receiver is Receiver.MODULE and _native_form(port, call, call.func):
             port.count(call, row.name)

@@ -7,6 +7,7 @@ from porter.analysis.classes import ClassInfo
 from porter.mapping.code import marked
 from porter.rewrite.arguments import describe
 from porter.rewrite.calls import passed_on
+from porter.rewrite.dispatch import when
 from porter.rewrite.layout import argument_text
 from porter.rewrite.port import Port
 
@@ -90,6 +91,7 @@ def port_new_child(port: Port, node: ast.Assign) -> None:
             port.replace(target, f"{port.helper('torch_names', port.text(owner))}.{name}")
 
 
+@when(lambda seen: seen.is_api or seen.name in ("append", "extend", "setattr"))
 def port_call(port: Port, call: ast.Call) -> None:
     if port.uses_torch and len(call.args) == 3 and port.is_builtin(call.func, "setattr"):
         owner, _, value = call.args

@@ -2,6 +2,7 @@
 
 import ast
 
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 
 
@@ -25,8 +26,9 @@ def _inspects_devices(port: Port) -> bool:
     return bool(port.module.facts["inspects devices"])
 
 
+@when(lambda seen: seen.name == "device" and not seen.is_api)
 def port_device(port: Port, node: ast.Attribute) -> None:
-    if node.attr != "device" or not port.uses_torch or not isinstance(node.ctx, ast.Load) or port.api(node):
+    if not port.uses_torch or not isinstance(node.ctx, ast.Load):
         return
     owner, field = port.tags(node.value), getattr(port.parents[node], "attr", None)
     if ("tensor" in owner and _inspects_devices(port)) or (owner == {"unknown"} and field in ("type", "index")):

@@ -2,16 +2,17 @@
 
 import ast
 
-from porter.analysis.names import External
 from porter.findings import Reason
 from porter.rewrite.calls import passed_on, unported
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 
 
+@when(lambda seen: seen.external == "importlib.import_module" or seen.name == "__import__")
 def port_import(port: Port, call: ast.Call) -> None:
     match call.args[:1]:
         case [ast.Constant(str(name))] if name.startswith("torch") and port.names.is_library(name):
-            by_importlib = port.names.target(port.module, call.func) == External("importlib.import_module")
+            by_importlib = port.externals.get(call.func) == "importlib.import_module"
             if by_importlib or port.is_builtin(call.func, "__import__"):
                 advice = "porter cannot follow an import by name; use an import statement and convert again"
                 port.replace(

@@ -3,6 +3,7 @@
 import ast
 
 from porter.analysis.bindings import Origin, unnarrowed
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 
 
@@ -27,8 +28,9 @@ def _may_be_empty(port: Port, node: ast.AST, depth: int = 0) -> bool:
     return False
 
 
+@when(lambda seen: seen.name in ("sum", "mean"))
 def port_reduction(port: Port, call: ast.Call) -> None:
-    if call.keywords or not isinstance(call.func, ast.Attribute) or call.func.attr not in ("sum", "mean"):
+    if call.keywords or not isinstance(call.func, ast.Attribute):
         return
     operands = call.args if port.api(call.func) in ("torch.sum", "torch.mean") else [call.func.value, *call.args]
     if len(operands) == 1 and "tensor" in port.tags(operands[0]) and _may_be_empty(port, operands[0]):

@@ -7,6 +7,7 @@ import string
 
 from porter.analysis.program import last_name
 from porter.mapping.code import TERNARY
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 
 
@@ -38,8 +39,9 @@ def _may_hold_tensor(port: Port, node: ast.expr) -> bool:
     return not port.tags(node) <= {"int", "float", "bool", "str", "none", "array", "shape"}
 
 
+@when(lambda seen: seen.name == "format")
 def port_format_call(port: Port, call: ast.Call) -> None:
-    if not isinstance(call.func, ast.Attribute) or call.func.attr != "format" or call in port.settled:
+    if not isinstance(call.func, ast.Attribute) or call in port.settled:
         return
     given = {str(n): value for n, value in enumerate(call.args)} | {k.arg or "**": k.value for k in call.keywords}
     spreads_object = "**" in given and last_name(getattr(given["**"], "func", given["**"])) in ("__dict__", "vars")

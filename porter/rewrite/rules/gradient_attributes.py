@@ -8,6 +8,7 @@ from porter.analysis.receivers import Receiver
 from porter.mapping.code import TERNARY
 from porter.mapping.schema import TENSOR
 from porter.rewrite.arguments import is_pure
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 
 _SYMBOLS: dict[type, str] = {ast.Add: "+=", ast.Sub: "-=", ast.Mult: "*=", ast.Div: "/="}
@@ -29,9 +30,10 @@ def _cannot_be_none(port: Port, node: ast.expr) -> bool:
     return call.func.attr.endswith("_") and bool(port.table.member(TENSOR, call.func.attr))
 
 
+@when(lambda seen: seen.name in ("requires_grad", "grad") and not seen.is_api)
 def port_attribute(port: Port, node: ast.Attribute) -> None:
     """Leave the attribute as it is written where the port's tensor has it too."""
-    if node.attr not in ("requires_grad", "grad") or not isinstance(node.ctx, ast.Load) or port.api(node):
+    if not isinstance(node.ctx, ast.Load):
         return
     stays = _is_parameter(port, node.value) if node.attr == "requires_grad" else _cannot_be_none(port, node)
     if stays and port.receivers.of(node) is Receiver.TENSOR:

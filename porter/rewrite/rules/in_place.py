@@ -10,6 +10,7 @@ from porter.mapping import Row
 from porter.mapping.code import Code
 from porter.rewrite.arguments import describe, is_pure
 from porter.rewrite.calls import passed_on, port_call, torch_style_callable
+from porter.rewrite.dispatch import when
 from porter.rewrite.layout import argument_text
 from porter.rewrite.port import Port
 from porter.rewrite.rules.methods import member_row
@@ -74,6 +75,7 @@ def _port_flag(port: Port, call: ast.Call, row: Row) -> None:
     port.replace(call, function + argument_text(port, call))
 
 
+@when(lambda seen: seen.is_api or seen.name.endswith("_"))
 def port_in_place(port: Port, call: ast.Call) -> None:
     if row := port.row(call.func):
         if not row.is_layer:

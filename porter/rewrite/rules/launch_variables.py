@@ -2,7 +2,7 @@
 
 import ast
 
-from porter.analysis.names import External
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 
 _VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
@@ -10,10 +10,10 @@ _VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
 
 def _redirect(port: Port, source: ast.expr, key: ast.expr) -> None:
     if isinstance(key, ast.Constant) and key.value in _VARIABLES:
-        target = port.names.target(port.module, source)
-        if target == External("os.environ"):
+        target = port.externals.get(source)
+        if target == "os.environ":
             port.replace(source, port.helper("launch_environ"))
-        elif target in (External("os.environ.get"), External("os.getenv")):
+        elif target in ("os.environ.get", "os.getenv"):
             port.replace(source, port.helper("launch_environ") + ".get")
 
 
@@ -22,6 +22,7 @@ def port_lookup(port: Port, node: ast.Subscript) -> None:
         _redirect(port, node.value, node.slice)
 
 
+@when(lambda seen: seen.external.startswith("os."))
 def port_call(port: Port, call: ast.Call) -> None:
     if call.args:
         _redirect(port, call.func, call.args[0])

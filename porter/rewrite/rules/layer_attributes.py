@@ -10,6 +10,7 @@ from porter.mapping import Row
 from porter.mapping.code import Code, literal_code
 from porter.mapping.template import parse_template
 from porter.rewrite.arguments import describe
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 
 _AT_RUN_TIME = "?"
@@ -89,8 +90,9 @@ def _why_dropped(port: Port, name: str) -> str:
     return rules[0].why if rules and rules[0].to is None else ""
 
 
+@when(lambda seen: seen.name in seen.table.layer_attribute_names and not seen.is_api)
 def port_attribute(port: Port, node: ast.Attribute) -> None:
-    if node.attr not in port.table.layer_attribute_names or node in port.settled or port.api(node):
+    if node in port.settled:
         return
     options = spellings(port, node.value, node.attr) or ({_AT_RUN_TIME} if _looks_like_layer(port, node) else set())
     parent = port.parents[node]

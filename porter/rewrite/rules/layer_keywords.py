@@ -10,8 +10,9 @@ _INPUTS = ("input", "target")
 
 
 def port_call(port: Port, call: ast.Call) -> None:
-    names = tuple(keyword.arg for keyword in call.keywords)
-    if not names or call in port.settled or names != _INPUTS[len(call.args) :][: len(names)]:
+    if not call.keywords or call.keywords[0].arg not in _INPUTS or call in port.settled:
+        return
+    if tuple(keyword.arg for keyword in call.keywords) != _INPUTS[len(call.args) :][: len(call.keywords)]:
         return
     if any(kind.tag == "module" and isinstance(kind.ref, str) for kind in port.kinds(call.func)):
         values = [*call.args, *(keyword.value for keyword in call.keywords)]

@@ -3,6 +3,7 @@
 import ast
 
 from porter.mapping import settings
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 
 
@@ -14,8 +15,9 @@ def _is_inside_model(port: Port, node: ast.expr) -> bool:
     return not is_own_attribute and ("module" in port.tags(node.value) or _is_inside_model(port, node.value))
 
 
+@when(lambda seen: seen.is_stored)
 def port_setting(port: Port, node: ast.Attribute) -> None:
-    layers = settings("layers")["fixed_when_built"].get(node.attr) if isinstance(node.ctx, ast.Store) else None
+    layers = settings("layers")["fixed_when_built"].get(node.attr)
     if not (layers and port.uses_torch):
         return
     classes = [kind.ref for kind in port.kinds(node.value) if kind.tag == "module"]

@@ -13,6 +13,7 @@ from porter.mapping.schema import MODULE, TENSOR
 from porter.rewrite.adapters import DISPATCH
 from porter.rewrite.arguments import call_arguments, describe
 from porter.rewrite.calls import passed_on, port_call, unported
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 
 
@@ -46,6 +47,7 @@ def dispatcher(port: Port, method: str) -> str:
     return marked(f"ms_compat.{name}")
 
 
+@when(lambda seen: seen.name in seen.table.member_names or seen.name in settings("tensor")["members"])
 def port_method(port: Port, call: ast.Call) -> None:
     callee = call.func
     if not isinstance(callee, ast.Attribute) or call in port.settled or callee in port.settled:
@@ -93,7 +95,7 @@ def drop_statement(port: Port, statement: ast.stmt) -> None:
 def drop_idle_assignment(port: Port, node: ast.Assign) -> None:
     """What is left of `x, y = x.to(device), y.to(device)`."""
     target, value = node.targets[0], node.value
-    targets, values = (getattr(side, "elts", [side]) for side in (target, value))
+    targets, values = getattr(target, "elts", [target]), getattr(value, "elts", [value])
     if port.settled.isdisjoint(values) or node in port.settled:
         return
     if len(node.targets) > 1 or isinstance(target, ast.Tuple) != isinstance(value, ast.Tuple):

@@ -7,9 +7,12 @@ from porter.findings import Reason
 from porter.mapping import Row
 from porter.mapping.code import literal_code
 from porter.rewrite.calls import unported
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 from porter.rewrite.rules.layer_attributes import spellings
 from porter.rewrite.values import api_value
+
+_VERBS = ("hasattr", "getattr", "setattr")
 
 
 def _is_looked_into(port: Port, node: ast.expr) -> bool:
@@ -76,8 +79,9 @@ def _namespace_row(port: Port, node: ast.expr) -> Row | None:
     return port.row(node)
 
 
+@when(lambda seen: seen.name in _VERBS)
 def port_call(port: Port, call: ast.Call) -> None:
-    if len(call.args) < 2 or not port.is_builtin(call.func, "hasattr", "getattr", "setattr"):
+    if len(call.args) < 2 or not port.is_builtin(call.func, *_VERBS):
         return
     verb, (owner, key) = ast.unparse(call.func), call.args[:2]
     row = _namespace_row(port, owner)

@@ -4,6 +4,7 @@ import ast
 
 from porter.analysis.classes import ClassInfo
 from porter.mapping.code import literal_code
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 
 _REGISTERING = ("register_buffer", "register_parameter", "add_module", "register_module")
@@ -21,14 +22,16 @@ def _is_users(port: Port, value: ast.expr, name: str) -> bool:
     return only_cells and port.tags(value) == {"unknown"} and port.receivers.usage(value) is not None
 
 
+@when(lambda seen: seen.name in seen.table.reserved_names)
 def port_attribute(port: Port, node: ast.Attribute) -> None:
-    if node.attr in port.table.reserved_names and node not in port.settled and _is_users(port, node.value, node.attr):
+    if node not in port.settled and _is_users(port, node.value, node.attr):
         port.rename(node, f"{node.attr}_")
 
 
+@when(lambda seen: seen.name in seen.table.reserved_names)
 def port_literal(port: Port, node: ast.Constant) -> None:
     """The same name in `register_buffer("phase", …)` or `hasattr(self, "phase")`."""
-    call = port.module.call_taking(node) if node.value in port.table.reserved_names else None
+    call = port.module.call_taking(node)
     if call is None:
         return
     if isinstance(call.func, ast.Attribute) and call.func.attr in _REGISTERING and call.args[:1] == [node]:

@@ -5,6 +5,7 @@ import ast
 from porter.analysis.classes import ClassInfo
 from porter.analysis.syntax import children_of
 from porter.mapping.code import literal_code
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 from porter.rewrite.rules.cell_classes import cell_name
 from porter.rewrite.rules.in_place import warn_if_view
@@ -53,9 +54,10 @@ def _is_only_target(port: Port, node: ast.expr) -> bool:
     return isinstance(statement, ast.Assign) and statement.targets == [node]
 
 
+@when(lambda seen: seen.is_stored)
 def port_attribute(port: Port, node: ast.Attribute) -> None:
     """Assigning to a buffer raises, and assigning a buffer to a plain attribute registers a second one."""
-    if not (port.uses_torch and isinstance(node.ctx, ast.Store)) or isinstance(port.parents[node], ast.AugAssign):
+    if not port.uses_torch or isinstance(port.parents[node], ast.AugAssign):
         return
     if _may_be_buffer(port, node) and not (_is_only_target(port, node) and _registers_plainly(port, node)):
         port.replace(node, f"{port.helper('torch_names', port.text(node.value))}.{cell_name(port, node.attr)}")
@@ -74,13 +76,16 @@ def port_statement(port: Port, node: ast.Assign) -> None:
     target = node.targets[0]
     if not (port.uses_torch and isinstance(target, ast.Attribute) and _is_only_target(port, target)):
         return
-    bare_tuple = isinstance(node.value, ast.Tuple) and not port.source.segment(node.value).startswith("(")
-    value = f"({port.text(node.value)})" if bare_tuple else port.text(node.value)
     if target.attr == "data" and "tensor" in port.tags(target.value):
-        port.replace(node, port.helper("set_data", port.text(target.value), value))
+        port.replace(node, port.helper("set_data", port.text(target.value), _as_argument(port, node.value)))
     elif _may_be_buffer(port, target) and _registers_plainly(port, target):
         name = literal_code(cell_name(port, target.attr)).text
-        port.replace(node, f"{port.atom(target.value)}.register_buffer({name}, {value})")
+        port.replace(node, f"{port.atom(target.value)}.register_buffer({name}, {_as_argument(port, node.value)})")
+
+
+def _as_argument(port: Port, value: ast.expr) -> str:
+    is_bare_tuple = isinstance(value, ast.Tuple) and not port.source.segment(value).startswith("(")
+    return f"({port.text(value)})" if is_bare_tuple else port.text(value)
 
 
 RULES = {ast.Attribute: port_attribute, ast.Subscript: port_index, ast.Assign: port_statement}

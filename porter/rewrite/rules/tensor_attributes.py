@@ -6,10 +6,12 @@ from porter.analysis.receivers import Receiver
 from porter.mapping.schema import SAME
 from porter.rewrite.arguments import describe
 from porter.rewrite.calls import constant_code, torch_style_callable
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 from porter.rewrite.rules.methods import member_row
 
 
+@when(lambda seen: seen.name in seen.table.member_names)
 def port_attribute(port: Port, node: ast.Attribute) -> None:
     if node in port.settled or not isinstance(node.ctx, ast.Load) or port.module.call_of(node):
         return

@@ -6,6 +6,7 @@ from porter.analysis.classes import ClassInfo
 from porter.analysis.program import last_name
 from porter.analysis.steps import is_optimizer_row
 from porter.mapping.code import marked
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 
 
@@ -37,6 +38,7 @@ def _follows_a_parameter(port: Port, node: ast.AST, seen: set[ast.AST]) -> bool:
     )
 
 
+@when(lambda seen: seen.is_api or seen.name == "zero_grad")
 def port_call(port: Port, call: ast.Call) -> None:
     if isinstance(call.func, ast.Attribute) and call.func.attr == "zero_grad" and _is_optimizer(port, call.func.value):
         port.settled.add(call)

@@ -4,6 +4,7 @@ import ast
 
 from porter.analysis import kinds
 from porter.mapping.code import NOT, Code, marked
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 from porter.rewrite.values import api_type
 
@@ -34,6 +35,7 @@ def port_comparison(port: Port, node: ast.Compare) -> None:
     port.replace(node, Code(f"not {test}", NOT) if negated else Code(test))
 
 
+@when(lambda seen: seen.name == "isinstance")
 def port_isinstance(port: Port, call: ast.Call) -> None:
     """`isinstance(m, norm_layer)`: the variable holds a class from ms_compat, and `m` may be its stock base."""
     if not (port.uses_torch and len(call.args) == 2 and port.is_builtin(call.func, "isinstance")):
@@ -47,9 +49,10 @@ def port_isinstance(port: Port, call: ast.Call) -> None:
             return
 
 
+@when(lambda seen: seen.name == "__name__")
 def port_class_name(port: Port, node: ast.Attribute) -> None:
     """`m.__class__.__name__`, in a file that looks for a name that MindSpore spells differently."""
-    subject = _type_of(port, node.value) if node.attr == "__name__" and port.uses_torch else None
+    subject = _type_of(port, node.value) if port.uses_torch else None
     if subject is None or not port.tags(subject) & {"module", "unknown"} or ast.unparse(subject) == "self":
         return
     pairs = [(row.short_name, row.cells[0].rpartition(".")[2]) for row in port.table.layers]

@@ -7,6 +7,7 @@ from porter.mapping import settings
 from porter.mapping.binding import literal_of
 from porter.mapping.code import marked
 from porter.rewrite.calls import passed_on
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 
 _ONE_ARGUMENT_AN_AXIS = ("permute", "view", "reshape", "expand", "randn", "rand")
@@ -29,6 +30,7 @@ def _ranks_in_sight(module: Module) -> frozenset[int]:
     return frozenset(ranks | ({5} if "BatchNorm3d" in module.attributes_by_name else set()))
 
 
+@when(lambda seen: seen.is_api)
 def port_layer(port: Port, call: ast.Call) -> None:
     row = port.row(call.func)
     rank = settings("cell")["batched_ranks"].get(row.name) if row else None

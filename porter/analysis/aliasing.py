@@ -1,7 +1,7 @@
 """Whether a change in place can be observed: does anything else still see the tensor?"""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cached_property
 
 from porter.analysis.bindings import EACH, Binding, Origin, unnarrowed
@@ -44,13 +44,14 @@ def in_place_flag(row: Row, call: ast.Call) -> ast.expr | None:
 
 
 class Aliasing:
-    def __init__(self, inference: Inference, module: Module) -> None:
+    def __init__(self, inference: Inference, module: Module, apis: Mapping[ast.AST, str]) -> None:
+        self._apis = apis
         self.inference = inference
         self.module = module
         self._fresh: dict[Binding, bool] = {}
 
     def _row(self, call: ast.Call) -> Row | None:
-        if name := self.inference.names.api(self.module, call.func):
+        if name := self._apis.get(call.func):
             return self.inference.table.get(name)
         return self.inference.table.member(TENSOR, call.func.attr) if isinstance(call.func, ast.Attribute) else None
 
@@ -103,7 +104,7 @@ class Aliasing:
 
     def _returns_fresh(self, call: ast.Call) -> bool:
         """A layer or an operator makes a new tensor; a getter hands out one that its owner keeps."""
-        if self.inference.names.api(self.module, call.func):
+        if call.func in self._apis:
             return True
         name = getattr(call.func, "id", None) or getattr(call.func, "attr", "")
         if name in _GETTERS or any(kind.ref in _HELD for kind in self.inference.kinds(self.module, call)):
@@ -263,18 +264,18 @@ class Aliasing:
     @cached_property
     def observed_layers(self) -> frozenset[ast.Call]:
         """Where the layers are built whose `inplace=True` changes a tensor that something else reads."""
-        activations = [call for call in self.module.scopes.calls if self._builds_in_place_layer(call)]
+        activations = set(filter(self._builds_in_place_layer, self.module.scopes.calls))
         found: set[ast.Call] = set()
         for call in self.module.scopes.calls if activations else ():
             if len(call.args) == 1:
-                changing = self._changing(self.inference.kinds(self.module, call.func)) & set(activations)
+                changing = self._changing(self.inference.kinds(self.module, call.func)) & activations
                 if changing and not self.is_fresh(call.args[0]):
                     found |= changing
         for layers in self._handed_out(activations) if activations else ():
-            found |= self._changing(layers) & set(activations)
+            found |= self._changing(layers) & activations
         return frozenset(found)
 
-    def _handed_out(self, activations: list[ast.Call]) -> Iterator[frozenset[Kind]]:
+    def _handed_out(self, activations: set[ast.Call]) -> Iterator[frozenset[Kind]]:
         """Layers that get a tensor from a call out of sight: the first of a Sequential subclass, or of a result."""
         for info in self.inference.classes.defined_in(self.module):
             init = info.own_methods.get("__init__")
@@ -297,9 +298,9 @@ class Aliasing:
         return frozenset()
 
     def _builds_in_place_layer(self, call: ast.Call) -> bool:
-        name = self.inference.names.api(self.module, call.func)
+        name = self._apis.get(call.func)
         row = self.inference.table.get(name) if name else None
-        if row is None and any(keyword.arg == "inplace" for keyword in call.keywords):
+        if row is None and "inplace" in [keyword.arg for keyword in call.keywords]:
             rows = [
                 self.inference.table.get(k.ref) for k in self.inference.kinds(self.module, call.func) if k.tag == "api"
             ]

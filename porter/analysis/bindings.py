@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -11,7 +11,7 @@ EACH = -1  # in a path: any element
 REST = -2  # in a path: a starred target
 
 
-class Origin(Enum):
+class Origin(IntEnum):
     VALUE = auto()  # `node` is the expression; `path` leads from it to the name
     ANNOTATED = auto()  # `node` is the AnnAssign
     AUGMENTED = auto()
@@ -28,6 +28,10 @@ class Scope:
     parent: "Scope | None"
     bindings: "dict[str, list[Binding]]" = field(default_factory=dict)
     outer_names: set[str] = field(default_factory=set)
+    returns: list[ast.Return] = field(default_factory=list)
+    # Where a function's code, from its signature on, stands in `Scopes.names` and `Scopes.attributes`.
+    names: range = range(0)
+    attributes: range = range(0)
 
 
 @dataclass(eq=False, slots=True)
@@ -40,6 +44,13 @@ class Binding:
     target: str = ""
     earlier: "tuple[Binding, ...]" = ()
     uses: list[ast.Name] = field(default_factory=list)
+
+    @property
+    def is_plain(self) -> bool:
+        """Neither an import nor a second name, as in `F = torch.nn.functional`."""
+        if type(self.node) is ast.Name or type(self.node) is ast.Attribute:
+            return self.origin is not Origin.VALUE or bool(self.path)
+        return type(self.node) is not ast.alias
 
 
 def unnarrowed(bindings: Iterable[Binding]) -> list[Binding]:

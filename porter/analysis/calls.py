@@ -41,14 +41,7 @@ def returned_values(definition: Definition) -> list[ast.expr]:
     function = definition.node
     if isinstance(function, ast.Lambda):
         return [function.body]
-    found, pending = [], list[ast.AST](function.body)
-    while pending:
-        node = pending.pop()
-        if isinstance(node, ast.Return):
-            found += [node.value] if node.value else []
-        elif not isinstance(node, ast.FunctionDef | ast.ClassDef | ast.expr):
-            pending += ast.iter_child_nodes(node)
-    return found
+    return [one.value for one in reversed(definition.module.scopes.of[function].returns) if one.value]
 
 
 def returned_kinds(inference: Inference, definition: Definition) -> Value:

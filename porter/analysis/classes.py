@@ -19,7 +19,7 @@ class Definition(NamedTuple):
 
 def decorator_names(node: Function) -> set[str]:
     decorators = [] if isinstance(node, ast.Lambda) else node.decorator_list
-    return {ast.unparse(decorator).rpartition(".")[2] for decorator in decorators}
+    return {getattr(decorator, "attr", None) or getattr(decorator, "id", "") for decorator in decorators}
 
 
 def receiver_of(module: Module, method: Function) -> ast.arg | None:
@@ -101,13 +101,13 @@ class ClassInfo:
                         found[name].append((method, value))
         return dict(found)
 
+    @cached_property
+    def own_names(self) -> frozenset[str]:
+        stored = [name for name, uses in self.self_attributes.items() for use in uses if type(use.ctx) is ast.Store]
+        return frozenset([*self.module.scopes.of[self.node].bindings, *self.registered, *stored])
+
     def defines(self, name: str) -> bool:
-        return any(
-            name in known.module.scopes.of[known.node].bindings
-            or name in known.registered
-            or any(isinstance(use.ctx, ast.Store) for use in known.self_attributes.get(name, ()))
-            for known in self.lineage
-        )
+        return name in self.own_names or any(name in known.own_names for known in self.lineage[1:])
 
 
 class Classes:
@@ -124,7 +124,7 @@ class Classes:
         return [self.info(module, node) for node in module.classes]
 
     def around(self, module: Module, node: ast.AST) -> ClassInfo | None:
-        found = next((outer for outer in module.ancestors(node) if isinstance(outer, ast.ClassDef)), None)
+        found = module.enclosing(node, (ast.ClassDef,))
         return self.info(module, found) if found else None
 
     def named(self, module: Module, node: ast.AST, depth: int = 0) -> ClassInfo | str | None:

@@ -14,7 +14,8 @@ from porter.analysis.source import Source, SourceError
 
 Import = ast.Import | ast.ImportFrom
 _DIFFERENTIATING = ("backward", "grad")
-_MAY_DIFFERENTIATE = re.compile(rf"\.\s*(?:{'|'.join(_DIFFERENTIATING)})\s*\(")
+# A pattern that starts with a word is searched for many times faster.
+_MAY_DIFFERENTIATE = [re.compile(rf"{name}(?<!\w{name})(?<!def {name})\s*\(") for name in _DIFFERENTIATING]
 _IMPORT = re.compile(
     r"[\r\n;:][ \t]*((?:from[ .][\w. \t\\\r\n]{0,200}?)?import\b[ \t]*(?:\((?:#.*|[^)#])*\)|(?:\\\r?\n|[^\r\n;#])*))"
 )
@@ -49,10 +50,12 @@ def import_facts(names: Names, path: PurePosixPath) -> ImportFacts:
 def _imports_alone(project: Project, path: PurePosixPath) -> Module | None:
     """A stand-in for a file whose other code does not matter here, which spares parsing a whole package."""
     text = project.read(path).text
-    if "TYPE_CHECKING" in text or _MAY_DIFFERENTIATE.search(text):
+    if "TYPE_CHECKING" in text or any(pattern.search(text) for pattern in _MAY_DIFFERENTIATE):
         return None
+    last = max((word.end() for word in re.finditer(r"import\b", text)), default=0)
+    end = min((found for opening in ("\ndef ", "\nclass ") if (found := text.find(opening, last)) >= 0), default=None)
     try:
-        return Module(path, Source("\n".join(_IMPORT.findall(f"\n{text}"))))
+        return Module(path, Source("\n".join(_IMPORT.findall(f"\n{text[:end]}"))))
     except SourceError:
         return None
 
@@ -82,7 +85,7 @@ def _run_by(names: Names, module: Module, statements: Iterable[Import]) -> Itera
             dotted = [origin + "." * bool(statement.module) + alias.name for alias in statement.names]
         for name in dotted:
             if place := _deepest_place(names, module, name):
-                yield from _files_down_to(names.project, place)
+                yield from names.project.files_down_to(place)
 
 
 def _is_for_type_checkers(module: Module, statement: ast.stmt) -> bool:
@@ -99,14 +102,10 @@ def _deepest_place(names: Names, module: Module, dotted: str) -> PurePosixPath |
     rest = dotted.lstrip(".")
     parts, level = rest.split("."), len(dotted) - len(rest)
     if level:
-        place = module.path.parents[level - 1] if level <= len(module.path.parents) else None
+        place = names.project.above(module.path, level)
     else:
         first = parts.pop(0)
         place = names.project.top_level(module.path, first, library=names.is_library(first))
     while place and parts and (inner := names.project.child(place, parts.pop(0))):
         place = inner
     return place
-
-
-def _files_down_to(project: Project, place: PurePosixPath) -> Iterator[PurePosixPath]:
-    return filter(None, map(project.file_at, [place, *place.parents[:-1]]))

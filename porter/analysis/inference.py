@@ -32,7 +32,7 @@ class Inference:
         self.references: dict[ast.AST, list[ast.expr]] = {}  # by function; each of its parameters asks
         self._lowest_cycle = _MAX_DEPTH
 
-    def once(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def once(self, key: Hashable, compute: Callable[..., Value], *arguments: object) -> Value:
         """Memoise. A question that depends on itself adds nothing; answers inside such a circle last while it does."""
         if key in self._known:
             return self._known[key]
@@ -43,7 +43,7 @@ class Inference:
         if depth >= _MAX_DEPTH:
             return UNKNOWN
         self._open[key] = depth
-        value = self._known[key] = compute()
+        value = self._known[key] = compute(*arguments)
         del self._open[key]
         if self._lowest_cycle < depth:
             self._provisional.append(key)
@@ -58,22 +58,31 @@ class Inference:
     def kinds(self, module: Module, node: ast.AST) -> Value:
         if node in self._known:
             return self._known[node]
-        if isinstance(node, ast.Constant):
+        if type(node) is ast.Name:
+            return self.once(node, self._name, module, node)
+        if type(node) is ast.Attribute:
+            return self.once(node, self._attribute, module, node)
+        if type(node) is ast.Call:
+            return self.once(node, call_kinds, self, module, node)
+        if type(node) is ast.Constant:
             return kinds.NONE if node.value is None else kinds.of(type(node.value).__name__)
-        return self.once(node, lambda: self._expression(module, node))
+        return self.once(node, self._expression, module, node)
+
+    def _name(self, module: Module, node: ast.Name) -> Value:
+        reaching = module.scopes.reaching.get(node, ())
+        if len(reaching) == 1 and reaching[0].is_plain:  # the commonest question by far
+            return union((self.binding(module, reaching[0]),))
+        return self._target(self.names.target(module, node))
+
+    def _attribute(self, module: Module, node: ast.Attribute) -> Value:
+        target = self.names.target(module, node)
+        return self._target(target) if target else attribute_kinds(self, module, node)
 
     def _expression(self, module: Module, node: ast.AST) -> Value:
         def of(inner: ast.AST) -> Value:
             return self.kinds(module, inner)
 
         match node:
-            case ast.Name():
-                return self._target(self.names.target(module, node))
-            case ast.Attribute():
-                target = self.names.target(module, node)
-                return self._target(target) if target else attribute_kinds(self, module, node)
-            case ast.Call():
-                return call_kinds(self, module, node)
             case ast.Subscript(value, ast.Slice()):
                 return frozenset(map(_sliced, of(value)))
             case ast.Subscript(value, index):
@@ -120,9 +129,12 @@ class Inference:
 
     def _target(self, target: Target) -> Value:
         if isinstance(target, Local):
-            return union(self.binding(target.module, binding) for binding in target.bindings)
+            return union([self.binding(target.module, binding) for binding in target.bindings])
         if not isinstance(target, External):
             return UNKNOWN
+        return self._known.get(target) or self.once(target, self._external, target)
+
+    def _external(self, target: External) -> Value:
         if self.names.is_library(target.name):
             row = self.table.get(target.name)
             if row and row.forms and not (row.is_callable or row.namespace):
@@ -133,7 +145,10 @@ class Inference:
         return kinds.of(constant) if constant else kinds.of("external", target.name)
 
     def binding(self, module: Module, binding: Binding) -> Value:
-        return self.once(binding, lambda: with_additions(self, module, self._bound(module, binding), binding.uses))
+        return self._known.get(binding) or self.once(binding, self._with_additions, module, binding)
+
+    def _with_additions(self, module: Module, binding: Binding) -> Value:
+        return with_additions(self, module, self._bound(module, binding), binding.uses)
 
     def _bound(self, module: Module, binding: Binding) -> Value:
         match binding.origin, binding.node:

@@ -2,12 +2,16 @@
 
 import ast
 from collections.abc import Iterable
+from functools import cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from porter.analysis.bindings import EACH, REST
 
 _MAX_KINDS = 24
 _MAX_NESTING = 3
+_TAG = attrgetter("tag")
+_NO_TAG = frozenset({"unknown"})
 
 
 class Kind(NamedTuple):
@@ -30,7 +34,12 @@ NOTHING: Value = frozenset()
 
 
 def of(tag: str, ref: Any = None) -> Value:
-    return frozenset({Kind(tag, ref)})
+    return _plain(tag) if ref is None else frozenset({Kind(tag, ref)})
+
+
+@cache
+def _plain(tag: str) -> Value:
+    return frozenset({Kind(tag)})
 
 
 UNKNOWN, TENSOR, MODULE, ARRAY, OTHER = of("unknown"), of("tensor"), of("module"), of("array"), of("other")
@@ -41,13 +50,16 @@ CONTAINERS = ("list", "tuple", "dict", "iterator")
 
 
 def tags(value: Value) -> frozenset[str]:
-    return frozenset(kind.tag for kind in value) or frozenset({"unknown"})
+    return frozenset(map(_TAG, value)) or _NO_TAG
 
 
 def union(values: Iterable[Value]) -> Value:
-    merged = NOTHING.union(*values)
-    if len(merged) > _MAX_KINDS:
-        merged = frozenset(kind._replace(origin=None) for kind in merged)
+    merged = NOTHING
+    for value in values:
+        merged = merged | value if merged else value
+    if len(merged) <= _MAX_KINDS:
+        return merged
+    merged = frozenset(kind._replace(origin=None) for kind in merged)
     if len(merged) > _MAX_KINDS:
         merged = frozenset(Kind(kind.tag) for kind in merged if kind.tag not in ("class", "function", "api")) | UNKNOWN
     return merged

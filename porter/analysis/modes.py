@@ -1,7 +1,7 @@
 """Where a port must switch training mode on: a new Module trains, a new Cell does not."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 
 from porter.analysis.bindings import Function, Origin, unnarrowed
 from porter.analysis.classes import ClassInfo
@@ -133,41 +133,58 @@ class Modes:
 
 
 _DEFINITIONS = (ast.ClassDef, ast.FunctionDef)
+_FAR = frozenset({Origin.IMPORT, Origin.DEFINITION})
 
 
 def _construction(module: Module, definition: ast.AST) -> tuple[bool, list[ast.AST]]:
     """Whether its construction code sets a mode, and the names there that may lead to other definitions."""
-
-    def is_far(node: ast.AST) -> bool:
-        while isinstance(node, ast.Attribute):
-            node = node.value
-        if not isinstance(node, ast.Name) or not isinstance(node.ctx, ast.Load):
-            return False
-        bindings = unnarrowed(module.scopes.reaching.get(node, ()))
-        return not bindings or any(one.origin in (Origin.IMPORT, Origin.DEFINITION) for one in bindings)
-
     key = "construction", definition
     if key not in module.facts:
-        nodes = [node for node in _construction_code(definition) if type(node) in (ast.Name, ast.Attribute)]
-        module.facts[key] = any(map(_sets_mode, nodes)), list(filter(is_far, nodes))
+        scopes = module.scopes
+        code = [scopes.of[function] for function in _construction_code(module, definition)]
+        bases = getattr(definition, "bases", [])
+        attributes = [scopes.attributes[index] for scope in code for index in scope.attributes]
+        names = [scopes.names[index] for scope in code for index in scope.names]
+        far = {_meaning(module, node): node for node in _far_names(module, [*names, *map(_root, bases)])}
+        module.facts[key] = any(map(_sets_mode, [*bases, *attributes])), list(far.values())
     found: tuple[bool, list[ast.AST]] = module.facts[key]
     return found
 
 
-def _construction_code(definition: ast.AST) -> Iterator[ast.AST]:
-    """A function's nodes, or those of a class's bases, `__init__` and the methods that it calls."""
+def _root(node: ast.AST) -> ast.AST:
+    return _root(node.value) if isinstance(node, ast.Attribute) else node
+
+
+def _far_names(module: Module, roots: list[ast.AST]) -> Iterator[ast.AST]:
+    """Those that are imported or defined, and the dotted names that start with them."""
+    for node in roots:
+        if type(node) is ast.Name:
+            bindings = unnarrowed(module.scopes.reaching.get(node, ()))
+            if not bindings or not _FAR.isdisjoint([binding.origin for binding in bindings]):
+                yield node
+                while type(node := module.parents[node]) is ast.Attribute:
+                    yield node
+
+
+def _meaning(module: Module, node: ast.AST) -> Hashable:
+    """Equal for expressions that must stand for the same thing."""
+    if isinstance(node, ast.Attribute):
+        return _meaning(module, node.value), node.attr
+    assert isinstance(node, ast.Name)
+    return module.scopes.reaching.get(node) or node.id
+
+
+def _construction_code(module: Module, definition: ast.AST) -> Iterator[ast.AST]:
+    """A function, or a class's `__init__` and the methods that it calls."""
     if not isinstance(definition, ast.ClassDef):
-        yield from descendants(definition)
+        yield definition
         return
-    yield from definition.bases
     methods = {node.name: node for node in definition.body if isinstance(node, ast.FunctionDef)}
     pending = ["__init__"]
     while pending:
         if method := methods.pop(pending.pop(), None):
-            for node in descendants(method):
-                if type(node) is ast.Attribute and node.attr in methods:
-                    pending.append(node.attr)
-                yield node
+            pending += methods.keys() & {module.scopes.attributes[i].attr for i in module.scopes.of[method].attributes}
+            yield method
 
 
 def _sets_mode(node: ast.AST) -> bool:

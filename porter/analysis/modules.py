@@ -5,7 +5,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache, cached_property
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from porter.analysis.bindings import Function
 from porter.analysis.scopes import Scopes
@@ -13,6 +13,7 @@ from porter.analysis.source import Source, SourceError
 from porter.analysis.stars import StarIndex
 
 Node = TypeVar("Node", bound=ast.AST)
+_FUNCTIONS: tuple[type[Function], ...] = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 _CACHED_CHARACTERS = 3_000_000  # a parsed file takes about 100 bytes a character
 
 
@@ -39,7 +40,13 @@ class Module:
 
     def function(self, node: ast.AST) -> Function | None:
         """The function whose body holds the node."""
-        return next((outer for outer in self.ancestors(node) if isinstance(outer, Function)), None)
+        return self.enclosing(node, _FUNCTIONS)
+
+    def enclosing(self, node: ast.AST, kinds: tuple[type[Node], ...]) -> Node | None:
+        outer: Any = self.parents.get(node)
+        while outer is not None and type(outer) not in kinds:
+            outer = self.parents.get(outer)
+        return cast("Node | None", outer)
 
     def call_of(self, node: ast.AST) -> ast.Call | None:
         """The call that has this node as its callee."""
@@ -104,27 +111,34 @@ class Project:
         self._evicted: list[Module] = []
         self._cache: OrderedDict[PurePosixPath, Module] = OrderedDict()
         self._cached_characters = 0
-        self._places: dict[tuple[PurePosixPath, str, bool], PurePosixPath | None] = {}
+        self._places: dict[tuple[PurePosixPath | None, str, bool], PurePosixPath | None] = {}
         self.import_facts: dict[PurePosixPath, ImportFacts] = {}
         self.with_global_tensor: dict[PurePosixPath, bool] = {}
         self.stars = StarIndex(read)
         # Building and comparing paths is slow, and every file asks the same questions.
         self.file_at = cache(self._file_at)
         self.child = cache(self._child)
+        self.above = cache(self._above)
+        self.files_down_to = cache(self._files_down_to)
+        self._one_of = {path: path for path in self.paths | self.folders}  # equal paths that are one compare at once
 
     def module(self, path: PurePosixPath) -> Module:
-        if path not in self._cache:
-            module = self._cache[path] = Module(path, self.read(path))
+        if (module := self._cache.get(path)) is None:
+            module = self._cache[path] = Module(self._one_of.get(path, path), self.read(path))
             self._cached_characters += len(module.source.text)
         self._cache.move_to_end(path)
         while self._cached_characters > _CACHED_CHARACTERS and len(self._cache) > 1:
             self.evict(next(iter(self._cache)))
-        return self._cache[path]
+        return module
 
     def evict(self, path: PurePosixPath) -> None:
         if module := self._cache.pop(path, None):
             self._evicted.append(module)
             self._cached_characters -= len(module.source.text)
+
+    def evict_all(self) -> None:
+        for path in list(self._cache):
+            self.evict(path)
 
     def release(self) -> None:
         """Between two ports: cut the cycles of the files that left the cache, so that no full collection is needed."""
@@ -139,23 +153,30 @@ class Project:
 
     def _child(self, place: PurePosixPath, name: str) -> PurePosixPath | None:
         """The module or package of that name inside a package."""
-        return place / name if self.has(place / name) else None
+        return self._one_of.setdefault(place / name, place / name) if self.has(place / name) else None
+
+    def _above(self, path: PurePosixPath, levels: int) -> PurePosixPath | None:
+        """Where the dots of a relative import lead."""
+        return self._one_of.get(path.parents[levels - 1]) if levels <= len(path.parents) else None
+
+    def _files_down_to(self, place: PurePosixPath) -> list[PurePosixPath]:
+        """The files that importing a place runs."""
+        return list(filter(None, map(self.file_at, [place, *place.parents[:-1]])))
 
     def _file_at(self, place: PurePosixPath) -> PurePosixPath | None:
         """The file behind a place, which is a module's path without `.py`, or a package's folder."""
-        if self.is_package(place):
-            return place / "__init__.py"
-        file = place.parent / f"{place.name}.py"
-        return file if file in self.paths else None
+        file = place / "__init__.py" if self.is_package(place) else place.parent / f"{place.name}.py"
+        return self._one_of[file] if file in self.paths else None
 
     def has(self, place: PurePosixPath) -> bool:
         return place in self.folders or self.file_at(place) is not None
 
     def top_level(self, importer: PurePosixPath, name: str, *, library: bool) -> PurePosixPath | None:
         """Where `import name` leads inside the tree. Only a real package can hide a known `library`."""
-        key = importer.parent, name, library
+        key = self.above(importer, 1), name, library
         if key not in self._places:
-            self._places[key] = self._search(importer, name, library)
+            place = self._search(importer, name, library)
+            self._places[key] = place and self._one_of.setdefault(place, place)
         return self._places[key]
 
     def _search(self, importer: PurePosixPath, name: str, library: bool) -> PurePosixPath | None:

@@ -4,7 +4,6 @@ import ast
 import builtins
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -14,15 +13,13 @@ from porter.analysis.source import SourceError
 from porter.mapping import Table, settings
 
 
-@dataclass(frozen=True)
-class External:
+class External(NamedTuple):
     """Something of another package, by its full dotted name."""
 
     name: str
 
 
-@dataclass(frozen=True)
-class Package:
+class Package(NamedTuple):
     """A module or package of the project."""
 
     place: PurePosixPath
@@ -61,19 +58,23 @@ class Names:
         self._targets: dict[ast.AST | Binding, Target] = {}
 
     def load(self, path: PurePosixPath | None) -> Module | None:
-        if path is not None and path not in self.consulted:
+        if path is None:
+            return None
+        if known := self.consulted.get(path):
+            return known
+        if path not in self.consulted:
             try:
                 self.consulted[path] = self.project.module(path)
             except SourceError:  # reported when that file's own turn comes
                 self.consulted[path] = None
-        return self.consulted[path] if path is not None else None
+        return self.consulted[path]
 
     def is_library(self, dotted: str) -> bool:
         """Is it torch's, or of a package that needs torch?"""
         root = dotted.partition(".")[0]
-        if root in self._needs_torch and "keep" in self._needs_torch[root]:
-            return not re.search(self._needs_torch[root]["keep"], dotted)
-        return root in self.table.roots or root in self._needs_torch
+        if root not in self._needs_torch:
+            return root in self.table.roots
+        return "keep" not in self._needs_torch[root] or not re.search(self._needs_torch[root]["keep"], dotted)
 
     def api(self, module: Module, node: ast.AST) -> str | None:
         if node not in self._apis:
@@ -85,7 +86,9 @@ class Names:
         if node not in self._targets:
             self._targets[node] = None
             if isinstance(node, ast.Attribute):
-                self._targets[node] = self.member(self.target(module, node.value), node.attr)
+                owner = self.target(module, node.value)
+                if owner is not None and type(owner) is not Local:
+                    self._targets[node] = self.member(owner, node.attr)
             elif isinstance(node, ast.Name):
                 bindings = module.scopes.reaching.get(node)
                 found = self.of_bindings(module, bindings) if bindings else self.from_stars(module, node.id)
@@ -94,19 +97,20 @@ class Names:
 
     def of_bindings(self, module: Module, bindings: tuple[Binding, ...]) -> Target:
         if len(bindings) == 1 and bindings[0].origin is not Origin.NARROWED:  # nearly always
-            only = None if _is_fallback(bindings[0]) else self.of_binding(module, bindings[0])
-            return only or Local(module, bindings)
+            return self.of_binding(module, bindings[0]) or Local(module, bindings)
         live = _without_replaced_imports(module, unnarrowed(bindings))
         targets = {self.of_binding(module, binding) for binding in live if not _is_fallback(binding)}
         only = targets.pop() if len(targets) == 1 else None
         return only or Local(module, bindings)
 
     def of_binding(self, module: Module, binding: Binding) -> Target:
+        if binding.is_plain:
+            return None
         if binding not in self._targets:
             self._targets[binding] = None
             if binding.origin is Origin.IMPORT:
                 self._targets[binding] = self.imported(module, binding.target)
-            elif binding.origin is Origin.VALUE and not binding.path:  # F = torch.nn.functional
+            else:
                 name = self.api(module, binding.node)
                 row = self.table.get(name) if name else None
                 self._targets[binding] = External(row.name) if row and row.namespace else None
@@ -123,9 +127,9 @@ class Names:
         parts, level = rest.split(".") if rest else [], len(dotted) - len(rest)
         found: Target
         if level:
-            if level > len(module.path.parents):
+            if (folder := self.project.above(module.path, level)) is None:
                 return None
-            found = Package(module.path.parents[level - 1])
+            found = Package(folder)
         else:
             first = parts.pop(0)
             place = self.project.top_level(module.path, first, library=self.is_library(first))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from porter.analysis import kinds
@@ -21,8 +22,11 @@ if TYPE_CHECKING:
 
 def default_of(function: Function, parameter: ast.arg) -> ast.expr | None:
     spec = function.args
-    pairs = [*zip(reversed([*spec.posonlyargs, *spec.args]), reversed(spec.defaults), strict=False)]
-    return dict([*pairs, *zip(spec.kwonlyargs, spec.kw_defaults, strict=True)]).get(parameter)
+    if parameter in spec.kwonlyargs:
+        return spec.kw_defaults[spec.kwonlyargs.index(parameter)]
+    positional = [*spec.posonlyargs, *spec.args]
+    from_end = len(positional) - positional.index(parameter) if parameter in positional else 0
+    return spec.defaults[-from_end] if 0 < from_end <= len(spec.defaults) else None
 
 
 def references(inference: Inference, module: Module, function: Function) -> list[ast.expr]:
@@ -102,6 +106,7 @@ def parameter_kinds(inference: Inference, module: Module, parameter: ast.arg) ->
     return found if passed and module.function(function) else found | UNKNOWN
 
 
+@lru_cache(maxsize=4096)
 def _by_name(name: str) -> Value:
     """What a parameter's name suggests. It never stands without doubt."""
     for pattern, result in settings("receivers")["parameter_names"].items():

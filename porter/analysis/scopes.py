@@ -43,6 +43,7 @@ class Scopes:
         self.of: dict[ast.AST, Scope] = {tree: self.top}
         self.imports: list[ast.Import | ast.ImportFrom] = []
         self.calls: list[ast.Call] = []
+        self.names: list[ast.Name] = []  # those that are read
         self.attributes: list[ast.Attribute] = []
         self.unbound: list[ast.Name] = []  # builtins, and what star imports bring
         self.strings: set[str] = set()
@@ -50,7 +51,6 @@ class Scopes:
         self._depth = 0
         self._reach: Reach = {}
         self._free: list[tuple[ast.Name, Scope]] = []
-        self._loop_uses: list[ast.Name] = []
         self._bound: list[Binding] = []
         self._all(tree.body, tree)
         self.final = self._reach
@@ -112,7 +112,7 @@ class Scopes:
                     self.reaching[node] = self._reach[node.id]
                 else:
                     self._free.append((node, self._scope))
-                self._loop_uses.append(node)
+                self.names.append(node)
             elif kind is ast.Constant:
                 if type(node.value) is str and len(node.value) < 80:
                     self.strings.add(node.value)
@@ -169,13 +169,14 @@ class Scopes:
         return outer
 
     def _function(self, node: Function) -> None:
-        spec = node.args
+        spec, first_name, first_attribute = node.args, len(self.names), len(self.attributes)
         self.parents[spec] = node
         parameters = [*spec.posonlyargs, *spec.args, *spec.kwonlyargs, *filter(None, [spec.vararg, spec.kwarg])]
         self._all([*spec.defaults, *spec.kw_defaults], spec)
         for parameter in parameters:
             self.parents[parameter] = spec
-            self._all([parameter.annotation], parameter)
+            if parameter.annotation:
+                self._all([parameter.annotation], parameter)
         if not isinstance(node, ast.Lambda):
             self._all([*node.decorator_list, node.returns], node)
             self.stored[node] = self._bind(node.name, Origin.DEFINITION, node)
@@ -183,6 +184,8 @@ class Scopes:
         for parameter in parameters:
             self.stored[parameter] = self._bind(parameter.arg, Origin.PARAMETER, parameter)
         self._all([node.body] if isinstance(node, ast.Lambda) else node.body, node)
+        self._scope.names = range(first_name, len(self.names))
+        self._scope.attributes = range(first_attribute, len(self.attributes))
         self._scope, self._reach = outer
 
     def _class(self, node: ast.ClassDef) -> None:
@@ -253,14 +256,14 @@ class Scopes:
     def _loop(self, node: ast.For | ast.AsyncFor | ast.While) -> None:
         if not isinstance(node, ast.While):
             self._visit(node.iter, node)
-        before, first_use, first_binding = dict(self._reach), len(self._loop_uses), len(self._bound)
+        before, first_use, first_binding = dict(self._reach), len(self.names), len(self._bound)
         if isinstance(node, ast.While):
             self._visit(node.test, node)
         else:
             self._store(node.target, node, Origin.VALUE, node.iter, (EACH,))
         self._all(node.body, node)
         inside = set(self._bound[first_binding:])
-        for use in self._loop_uses[first_use:]:  # what a pass leaves reaches the uses that saw the value from before
+        for use in self.names[first_use:]:  # what a pass leaves reaches the uses that saw the value from before
             found = self.reaching.get(use, ())
             if any(binding not in inside for binding in unnarrowed(found)):
                 carried = tuple(binding for binding in self._reach.get(use.id, ()) if binding in inside)
@@ -298,6 +301,10 @@ class Scopes:
         if node.name:
             self._bind(node.name, Origin.OTHER, node)
 
+    def _return(self, node: ast.Return) -> None:
+        self._scope.returns.append(node)
+        self._all([node.value], node)
+
     def _declaration(self, node: ast.Global | ast.Nonlocal) -> None:
         self._scope.outer_names.update(node.names)
 
@@ -315,6 +322,7 @@ _HANDLERS: dict[type, Callable[[Scopes, Any], None]] = {
     ast.BoolOp: Scopes._boolean,
     **dict.fromkeys((ast.For, ast.AsyncFor, ast.While), Scopes._loop),
     ast.Try: Scopes._try,
+    ast.Return: Scopes._return,
     ast.withitem: Scopes._with_item,
     ast.Match: Scopes._match,
     **dict.fromkeys((ast.MatchAs, ast.MatchStar), Scopes._capture),

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from porter.mapping.code import Code, literal_code, marked, precedence_of
@@ -69,7 +69,7 @@ class Signature:
     catch_all: str | None
     defaults: dict[str, Argument] = field(hash=False)
 
-    @property
+    @cached_property
     def names(self) -> tuple[str, ...]:
         return (*self.positional, *filter(None, [self.variadic]), *self.keyword_only)
 

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 NAMESPACES = ("ms", "nn", "ops", "mint", "initializer", "np", "math", "ms_compat")
@@ -28,6 +29,7 @@ _OPERATORS: dict[type, int] = {
     **dict.fromkeys((ast.Mult, ast.Div, ast.FloorDiv, ast.Mod, ast.MatMult), TERM),
     **dict.fromkeys((ast.UAdd, ast.USub, ast.Invert), UNARY),
 }
+_OPERATIONS = (ast.BinOp, ast.BoolOp, ast.UnaryOp)
 _NODES: dict[type, int] = {
     **dict.fromkeys((ast.NamedExpr, ast.Yield, ast.YieldFrom), LOOSEST),
     ast.Lambda: TERNARY,
@@ -45,13 +47,14 @@ class Code(NamedTuple):
         return self.text if self.precedence >= needed else f"({self.text})"
 
 
+@lru_cache(maxsize=4096)
 def marked(source: str) -> str:
     """Porter's own source text, with its namespaces marked. Never pass it users' text."""
     return _NAMESPACE_USE.sub("\0\\1\0", source)
 
 
 def precedence_of(node: ast.AST) -> int:
-    if isinstance(node, ast.BinOp | ast.BoolOp | ast.UnaryOp):
+    if isinstance(node, _OPERATIONS):
         return _OPERATORS[type(node.op)]
     return _NODES.get(type(node), ATOM)
 

@@ -145,7 +145,7 @@ def decide(node: ast.expr, arguments: Mapping[str, Argument]) -> Verdict:
             verdict = decide(operand, arguments)
             return None if verdict is None else not verdict
         case ast.Call(func=ast.Name(id=name), args=operands) if name in PREDICATES:
-            verdicts = [PREDICATES[name].from_source(arguments[ast.unparse(item)]) for item in operands]
+            verdicts = [PREDICATES[name].from_source(arguments[getattr(item, "id", "")]) for item in operands]
             return False if False in verdicts else None if None in verdicts else True
         case ast.Compare(
             left=ast.Name(id=name), ops=[ast.Is() | ast.IsNot() as test], comparators=[ast.Constant(None)]

@@ -1,14 +1,15 @@
 """Choosing the form of a row that is right for one call."""
 
-from collections import Counter
+import ast
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from porter.mapping.binding import NOT_LITERAL, Argument, Signature, parse_signature
 from porter.mapping.conditions import Verdict, decide, names_in, parse_condition
 from porter.mapping.schema import SAME, Form, Row
-from porter.mapping.template import Filled, parse_template
+from porter.mapping.template import Filled, Template, parse_template
 
 # Placement and memory layout: MindSpore has one device per process, and no result depends on these.
 DROPPABLE = frozenset({"device", "layout", "pin_memory", "memory_format", "non_blocking"})
@@ -57,6 +58,29 @@ def unused_parameters(row: Row, form: Form) -> list[str]:
     return [name for name in signature_of(row, form).names if name not in {*used, *row.ignore, *DROPPABLE}]
 
 
+class _Parsed(NamedTuple):
+    form: Form
+    signature: Signature
+    condition: ast.expr | None
+    template: Template
+    unused: list[str]
+
+
+def _parsed_forms(row: Row) -> list[_Parsed]:
+    if _Parsed not in row.memo:
+        row.memo[_Parsed] = [
+            _Parsed(
+                form,
+                signature_of(row, form),
+                parse_condition(form.when) if form.when else None,
+                parse_template(form_template(row, form)),
+                unused_parameters(row, form),
+            )
+            for form in row.forms
+        ]
+    return list(row.memo[_Parsed])
+
+
 def _at_default(argument: Argument, default: Argument | None) -> Verdict:
     if not argument.given:
         return True
@@ -67,8 +91,8 @@ def _at_default(argument: Argument, default: Argument | None) -> Verdict:
 
 def keeps_evaluation(filled: Filled, given: Sequence[Argument]) -> bool:
     """Each argument with an effect or a cost is evaluated once, and those with an effect in their order."""
-    counts = Counter(id(argument) for argument in filled.evaluated)
-    if any(counts[id(argument)] > 1 and not argument.simple for argument in filled.evaluated):
+    costly = [id(argument) for argument in filled.evaluated if not argument.simple]
+    if len(set(costly)) < len(costly):
         return False
     written = [item for one in filled.evaluated for item in ((one.elements or ()) if one.variadic else [one])]
     return [id(item) for item in written if not item.pure] == [id(item) for item in given if not item.pure]
@@ -81,19 +105,18 @@ def choose_form(
     shadowed: Collection[str] = (),
 ) -> Choice:
     choice = Choice()
-    for form in row.forms:
-        signature = signature_of(row, form)
-        bound = signature.bind(given, DROPPABLE)
+    for parsed in _parsed_forms(row):
+        form, template = parsed.form, parsed.template
+        bound = parsed.signature.bind(given, DROPPABLE)
         if bound is None:
             continue
         choice.fits = True
         if receiver is not None:
             bound["self"] = receiver
-        verdict = _applies(row, form, signature, bound, choice)
+        verdict = _applies(parsed, bound, choice)
         if verdict and form.to == SAME and not DROPPABLE & {item.keyword for item in given}:
             return Choice(form, None, fits=True)
         if verdict:
-            template = parse_template(form_template(row, form))
             filled = template.fill(bound, keywords=row.keywords or row.is_layer)
             in_order = keeps_evaluation(filled, [receiver, *given] if receiver else given)
             if in_order and not any(name in shadowed for name in template.builtins):
@@ -102,17 +125,17 @@ def choose_form(
     return choice
 
 
-def _applies(row: Row, form: Form, signature: Signature, bound: Mapping[str, Argument], choice: Choice) -> Verdict:
-    verdict = decide(parse_condition(form.when), bound) if form.when else True
+def _applies(parsed: _Parsed, bound: Mapping[str, Argument], choice: Choice) -> Verdict:
+    verdict = decide(parsed.condition, bound) if parsed.condition else True
     if verdict is False:
         return False
-    for name in unused_parameters(row, form):
-        at_default = _at_default(bound[name], signature.defaults.get(name))
+    for name in parsed.unused:
+        at_default = _at_default(bound[name], parsed.signature.defaults.get(name))
         if not at_default:
             choice.refused = name
             verdict = at_default
         if verdict is False:
             return False
-    if not any(bound[name].given for name in unused_parameters(row, form)):
+    if not any(bound[name].given for name in parsed.unused):
         choice.refused = ""
     return verdict

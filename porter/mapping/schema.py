@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 TENSOR = "torch.Tensor"
@@ -92,21 +93,26 @@ class Row:
     derived_from: str = ""  # the function of a method twin, or the out-of-place row of an in-place one
     in_place: bool = False
 
-    @property
+    @cached_property
     def short_name(self) -> str:
         return self.name.rpartition(".")[2]
 
-    @property
+    @cached_property
     def owner(self) -> str:
         return self.name.rpartition(".")[0]
 
-    @property
+    @cached_property
     def is_layer(self) -> bool:
         return bool(self.cells)
 
-    @property
+    @cached_property
     def is_callable(self) -> bool:
         return self.signature is not None
+
+    @cached_property
+    def memo(self) -> dict[object, Any]:
+        """For what follows from the row alone."""
+        return {}
 
     @property
     def status(self) -> str:

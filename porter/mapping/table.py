@@ -104,15 +104,16 @@ class Table:
         every = {twin.name: twin for twin in map(_in_place_twin, changeable)} | every
         self._by_name = {alias: row for row in every.values() for alias in row.aliases} | every
         self.all_rows = every
+        self._elsewhere: dict[str, Row | None] = {}
 
     def get(self, name: str) -> Row | None:
         """The row of a dotted name, through aliases and the private modules that define public names."""
         if row := self._by_name.get(name):
             return row
-        for pattern, public in self._moved:
-            if pattern.match(name):
-                return self._by_name.get(pattern.sub(public, name, count=1))
-        return None
+        if name not in self._elsewhere:
+            public = (pattern.sub(public, name, count=1) for pattern, public in self._moved if pattern.match(name))
+            self._elsewhere[name] = self._by_name.get(next(public, ""))
+        return self._elsewhere[name]
 
     def member(self, owner: str, name: str) -> Row | None:
         return self._by_name.get(f"{owner}.{name}")

@@ -5,7 +5,7 @@ import builtins
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from porter.mapping.binding import NOT_LITERAL, Argument
@@ -40,7 +40,7 @@ class Template:
     parameters: frozenset[str]
     free_names: frozenset[str]
 
-    @property
+    @cached_property
     def builtins(self) -> frozenset[str]:
         return frozenset(name for name in self.free_names if hasattr(builtins, name))
 
@@ -80,6 +80,11 @@ def _children(node: ast.expr) -> list[tuple[ast.expr, ast.AST]]:
     return sorted(found, key=lambda pair: pair[0].col_offset)
 
 
+@cache
+def _holes_in(node: ast.expr) -> list[str]:
+    return sorted(filter(_parameter, names_in(node)))
+
+
 def join_items(items: list[Item]) -> str:
     return ", ".join(f"{item.keyword}={item.text}" if item.keyword else item.text for item in items)
 
@@ -112,7 +117,7 @@ class _Filling:
             verdict = decide(node.test, self.holes)
             if verdict is not None:
                 return self.emit(node.body if verdict else node.orelse)
-        if not isinstance(node, ast.Starred | ast.Slice) and self.holes_in(node):
+        if not isinstance(node, ast.Starred | ast.Slice) and _holes_in(node):
             value = NOT_LITERAL if isinstance(node, ast.Tuple | ast.List) else constant_value(node, self.holes)
             if value is not NOT_LITERAL:
                 return literal_code(value)
@@ -127,9 +132,6 @@ class _Filling:
                     return self.use(self.holes[name])
         return self.emit_call(node) if isinstance(node, ast.Call) else self.splice(node)
 
-    def holes_in(self, node: ast.expr) -> list[str]:
-        return sorted(name for name in names_in(node) if name in self.holes)
-
     def splice(self, node: ast.expr) -> Code:
         source, cursor, parts = self.template.source, node.col_offset, []
         for child, parent in _children(node):
@@ -141,11 +143,11 @@ class _Filling:
         return Code("".join(parts) + source[cursor : node.end_col_offset], precedence_of(node))
 
     def omitted(self, node: ast.expr) -> bool:
-        holes = self.holes_in(node)
+        holes = _holes_in(node)
         return any(name.startswith(_OPTIONAL) for name in holes) and not any(self.holes[name].given for name in holes)
 
     def origin(self, node: ast.expr) -> int | None:
-        positions = [self.holes[name].position for name in self.holes_in(node)]
+        positions = [self.holes[name].position for name in _holes_in(node)]
         return min((position for position in positions if position is not None), default=None)
 
     def emit_call(self, node: ast.Call) -> Code:
@@ -158,9 +160,9 @@ class _Filling:
             if isinstance(value, ast.Starred):
                 items += self.spread(value.value)
                 continue
-            holes = self.holes_in(value)
+            holes = _holes_in(value)
             name = _parameter(holes[0]) if len(holes) == 1 and self.keywords and outermost else None
-            nameable = all(len(self.holes_in(later)) == 1 for later in node.args[index : last_needed + 1])
+            nameable = all(len(_holes_in(later)) == 1 for later in node.args[index : last_needed + 1])
             if name and name != "self" and nameable:
                 by_keyword = by_keyword or self.holes[holes[0]].keyword is not None or self.omitted(value)
                 if self.omitted(value):

@@ -15,11 +15,13 @@ from porter.project.reuse import Engine, Progress
 from porter.project.sources import Sources
 from porter.project.state import State, read_state
 from porter.project.tree import CODE_SUFFIXES, Tree, check_source, find_files
+from porter.project.tuning import tuned_interpreter
 from porter.project.writing import write_output
 from porter.report.convert_diff import unified_diff
 from porter.report.convert_result import Change, ConvertResult, FileResult
 
 
+@tuned_interpreter()
 def convert(
     source: PathLike,
     output: PathLike,

@@ -1,11 +1,7 @@
 """Porting one file of a tree, so that whatever goes wrong with it stays its own."""
 
 import ast
-import gc
-import sys
 import traceback
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
@@ -16,27 +12,13 @@ from porter.mapping import Table
 from porter.project.helper_layout import is_script
 from porter.project.sources import EVERY_FILE, Sources
 from porter.project.state import FilePort
+from porter.project.tuning import collect_between_files
 from porter.rewrite.file import port_file
 
 _MAX_LISTED = 300  # dependencies of one port; with more, the state would grow with the square of the tree
-_RECURSION_LIMIT = 10_000
-_ALLOCATIONS_PER_COLLECTION = 3_000_000  # within one file
 
 # The port's bytes are None where they are the source's.
 Outcome = tuple[FilePort, bytes | None]
-
-
-@contextmanager
-def tuned_interpreter() -> Iterator[None]:
-    """Syntax trees are deep, and so many that the garbage collector must look at each only once, between two files."""
-    limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
-    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, 10_000, 2)
-    try:
-        yield
-    finally:
-        sys.setrecursionlimit(limit)
-        gc.set_threshold(*thresholds)
 
 
 def failure(path: str, reason: Reason, message: str, line: int = 1, column: int = 1) -> Outcome:
@@ -52,7 +34,7 @@ class FilePorter:
 
     def __call__(self, path: str) -> Outcome:
         self.project.release()
-        gc.collect(0)
+        collect_between_files()
         try:
             return self._port(path)
         except SourceError as error:
@@ -60,6 +42,10 @@ class FilePorter:
         except Exception as error:
             line, cause = _describe(error)
             return failure(path, Reason.INTERNAL_ERROR, f"{cause}; `# porter: skip` gets past one statement", line)
+
+    def close(self) -> None:
+        self.project.evict_all()
+        self.project.release()
 
     def _port(self, path: str) -> Outcome:
         module = self.project.module(PurePosixPath(path))

@@ -6,14 +6,15 @@ import signal
 import sys
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
 from porter.findings import Reason
 from porter.mapping import Table
-from porter.project.porting import FilePorter, Outcome, failure, tuned_interpreter
+from porter.project.porting import FilePorter, Outcome, failure
 from porter.project.sources import Sources
+from porter.project.tuning import tuned_interpreter
 
 _BYTES_PER_WORKER = 200_000  # less is ported before a process would have started
 
@@ -29,8 +30,7 @@ def port_files(sources: Sources, table: Table, paths: Sequence[str], jobs: int |
     if count > 1 and not multiprocessing.current_process().daemon:
         yield from _Pool(sources, table).run(paths, count)
         return
-    with tuned_interpreter():
-        porter = FilePorter(sources, table)
+    with tuned_interpreter(), closing(FilePorter(sources, table)) as porter:
         for path in paths:
             yield path, porter(path)
 

@@ -11,24 +11,26 @@ from porter.rewrite.layout import written_arguments
 from porter.rewrite.port import Port
 
 _HARMLESS_BUILTINS = ("len", "int", "float", "bool", "min", "max", "abs", "round", "list", "tuple", "range", "sum")
-
+_EFFECTS = frozenset({ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await})
 _PYTHON_DTYPES = {"bool": "ms.bool_", "int": "ms.int64", "float": "ms.float64"}
 
 
 def is_simple(node: ast.AST) -> bool:
     """Short and cheap enough to write twice."""
     match node:
+        case ast.Name() | ast.Constant():
+            return True
         case ast.Attribute(value) | ast.UnaryOp(_, value) | ast.Subscript(value, ast.Constant() | ast.Name()):
             return is_simple(value)
         case ast.Tuple(items) | ast.List(items):
             return all(map(is_simple, items))
-    return isinstance(node, ast.Name | ast.Constant)
+    return False
 
 
 def is_pure(port: Port, node: ast.AST) -> bool:
     """Evaluating it earlier, later or not at all changes nothing but the random stream."""
     for inner in descendants(node):
-        if isinstance(inner, ast.NamedExpr | ast.Yield | ast.YieldFrom | ast.Await):
+        if type(inner) in _EFFECTS:
             return False
         if isinstance(inner, ast.Call) and not port.is_builtin(inner.func, *_HARMLESS_BUILTINS):
             row = port.row(inner.func)

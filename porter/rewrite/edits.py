@@ -3,8 +3,10 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 
+Edit = tuple[int, int, str]
 
-def _starting_in(edits: list[tuple[int, int, str]], start: int, end: int) -> slice:
+
+def _starting_in(edits: list[Edit], start: int, end: int) -> slice:
     return slice(bisect_left(edits, (start,)), bisect_left(edits, (end,)))
 
 
@@ -12,8 +14,8 @@ class Edits:
     def __init__(self, text: str, protected: Sequence[tuple[int, int]] = ()) -> None:
         self._text = text
         self._protected = protected
-        self._edits: list[tuple[int, int, str]] = []
-        self._swallowed: dict[tuple[int, int], list[tuple[int, int, str]]] = {}
+        self._edits: list[Edit] = []
+        self._swallowed: dict[tuple[int, int], list[Edit]] = {}
         self._insertions: list[tuple[int, str]] = []
 
     def __bool__(self) -> bool:
@@ -32,6 +34,8 @@ class Edits:
 
     def text(self, start: int, end: int) -> str:
         """A part of something that has been replaced reads as it did just before."""
+        if not self.touches(start, end):
+            return self._text[start:end]
         edits = self._edits
         while index := bisect_left(edits, (start + 1,)):
             outer = edits[index - 1][:2]
@@ -41,9 +45,9 @@ class Edits:
         return self._spliced(start, end, edits[_starting_in(edits, start, end)])
 
     def touches(self, start: int, end: int) -> bool:
-        """Does a replacement reach into this part?"""
+        """Does a replacement reach this part?"""
         index = bisect_left(self._edits, (end,))
-        return index > 0 and self._edits[index - 1][1] > start
+        return index > 0 and self._edits[index - 1][1] >= start
 
     def cut(self, start: int, end: int) -> str:
         """Whole lines, with their edits and insertions, to be placed elsewhere. The caller replaces them."""
@@ -56,9 +60,16 @@ class Edits:
         offsets = [start for start, _, text in self._edits if needle in text][:1]
         return min(offsets + [offset for offset, text in self._insertions if needle in text], default=None)
 
-    def result(self) -> str:
+    def written(self) -> str:
+        """All the new text, in no order."""
+        return "\n".join([text for _, _, text in self._edits] + [text for _, text in self._insertions])
+
+    def spans(self) -> list[tuple[int, int]]:
+        return [edit[:2] for edit in self._edits] + [(offset, offset) for offset, _ in self._insertions]
+
+    def result(self, others: Sequence[Edit] = ()) -> str:
         placed = [(start, start, text) for offset, text in self._insertions for start in [self._outside_edits(offset)]]
-        return self._spliced(0, len(self._text), sorted(placed + self._edits, key=lambda edit: edit[:2]))
+        return self._spliced(0, len(self._text), sorted([*placed, *self._edits, *others], key=lambda edit: edit[:2]))
 
     def _outside_edits(self, offset: int) -> int:
         index = bisect_left(self._edits, (offset,)) - 1
@@ -67,7 +78,7 @@ class Edits:
         start = self._edits[index][0]
         return self._outside_edits(max(self._text.rfind(end, 0, start) for end in "\r\n") + 1)
 
-    def _spliced(self, cursor: int, end: int, edits: list[tuple[int, int, str]]) -> str:
+    def _spliced(self, cursor: int, end: int, edits: list[Edit]) -> str:
         parts = []
         for start, stop, text in edits:
             parts += [self._text[cursor:start], text]

@@ -1,8 +1,5 @@
 """Porting one file: walk its tree, apply the rules, settle the imports, and parse the result again."""
 
-import ast
-import symtable
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
@@ -16,6 +13,7 @@ from porter.rewrite.helper_package import HELPER_USE
 from porter.rewrite.imports import finish_imports, library_name, remove_library_imports
 from porter.rewrite.port import Port
 from porter.rewrite.rules import dispatch_for
+from porter.rewrite.syntax_check import check_syntax
 
 HelperImport = Callable[[Module, str], list[str]]
 
@@ -49,10 +47,10 @@ def port_file(
     if port.uses_torch or not _is_port_already(module):
         _walk(port)
     anchor = remove_library_imports(port)
-    helpers = set(HELPER_USE.findall(port.edits.result()))
+    helpers = set(HELPER_USE.findall(port.edits.written()))
     text = finish_imports(port, anchor, lambda spelling: helper_import(module, spelling))
     if port.edits:
-        _check_syntax(module, text)
+        check_syntax(module.source, module.tree, port.edits, text)
     consulted = sorted((names.consulted.keys() | names.glanced_at) - {path}, key=str)
     kept = sorted(port.skipped.libraries)
     findings, uses = sorted(port.findings), sorted(port.uses)
@@ -62,30 +60,6 @@ def port_file(
     for part in (*classes.known.values(), classes, port.inference, names, port):  # spares the garbage collector
         vars(part).clear()
     return ported
-
-
-def _without_untouched_statements(module: Module, text: str) -> str:
-    """Long top-level statements that stand in the port as they did need no second parse."""
-    parts, position = [], 0
-    for statement in module.tree.body:
-        last = statement.end_lineno or 0
-        if last - statement.lineno > 3 and statement.col_offset == 0:
-            starts = module.source.line_starts
-            segment = module.source.text[starts[statement.lineno - 1] - 1 : starts[last]]  # from a line end to one
-            if statement.lineno > 1 and (found := text.find(segment, position)) >= 0:
-                parts += [text[position : found + 1], "def _(): pass\n"]
-                position = found + len(segment) - 1
-    return "".join(parts) + text[position:]
-
-
-def _check_syntax(module: Module, text: str) -> None:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        try:
-            # This parses without building the tree's objects.
-            symtable.symtable(_without_untouched_statements(module, text), "<port>", "exec")
-        except (SyntaxError, RecursionError):  # it is the stricter, and the source only had to parse
-            ast.parse(text)
 
 
 def _uses_torch(port: Port) -> bool:

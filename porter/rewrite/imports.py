@@ -128,7 +128,7 @@ def finish_imports(port: Port, anchor: Import | None, helper_import: Callable[[s
     usable = anchor is not None and port.source.span(anchor)[0] <= first_use
     line = anchor.lineno if anchor and usable else _default_line(port, first_use)
     first_use_line = port.source.text.count(port.source.newline, 0, first_use) + 1
-    used = sorted(set(MARKER.findall(port.edits.result())))
+    used = sorted(set(MARKER.findall(port.edits.written())))
     chosen = {name: local_spelling(port.module, port.names, name, first_use_line, port.skipped.taken) for name in used}
     missing = {name: spelling for name, (spelling, imported) in chosen.items() if not imported}
     lines = import_lines(missing) + (helper_import(missing["ms_compat"]) if "ms_compat" in missing else [])

@@ -54,7 +54,7 @@ class Port:
         self._apis = {node: name for node, name in self.externals.items() if names.is_library(name)}
         self.inference = Inference(names)
         self.receivers = Receivers(self.inference, module, uses_torch=uses_torch)
-        self.aliasing = Aliasing(self.inference, module)
+        self.aliasing = Aliasing(self.inference, module, self._apis)
         self.modes = Modes(self.inference)
         self.steps = Steps(self.receivers)
         self.skipped = Skipped(module, names)
@@ -109,10 +109,10 @@ class Port:
         if isinstance(node, ast.expr):
             needed = precedence_needed(node, self.parents.get(node))
             text = code.within(needed) if precedence_of(node) >= needed else text
-            if re.search("[\r\n]", text) and not _parses(text) and _parses(before):
+            if ("\n" in text or "\r" in text) and not _parses(text) and _parses(before):
                 code = Code(text := f"({text})")
             text = self._fit_quotes(node, text)
-        for comment in (comments_in(before) - comments_in(text)).elements():
+        for comment in (comments_in(before) - comments_in(text)).elements() if "#" in before else ():
             self.insert_above(node, comment)
         self.edits.replace(start, end, text)
         self._codes[node] = code

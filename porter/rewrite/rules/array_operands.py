@@ -28,10 +28,10 @@ def _may_meet_arrays(port: Port) -> bool:
 
 
 def port_operation(port: Port, node: ast.BinOp) -> None:
-    if not _may_meet_arrays(port):
+    if not _may_meet_arrays(port) or ast.Constant in (type(node.left), type(node.right)):
         return
     for operand, other in ((node.right, node.left), (node.left, node.right)):
-        if not isinstance(operand, ast.Constant) and "array" in port.tags(operand) and "tensor" in port.tags(other):
+        if "array" in port.tags(operand) and "tensor" in port.tags(other):
             port.replace(operand, port.helper("from_array", port.text(operand)))
 
 

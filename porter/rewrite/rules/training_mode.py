@@ -38,7 +38,7 @@ def start_in_init(port: Port, node: ast.ClassDef) -> None:
     careful = port.modes.has_own_modes(info) or bool(init and _takes_model(port, init))
     start = port.helper("start_training", name) if careful else f"{name}.set_train()"
     if init:
-        for exit_point in _returns(init):
+        for exit_point in port.module.scopes.of[init].returns:
             port.replace(exit_point, f"{start}; {port.text(exit_point)}")
         if not isinstance(init.body[-1], ast.Return | ast.Raise):
             _append(port, init, start)
@@ -51,15 +51,6 @@ def start_in_init(port: Port, node: ast.ClassDef) -> None:
 def _takes_model(port: Port, init: ast.FunctionDef) -> bool:
     parameters = [port.module.scopes.stored[parameter] for parameter in init.args.args[1:]]
     return any(kind.tag == "module" for one in parameters for kind in port.inference.binding(port.module, one))
-
-
-def _returns(function: ast.FunctionDef) -> list[ast.Return]:
-    found, pending = [], list[ast.AST](function.body)
-    while pending:
-        node = pending.pop()
-        found += [node] if isinstance(node, ast.Return) else []
-        pending += [] if isinstance(node, ast.FunctionDef | ast.ClassDef | ast.expr) else ast.iter_child_nodes(node)
-    return found
 
 
 def _append(port: Port, function: ast.FunctionDef, statement: str) -> None:

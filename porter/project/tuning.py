@@ -1,0 +1,29 @@
+"""The interpreter's settings while a tree is ported."""
+
+import gc
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+_RECURSION_LIMIT = 10_000
+_ALLOCATIONS_PER_COLLECTION = 3_000_000  # within one file
+_ALLOCATIONS_BETWEEN_FILES = 1_000_000
+
+
+@contextmanager
+def tuned_interpreter() -> Iterator[None]:
+    """Syntax trees are deep, and so many that the garbage collector must look at each at most once."""
+    limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
+    sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, 10_000, 2)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+        gc.set_threshold(*thresholds)
+
+
+def collect_between_files() -> None:
+    """Few trees are alive here, so this is the cheapest moment."""
+    if gc.get_count()[0] > _ALLOCATIONS_BETWEEN_FILES:
+        gc.collect(0)

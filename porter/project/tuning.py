@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 _RECURSION_LIMIT = 10_000
 _ALLOCATIONS_PER_COLLECTION = 3_000_000  # within one file
-_ALLOCATIONS_BETWEEN_FILES = 1_000_000
+_ALLOCATIONS_BETWEEN_FILES = 2_000_000
 
 
 @contextmanager

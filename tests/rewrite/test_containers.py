@@ -51,3 +51,34 @@ def test_keys_that_a_cell_reserves(behaves):
 
 def test_a_numpy_integer_picks_a_layer(behaves):
     behaves("layers = nn.ModuleList([nn.ReLU(), nn.Sigmoid()])\nresult = [layers[i](f32(3)) for i in np.arange(2)]")
+
+
+def test_a_recursive_walk_replaces_the_children_of_a_sequential(behaves):
+    behaves("""
+        class Fusable(nn.Module):
+            def forward(self, x):
+                return x + 1
+
+            def fuse(self):
+                return nn.ReLU()
+
+        class Model(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.body = nn.Sequential(Fusable())
+
+            def fuse_all(self):
+                def visit(net):
+                    for name, child in net.named_children():
+                        if hasattr(child, "fuse"):
+                            setattr(net, name, child.fuse())
+                        else:
+                            visit(child)
+
+                visit(self)
+
+        def run():
+            model = Model()
+            model.fuse_all()
+            return model.body(f32(8))
+    """)

@@ -107,3 +107,17 @@ def test_the_later_import_of_a_name_counts(port_tree, earlier):
 @pytest.mark.parametrize("name", ["f'MaxPool{rank}d'", "'MaxPool%dd' % rank", "'MaxPool{}d'.format(rank)", "name"])
 def test_a_layer_whose_name_is_put_together(behaves, name):
     behaves(f"rank = 2\nname = 'MaxPool' + str(rank) + 'd'\nresult = getattr(nn, {name})(2)(f32(1, 1, 4, 4))")
+
+
+@pytest.mark.parametrize(
+    ("code", "expected"),
+    [
+        ("first = second = torch.nn\nthird = second.functional\ny = third.relu(x)", "ops.relu(x)"),
+        ("def f(x):\n    return later.relu(x)\nlater = torch.nn.functional", "ops.relu(x)"),
+        ("from copy import deepcopy as clone\ny = clone(x)", "ms_compat.deepcopy(x)"),
+        ("from importlib import import_module as load\ny = load('torch')", "ms_compat.unported("),
+        ("from os import getenv as read\ny = read('RANK')", "ms_compat.launch_environ().get('RANK')"),
+    ],
+)
+def test_a_name_is_followed_through_its_aliases(ported, code, expected):
+    assert expected in ported(code)

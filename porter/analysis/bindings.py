@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from enum import IntEnum, auto
+from enum import Enum, auto
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -11,7 +11,7 @@ EACH = -1  # in a path: any element
 REST = -2  # in a path: a starred target
 
 
-class Origin(IntEnum):
+class Origin(Enum):
     VALUE = auto()  # `node` is the expression; `path` leads from it to the name
     ANNOTATED = auto()  # `node` is the AnnAssign
     AUGMENTED = auto()

@@ -83,9 +83,8 @@ def _run_by(names: Names, module: Module, statements: Iterable[Import]) -> Itera
         else:
             origin = imported_module(statement)
             dotted = [origin + "." * bool(statement.module) + alias.name for alias in statement.names]
-        for name in dotted:
-            if place := _deepest_place(names, module, name):
-                yield from names.project.files_down_to(place)
+        for place in dict.fromkeys(_deepest_place(names, module, name) for name in dotted):
+            yield from names.project.files_down_to(place) if place else ()
 
 
 def _is_for_type_checkers(module: Module, statement: ast.stmt) -> bool:

@@ -133,7 +133,8 @@ class Modes:
 
 
 _DEFINITIONS = (ast.ClassDef, ast.FunctionDef)
-_FAR = frozenset({Origin.IMPORT, Origin.DEFINITION})
+_FAR = (Origin.IMPORT, Origin.DEFINITION)
+_NEAR = (Origin.PARAMETER, Origin.VALUE)
 
 
 def _construction(module: Module, definition: ast.AST) -> tuple[bool, list[ast.AST]]:
@@ -159,8 +160,10 @@ def _far_names(module: Module, roots: list[ast.AST]) -> Iterator[ast.AST]:
     """Those that are imported or defined, and the dotted names that start with them."""
     for node in roots:
         if type(node) is ast.Name:
-            bindings = unnarrowed(module.scopes.reaching.get(node, ()))
-            if not bindings or not _FAR.isdisjoint([binding.origin for binding in bindings]):
+            bindings = module.scopes.reaching.get(node, ())
+            if len(bindings) == 1 and bindings[0].origin in _NEAR:  # nearly always
+                continue
+            if not bindings or any(binding.origin in _FAR for binding in unnarrowed(bindings)):
                 yield node
                 while type(node := module.parents[node]) is ast.Attribute:
                     yield node

@@ -5,7 +5,7 @@ from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import cache, cached_property
 from pathlib import PurePosixPath
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar
 
 from porter.analysis.bindings import Function
 from porter.analysis.scopes import Scopes
@@ -46,7 +46,8 @@ class Module:
         outer: Any = self.parents.get(node)
         while outer is not None and type(outer) not in kinds:
             outer = self.parents.get(outer)
-        return cast("Node | None", outer)
+        found: Node | None = outer
+        return found
 
     def call_of(self, node: ast.AST) -> ast.Call | None:
         """The call that has this node as its callee."""
@@ -106,6 +107,7 @@ class Project:
     def __init__(self, paths: Iterable[PurePosixPath], read: Callable[[PurePosixPath], Source], name: str = "") -> None:
         self.paths = frozenset(paths)
         self.folders = frozenset(folder for path in self.paths for folder in path.parents)
+        self._stems = {part.removesuffix(".py") for path in self.paths for part in path.parts}
         self.name = name
         self.read = read
         self._evicted: list[Module] = []
@@ -117,7 +119,7 @@ class Project:
         self.stars = StarIndex(read)
         # Building and comparing paths is slow, and every file asks the same questions.
         self.file_at = cache(self._file_at)
-        self.child = cache(self._child)
+        self._children = cache(self._child)
         self.above = cache(self._above)
         self.files_down_to = cache(self._files_down_to)
         self._one_of = {path: path for path in self.paths | self.folders}  # equal paths that are one compare at once
@@ -151,8 +153,11 @@ class Project:
     def is_package(self, folder: PurePosixPath) -> bool:
         return folder / "__init__.py" in self.paths
 
-    def _child(self, place: PurePosixPath, name: str) -> PurePosixPath | None:
+    def child(self, place: PurePosixPath, name: str) -> PurePosixPath | None:
         """The module or package of that name inside a package."""
+        return self._children(place, name) if name in self._stems else None
+
+    def _child(self, place: PurePosixPath, name: str) -> PurePosixPath | None:
         return self._one_of.setdefault(place / name, place / name) if self.has(place / name) else None
 
     def _above(self, path: PurePosixPath, levels: int) -> PurePosixPath | None:

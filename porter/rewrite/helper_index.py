@@ -7,18 +7,52 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache, cached_property
 from pathlib import Path
+from typing import NamedTuple
 
+from porter.analysis.bindings import imported_module
 from porter.analysis.syntax import descendants
+from porter.mapping.parsed_files import Document, parsed_files
 
 _FOLDER = Path(__file__).parent.parent / "compat"
 _DEFINITION = re.compile(r"^(?:def |class )?([A-Za-z]\w*)(?=\(|:| =)", re.MULTILINE)
 
 
-@dataclass
-class Definition:
-    name: str
+class Definition(NamedTuple):
     text: str
-    mentions: frozenset[str]
+    mentions: list[str]
+
+
+class Import(NamedTuple):
+    origin: str | None  # the module that it comes from; None for a plain `import`
+    name: str
+    written: str  # with its `as`
+
+
+def _paths() -> list[Path]:
+    return sorted(path for path in _FOLDER.glob("*.py") if path.stem != "__init__")
+
+
+def _outline(path: Path) -> Document:
+    source = path.read_text(encoding="utf-8")
+    tree, lines, previous_end = ast.parse(source), source.splitlines(keepends=True), 0
+    imports, definitions = {}, {}
+    for node in tree.body:
+        target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", node)
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            origin = imported_module(node) if isinstance(node, ast.ImportFrom) else None
+            for alias in node.names:
+                imports[alias.asname or alias.name.partition(".")[0]] = Import(origin, alias.name, ast.unparse(alias))
+        elif name := getattr(target, "name", None) or getattr(target, "id", None):
+            mentions = sorted({inner.id for inner in descendants(node) if isinstance(inner, ast.Name)})
+            definitions[name] = Definition("".join(lines[previous_end : node.end_lineno]).strip("\n"), mentions)
+        previous_end = node.end_lineno or 0
+    return {"summary": ast.get_docstring(tree), "imports": imports, "definitions": definitions}
+
+
+@cache
+def _outlines() -> dict[str, Document]:
+    paths = _paths()
+    return {path.stem: one for path, one in zip(paths, parsed_files(paths, _outline, "helpers"), strict=True)}
 
 
 @dataclass
@@ -33,37 +67,22 @@ class Topic:
         return ast.parse(self.source)
 
     @cached_property
-    def imports(self) -> dict[str, tuple[str | None, ast.alias]]:
-        """By bound name: the module that it comes from (None for a plain `import`), and the alias."""
-        return {
-            alias.asname or alias.name.partition(".")[0]: (
-                "." * node.level + (node.module or "") if isinstance(node, ast.ImportFrom) else None,
-                alias,
-            )
-            for node in self.tree.body
-            if isinstance(node, ast.Import | ast.ImportFrom)
-            for alias in node.names
-        }
+    def imports(self) -> dict[str, Import]:
+        """By bound name."""
+        return {name: Import(*fields) for name, fields in _outlines()[self.name]["imports"].items()}
 
     @cached_property
     def definitions(self) -> dict[str, Definition]:
-        lines, found, previous_end = self.source.splitlines(keepends=True), {}, 0
-        for node in self.tree.body:
-            target = node.targets[0] if isinstance(node, ast.Assign) else getattr(node, "target", node)
-            if name := getattr(target, "name", None) or getattr(target, "id", None):
-                mentions = frozenset(inner.id for inner in descendants(node) if isinstance(inner, ast.Name))
-                found[name] = Definition(name, "".join(lines[previous_end : node.end_lineno]).strip("\n"), mentions)
-            previous_end = node.end_lineno or 0
-        return found
+        return {name: Definition(*fields) for name, fields in _outlines()[self.name]["definitions"].items()}
 
     def render(self, wanted: set[str]) -> str:
         kept = [definition for name, definition in self.definitions.items() if name in wanted]
         mentioned = {name for definition in kept for name in definition.mentions} | {"annotations"}
         groups: dict[int, dict[str | None, list[str]]] = {}
-        for name, (origin, alias) in self.imports.items():
+        for name, (origin, imported, written) in self.imports.items():
             if name in mentioned:
-                by_origin = groups.setdefault(_import_group(origin or alias.name), {})
-                by_origin.setdefault(origin, []).append(ast.unparse(alias))
+                by_origin = groups.setdefault(_import_group(origin or imported), {})
+                by_origin.setdefault(origin, []).append(written)
         blocks = [
             "\n".join(
                 "\n".join(f"import {name}" for name in names)
@@ -73,7 +92,8 @@ class Topic:
             )
             for _, group in sorted(groups.items())
         ]
-        head = "\n\n".join([f'"""{ast.get_docstring(self.tree)}"""', *blocks])
+        summary = _outlines()[self.name]["summary"]
+        head = "\n\n".join([f'"""{summary}"""', *blocks])
         return "\n\n\n".join([head, *(definition.text for definition in kept)]) + "\n"
 
 
@@ -97,15 +117,14 @@ class HelperIndex:
             if name in topic.definitions and name not in needed.setdefault(home, set()):
                 needed[home].add(name)
                 pending += [(home, mention) for mention in topic.definitions[name].mentions]
-            elif name in topic.imports and (origin := topic.imports[name][0] or "").startswith("."):
-                pending.append((origin[1:], topic.imports[name][1].name))
+            elif name in topic.imports and (origin := topic.imports[name].origin or "").startswith("."):
+                pending.append((origin[1:], topic.imports[name].name))
         return needed
 
 
 @cache
 def helper_index() -> HelperIndex:
-    paths = sorted(path for path in _FOLDER.glob("*.py") if path.stem != "__init__")
-    index = HelperIndex({path.stem: Topic(path.stem, path.read_text(encoding="utf-8")) for path in paths})
+    index = HelperIndex({path.stem: Topic(path.stem, path.read_text(encoding="utf-8")) for path in _paths()})
     for topic in index.topics.values():
         code = re.sub(r'(?s)""".*?"""', "", topic.source)
         index.homes |= dict.fromkeys(_DEFINITION.findall(code), topic.name)

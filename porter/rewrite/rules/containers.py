@@ -4,6 +4,7 @@ import ast
 
 from porter.analysis import kinds
 from porter.analysis.classes import ClassInfo
+from porter.analysis.syntax import descendants
 from porter.mapping.code import marked
 from porter.rewrite.arguments import describe
 from porter.rewrite.calls import passed_on
@@ -34,7 +35,7 @@ def _is_container(kind: kinds.Kind) -> bool:
 
 
 def _outgrows_stock(port: Port, call: ast.Call, name: str) -> bool:
-    labels = [getattr(node, "arg", None) or getattr(node, "value", None) for node in ast.walk(call)]
+    labels = [getattr(node, "arg", None) or getattr(node, "value", None) for node in descendants(call)]
     if any(isinstance(label, str) and label in port.table.reserved_names for label in labels):
         return True
     if name == "torch.nn.ModuleDict":

@@ -20,9 +20,11 @@ def _inspects_devices(port: Port) -> bool:
         return False
 
     if "inspects devices" not in port.module.facts:
-        named = (node for node in (*port.module.scopes.reaching, *port.module.scopes.attributes) if _names_device(node))
-        candidates = (port.parents[node] for node in named)
-        port.module.facts["inspects devices"] = any(map(inspects, candidates))
+        named: list[ast.AST] = [node for node in port.module.scopes.reaching if "dev" in node.id.lower()]
+        named += [
+            node for nodes in port.module.attributes_by_name.values() if _names_device(nodes[0]) for node in nodes
+        ]
+        port.module.facts["inspects devices"] = any(inspects(port.parents[node]) for node in named)
     return bool(port.module.facts["inspects devices"])
 
 

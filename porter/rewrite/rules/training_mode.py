@@ -4,6 +4,7 @@ import ast
 
 from porter.analysis.classes import ClassInfo, receiver_of
 from porter.analysis.syntax import descendants
+from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 
 
@@ -14,6 +15,7 @@ def _gets_model_in_eval(port: Port, call: ast.Call) -> bool:
     return "eval" in port.module.attributes_by_name and any("module" in port.tags(node) for node in existing)
 
 
+@when(lambda seen: seen.is_api or not seen.external)
 def start_where_built(port: Port, call: ast.Call) -> None:
     if isinstance(call.func, ast.Attribute) and port.names.target(port.module, call.func) is None:
         if not (isinstance(call.func.value, ast.Name) and call.func.value.id in ("self", "cls")):

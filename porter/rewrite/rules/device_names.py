@@ -21,9 +21,7 @@ def _inspects_devices(port: Port) -> bool:
 
     if "inspects devices" not in port.module.facts:
         named: list[ast.AST] = [node for node in port.module.scopes.reaching if "dev" in node.id.lower()]
-        named += [
-            node for nodes in port.module.attributes_by_name.values() if _names_device(nodes[0]) for node in nodes
-        ]
+        named += [node for same in port.module.attributes_by_name.values() if _names_device(same[0]) for node in same]
         port.module.facts["inspects devices"] = any(inspects(port.parents[node]) for node in named)
     return bool(port.module.facts["inspects devices"])
 

@@ -11,6 +11,7 @@ from porter.analysis.history import gradient_block
 from porter.analysis.inference import Inference
 from porter.analysis.kinds import CONTAINERS, Kind, first_item, tags, union
 from porter.analysis.modules import Module
+from porter.analysis.syntax import last_name
 from porter.mapping import Row
 from porter.mapping.binding import parse_signature
 from porter.mapping.schema import TENSOR
@@ -106,7 +107,7 @@ class Aliasing:
         """A layer or an operator makes a new tensor; a getter hands out one that its owner keeps."""
         if call.func in self._apis:
             return True
-        name = getattr(call.func, "id", None) or getattr(call.func, "attr", "")
+        name = last_name(call.func)
         if name in _GETTERS or any(kind.ref in _HELD for kind in self.inference.kinds(self.module, call)):
             return False
         functions = [kind.ref for kind in self.inference.kinds(self.module, call.func) if kind.tag == "function"]

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from porter.analysis.bindings import Function, Origin, unnarrowed
 from porter.analysis.modules import Module
 from porter.analysis.names import External, Local, Names
+from porter.analysis.syntax import last_name
 from porter.mapping import Row, settings
 
 
@@ -19,7 +20,7 @@ class Definition(NamedTuple):
 
 def decorator_names(node: Function) -> set[str]:
     decorators = [] if isinstance(node, ast.Lambda) else node.decorator_list
-    return {getattr(decorator, "attr", None) or getattr(decorator, "id", "") for decorator in decorators}
+    return set(map(last_name, decorators))
 
 
 def receiver_of(module: Module, method: Function) -> ast.arg | None:

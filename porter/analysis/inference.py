@@ -132,7 +132,7 @@ class Inference:
             return union([self.binding(target.module, binding) for binding in target.bindings])
         if not isinstance(target, External):
             return UNKNOWN
-        return self._known.get(target) or self.once(target, self._external, target)
+        return self.once(target, self._external, target)
 
     def _external(self, target: External) -> Value:
         if self.names.is_library(target.name):
@@ -145,7 +145,7 @@ class Inference:
         return kinds.of(constant) if constant else kinds.of("external", target.name)
 
     def binding(self, module: Module, binding: Binding) -> Value:
-        return self._known.get(binding) or self.once(binding, self._with_additions, module, binding)
+        return self.once(binding, self._with_additions, module, binding)
 
     def _with_additions(self, module: Module, binding: Binding) -> Value:
         return with_additions(self, module, self._bound(module, binding), binding.uses)

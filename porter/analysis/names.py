@@ -60,8 +60,6 @@ class Names:
     def load(self, path: PurePosixPath | None) -> Module | None:
         if path is None:
             return None
-        if known := self.consulted.get(path):
-            return known
         if path not in self.consulted:
             try:
                 self.consulted[path] = self.project.module(path)
@@ -86,9 +84,7 @@ class Names:
         if node not in self._targets:
             self._targets[node] = None
             if isinstance(node, ast.Attribute):
-                owner = self.target(module, node.value)
-                if owner is not None and type(owner) is not Local:
-                    self._targets[node] = self.member(owner, node.attr)
+                self._targets[node] = self.member(self.target(module, node.value), node.attr)
             elif isinstance(node, ast.Name):
                 bindings = module.scopes.reaching.get(node)
                 found = self.of_bindings(module, bindings) if bindings else self.from_stars(module, node.id)

@@ -17,13 +17,10 @@ from porter.analysis.kinds import Kind
 from porter.analysis.modules import Module
 from porter.analysis.names import Local
 from porter.analysis.parameters import default_of, passed_values
+from porter.analysis.syntax import last_name
 from porter.mapping import settings
 
 Place = tuple[Module, ast.AST]
-
-
-def last_name(node: ast.AST) -> str:
-    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
 
 
 def stored_value(module: Module, target: ast.AST) -> ast.AST:

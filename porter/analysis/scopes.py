@@ -57,7 +57,7 @@ class Scopes:
         for name, scope in self._free:
             self._resolve_free(name, scope)
         for name, bindings in self.reaching.items():
-            for binding in bindings if len(bindings) == 1 and not bindings[0].earlier else unnarrowed(bindings):
+            for binding in unnarrowed(bindings):
                 binding.uses.append(name)
 
     def _resolve_free(self, name: ast.Name, start: Scope) -> None:

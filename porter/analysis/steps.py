@@ -9,9 +9,10 @@ from porter.analysis.bindings import Function, Origin
 from porter.analysis.history import History, Level
 from porter.analysis.kinds import tags
 from porter.analysis.modules import Module
-from porter.analysis.program import Program, last_name
+from porter.analysis.program import Program
 from porter.analysis.receivers import Receiver, Receivers
 from porter.analysis.regions import Region, block_of, walk
+from porter.analysis.syntax import last_name
 from porter.mapping import settings
 
 _EXITS = (ast.Return, ast.Break, ast.Continue, ast.Yield, ast.YieldFrom)

@@ -1,4 +1,4 @@
-"""Walking a syntax tree, at several times the speed of `ast.walk`. Operators and contexts do not count as nodes."""
+"""Reading a syntax tree. Walks are several times as fast as `ast.walk`; operators and contexts are no nodes here."""
 
 import ast
 from collections.abc import Callable
@@ -48,3 +48,13 @@ def descendants(node: ast.AST) -> list[ast.AST]:
         if type(known) is not ast.Name and type(known) is not ast.Constant:
             found += children_of(known)
     return found
+
+
+def last_name(node: ast.AST) -> str:
+    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+
+
+def first_line(statement: ast.stmt) -> int:
+    """With its decorators."""
+    decorators = getattr(statement, "decorator_list", None)
+    return int(decorators[0].lineno) if decorators else statement.lineno

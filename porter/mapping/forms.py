@@ -78,7 +78,8 @@ def _parsed_forms(row: Row) -> list[_Parsed]:
             )
             for form in row.forms
         ]
-    return list(row.memo[_Parsed])
+    parsed: list[_Parsed] = row.memo[_Parsed]
+    return parsed
 
 
 def _at_default(argument: Argument, default: Argument | None) -> Verdict:

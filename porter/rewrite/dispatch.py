@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from porter.analysis.syntax import children_of
+from porter.analysis.syntax import children_of, last_name
 from porter.mapping import Table
 from porter.rewrite.port import Port
 
@@ -17,7 +17,6 @@ class Seen(NamedTuple):
 
     table: Table
     name: str  # the last part of a dotted name
-    is_member: bool  # it follows a dot
     is_stored: bool
     external: str  # the full dotted name, if it is of another package
     is_api: bool  # and that package is torch or needs it
@@ -40,7 +39,7 @@ class Dispatch:
     def __init__(self, table: Table, rules: Mapping[type, Sequence[Rule]]) -> None:
         self._table = table
         self._rules = rules
-        self._chosen: dict[tuple[type, str, bool, bool, str], Sequence[Rule]] = {}
+        self._chosen: dict[tuple[type, str, bool, str], Sequence[Rule]] = {}
 
     def offers(self, port: Port) -> list[tuple[ast.AST, Sequence[Rule]]]:
         """Children before parents, so that a rule sees its operands already ported."""
@@ -53,20 +52,18 @@ class Dispatch:
             if kind is ast.Name:
                 if node not in externals:  # a variable by itself is nothing to port
                     continue
-                key = kind, node.id, False, False, externals[node]
+                key = kind, node.id, False, externals[node]
             elif kind is ast.Constant:
                 if type(node.value) is not str or not node.value.isidentifier():
                     continue
-                key = kind, node.value, False, False, ""
+                key = kind, node.value, False, ""
             elif kind is ast.Attribute:
                 pending.append(node.value)
-                key = kind, node.attr, True, type(node.ctx) is ast.Store, externals.get(node, "")
+                key = kind, node.attr, type(node.ctx) is ast.Store, externals.get(node, "")
             elif kind is ast.Call:
                 callee = node.func
                 pending += [callee, *node.args, *node.keywords]
-                is_member = type(callee) is ast.Attribute
-                name = callee.attr if is_member else getattr(callee, "id", "")
-                key = kind, name, is_member, False, externals.get(callee, "")
+                key = kind, last_name(callee), False, externals.get(callee, "")
             else:
                 if node not in skipped:
                     pending += children_of(node)
@@ -79,6 +76,6 @@ class Dispatch:
                 backwards.append((node, rules))
         return backwards[::-1]
 
-    def _choose(self, port: Port, kind: type, name: str, is_member: bool, is_stored: bool, external: str) -> list[Rule]:
-        seen = Seen(self._table, name, is_member, is_stored, external, port.names.is_library(external))
+    def _choose(self, port: Port, kind: type, name: str, is_stored: bool, external: str) -> list[Rule]:
+        seen = Seen(self._table, name, is_stored, external, port.names.is_library(external))
         return [rule for rule in self._rules[kind] if rule not in _WANTS or _WANTS[rule](seen)]

@@ -34,7 +34,7 @@ class Edits:
 
     def text(self, start: int, end: int) -> str:
         """A part of something that has been replaced reads as it did just before."""
-        if not self.touches(start, end):
+        if not self._touches(start, end):
             return self._text[start:end]
         edits = self._edits
         while index := bisect_left(edits, (start + 1,)):
@@ -44,7 +44,7 @@ class Edits:
             edits = self._swallowed[outer]
         return self._spliced(start, end, edits[_starting_in(edits, start, end)])
 
-    def touches(self, start: int, end: int) -> bool:
+    def _touches(self, start: int, end: int) -> bool:
         """Does a replacement reach this part?"""
         index = bisect_left(self._edits, (end,))
         return index > 0 and self._edits[index - 1][1] >= start

@@ -10,6 +10,7 @@ from contextlib import suppress
 from porter.analysis.bindings import Binding, Origin, unnarrowed
 from porter.analysis.modules import Module
 from porter.analysis.names import External, Names
+from porter.analysis.syntax import first_line
 
 _DIRECTIVE = re.compile(r"#\s*porter:\s*(skip|off|on)\b")
 
@@ -32,7 +33,7 @@ class Skipped:
         source = self._module.source
         return [
             (
-                source.line_starts[_first_line(s) - 1] if _first_line(s) < s.lineno else source.span(s)[0],
+                source.line_starts[first_line(s) - 1] if first_line(s) < s.lineno else source.span(s)[0],
                 source.span(s)[1],
             )
             for s in self.statements
@@ -91,10 +92,6 @@ class Skipped:
         self.restored.setdefault(statement, set()).add(line)
 
 
-def _first_line(statement: ast.stmt) -> int:
-    return min(node.lineno for node in (statement, *getattr(statement, "decorator_list", ())))
-
-
 def _directives(text: str) -> Iterator[tuple[int, str, bool]]:
     """Each one's line, its word, and whether it has the line to itself."""
     with suppress(tokenize.TokenError, SyntaxError):
@@ -105,18 +102,18 @@ def _directives(text: str) -> Iterator[tuple[int, str, bool]]:
 
 def _chosen(module: Module) -> Iterator[ast.stmt]:
     statements = sorted(
-        (node for node in module.parents if isinstance(node, ast.stmt)), key=lambda s: (_first_line(s), s.col_offset)
+        (node for node in module.parents if isinstance(node, ast.stmt)), key=lambda s: (first_line(s), s.col_offset)
     )
     off_since = None
     for line, word, alone in [*_directives(module.source.text), (len(module.source.line_starts), "on", True)]:
         if word == "off":
             off_since = off_since or line
         elif word == "on":
-            yield from (s for s in statements if off_since and off_since <= _first_line(s) <= line)
+            yield from (s for s in statements if off_since and off_since <= first_line(s) <= line)
             off_since = None
         else:
-            around = [s for s in statements if _first_line(s) <= line <= (s.end_lineno or 0)]
+            around = [s for s in statements if first_line(s) <= line <= (s.end_lineno or 0)]
             in_simple = bool(around) and not hasattr(around[-1], "body") and not isinstance(around[-1], ast.Match)
             if alone and not in_simple:
-                line = next((_first_line(s) for s in statements if _first_line(s) > line), 0)
-            yield from [s for s in statements if _first_line(s) == line] or around[-1:] * (line > 0)
+                line = next((first_line(s) for s in statements if first_line(s) > line), 0)
+            yield from [s for s in statements if first_line(s) == line] or around[-1:] * (line > 0)

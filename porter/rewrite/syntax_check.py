@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from porter.analysis.source import Source
+from porter.analysis.syntax import first_line
 from porter.mapping.code import MARKER
 from porter.rewrite.edits import Edit, Edits
 
@@ -27,16 +28,11 @@ def check_syntax(source: Source, tree: ast.Module, edits: Edits, text: str) -> N
             ast.parse(text)
 
 
-def _first_line(statement: ast.stmt) -> int:
-    decorators = getattr(statement, "decorator_list", None)
-    return int(decorators[0].lineno) if decorators else statement.lineno
-
-
 def _omissions(source: Source, outer: ast.AST, touched: bytearray) -> Iterator[Edit]:
     """`pass` in place of each run of untouched statements."""
 
     def is_touched(statement: ast.stmt) -> bool:
-        return touched.find(1, _first_line(statement), (statement.end_lineno or 0) + 1) >= 0
+        return touched.find(1, first_line(statement), (statement.end_lineno or 0) + 1) >= 0
 
     for block in (getattr(outer, "body", ()), getattr(outer, "orelse", ())):
         for has_edits, (*run,) in groupby(block, is_touched):
@@ -44,5 +40,5 @@ def _omissions(source: Source, outer: ast.AST, touched: bytearray) -> Iterator[E
                 for statement in run:
                     yield from _omissions(source, statement, touched) if hasattr(statement, "body") else ()
             else:
-                line = _first_line(run[0])
+                line = first_line(run[0])
                 yield source.line_starts[line - 1] + run[0].col_offset, source.span(run[-1])[1], "pass"

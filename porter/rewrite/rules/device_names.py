@@ -2,12 +2,13 @@
 
 import ast
 
+from porter.analysis.syntax import last_name
 from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 
 
 def _names_device(node: ast.AST) -> bool:
-    return "dev" in getattr(node, "attr", getattr(node, "id", "")).lower()
+    return "dev" in last_name(node).lower()
 
 
 def _inspects_devices(port: Port) -> bool:
@@ -20,7 +21,7 @@ def _inspects_devices(port: Port) -> bool:
         return False
 
     if "inspects devices" not in port.module.facts:
-        named: list[ast.AST] = [node for node in port.module.scopes.reaching if "dev" in node.id.lower()]
+        named: list[ast.AST] = [node for node in port.module.scopes.reaching if _names_device(node)]
         named += [node for same in port.module.attributes_by_name.values() if _names_device(same[0]) for node in same]
         port.module.facts["inspects devices"] = any(inspects(port.parents[node]) for node in named)
     return bool(port.module.facts["inspects devices"])

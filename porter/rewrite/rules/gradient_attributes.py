@@ -3,8 +3,8 @@
 import ast
 
 from porter.analysis.history import gradient_block
-from porter.analysis.program import last_name
 from porter.analysis.receivers import Receiver
+from porter.analysis.syntax import last_name
 from porter.mapping.code import TERNARY
 from porter.mapping.schema import TENSOR
 from porter.rewrite.arguments import is_pure

@@ -9,9 +9,7 @@ from porter.rewrite.port import Port
 
 def drop_branch(port: Port, node: ast.If) -> None:
     statements, last = [*node.body, *node.orelse], node.end_lineno or node.lineno
-    if not port.uses_torch or not port.edits.touches(*port.source.span(node)):
-        return
-    if len(statements) > 8 or any(isinstance(one, ast.Pass | ast.If) for one in statements):
+    if not port.uses_torch or len(statements) > 8 or any(isinstance(one, ast.Pass | ast.If) for one in statements):
         return
     head, *rest = port.text(node).splitlines()
     is_idle = bool(rest) and all(line.strip() in ("pass", "else:") for line in rest)

@@ -3,8 +3,8 @@
 import ast
 
 from porter.analysis.classes import ClassInfo
-from porter.analysis.program import last_name
 from porter.analysis.steps import is_optimizer_row
+from porter.analysis.syntax import last_name
 from porter.mapping.code import marked
 from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port

@@ -7,14 +7,14 @@ from porter.errors import PorterError
 
 if TYPE_CHECKING:
     from porter.checkpoint import convert_checkpoint
+    from porter.doctor.api import run_doctor
+    from porter.explanation.api import explain
     from porter.graph import expose_tensors, insert_node, remove_nodes, replace_node, run_graph, show_graph
     from porter.measure import BenchOptions, benchmark, compare_operations, count_operations, verify_onnx
+    from porter.migration import migrate
     from porter.project.convert import convert
-    from porter.project.doctor import run_doctor
-    from porter.project.migrate import migrate
     from porter.project.scan import scan
     from porter.replay.api import replay_training
-    from porter.report.explain import explain
     from porter.verify import assert_parity, record_original, verify_port
 
 __version__ = "0.1.0"
@@ -49,11 +49,11 @@ _HOMES = {
     "graph": ("expose_tensors", "insert_node", "remove_nodes", "replace_node", "run_graph", "show_graph"),
     "measure": ("BenchOptions", "benchmark", "compare_operations", "count_operations", "verify_onnx"),
     "project.convert": ("convert",),
-    "project.doctor": ("run_doctor",),
-    "project.migrate": ("migrate",),
+    "doctor.api": ("run_doctor",),
+    "migration": ("migrate",),
     "project.scan": ("scan",),
     "replay.api": ("replay_training",),
-    "report.explain": ("explain",),
+    "explanation.api": ("explain",),
     "verify": ("assert_parity", "record_original", "verify_port"),
 }
 

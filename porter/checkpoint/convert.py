@@ -32,7 +32,7 @@ from porter.checkpoint.tree import (
 from porter.checkpoint.weights import Conversion
 from porter.checkpoint.writing import Output, Progress, choose_format, parse_size
 from porter.errors import PorterError
-from porter.models import framework_of, load_model
+from porter.runtime import framework_of, load_model
 
 
 def convert_checkpoint(

@@ -9,7 +9,7 @@ from porter.checkpoint.tensors import Shape
 from porter.checkpoint.tree import Side
 from porter.mapping import Row, load_table, settings
 from porter.mapping.schema import ParameterRule
-from porter.models import framework_of, is_tensor, to_numpy
+from porter.runtime import framework_of, is_tensor, to_numpy
 
 
 @dataclass(frozen=True)

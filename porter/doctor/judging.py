@@ -7,7 +7,7 @@ import numpy as np
 from porter.checkpoint.pairing import pair_tensors
 from porter.doctor.sides import Side, plain
 from porter.mapping.schema import Sample
-from porter.models import to_tensor
+from porter.runtime import to_tensor
 
 # Of the largest expected magnitude. MindSpore's tanh alone is up to 1e-4 off on CPU.
 VALUES, GRADIENTS, WITH_TANH = 2e-5, 1e-4, 5e-4

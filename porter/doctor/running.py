@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from types import ModuleType
 
-from porter.analysis.modules import Project
-from porter.analysis.source import Source
+from porter.analysis.names.modules import Project
+from porter.analysis.source.file import Source
 from porter.doctor.judging import Differs, judge
 from porter.doctor.programs import Program
 from porter.doctor.sides import Side, plain

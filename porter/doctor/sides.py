@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from porter.models import Framework, is_tensor, to_numpy, to_tensor
+from porter.runtime import Framework, is_tensor, to_numpy, to_tensor
 
 _FLOATS = {"f32": "f4", "f64": "f8", "f16": "f2", "positive": "f4", "unit": "f4"}
 

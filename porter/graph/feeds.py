@@ -8,7 +8,7 @@ import numpy as np
 from porter.errors import PorterError
 from porter.graph.common import unknown
 from porter.graph.records import TensorView
-from porter.models import Inputs, is_tensor, make_inputs, to_numpy
+from porter.runtime import Inputs, is_tensor, make_inputs, to_numpy
 
 
 def parse_inputs(views: Sequence[TensorView], inputs: Any, seed: int) -> Inputs:

@@ -30,7 +30,7 @@ class Argument:
     variadic: bool = False
     run_time: bool = False  # a parameter of a generated helper, which must take any value
     node: ast.expr | None = None
-    traits: Callable[[], frozenset[str]] = frozenset  # see porter.analysis.contents
+    traits: Callable[[], frozenset[str]] = frozenset  # see porter.analysis.values.contents
 
     @property
     def given(self) -> bool:

@@ -17,7 +17,7 @@ from porter.measure.results import Accuracy, BenchResult, Latency, Profile
 from porter.measure.runners import open_runner
 from porter.measure.runners.base import Runner, Unavailable
 from porter.measure.sources import Source, open_source
-from porter.models import Inputs
+from porter.runtime import Inputs
 
 _TURNS = 5
 _FILE_FORMATS = ("mindir", "onnx", "lite")

@@ -12,7 +12,7 @@ from porter.graph.feeds import parse_inputs, random_input
 from porter.graph.records import TensorView
 from porter.measure.golden import read_raw
 from porter.measure.options import BenchOptions
-from porter.models import Inputs, to_numpy
+from porter.runtime import Inputs, to_numpy
 from porter.verify.values import replace_tensors, tensors_in
 
 

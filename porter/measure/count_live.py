@@ -12,7 +12,7 @@ from porter.measure.dispatch import observing_ops
 from porter.measure.live import evaluating, layers_of, map_tensors, watching
 from porter.measure.sources import Source
 from porter.measure.tally import LayerStats, ModelStats
-from porter.models import Inputs, framework_of, is_tensor
+from porter.runtime import Inputs, framework_of, is_tensor
 from porter.verify.records import join, parent_of
 from porter.verify.sides import side_of
 from porter.verify.values import tensors_in

@@ -11,7 +11,7 @@ from porter.mapping import settings
 from porter.measure.counting import Operation, Shape, count, rules_of
 from porter.measure.mxnet_shapes import RULES, Node, ShapeNotKnown
 from porter.measure.tally import LayerStats, ModelStats
-from porter.models import Inputs
+from porter.runtime import Inputs
 
 _BYTES_BY_TYPE_CODE = {"0": 4, "1": 8, "2": 2, "3": 1, "4": 4, "5": 1, "6": 8}
 

@@ -12,7 +12,7 @@ import numpy as np
 from porter.errors import PorterError
 from porter.graph.common import read_bytes
 from porter.measure.results import OutputAccuracy
-from porter.models import Inputs
+from porter.runtime import Inputs
 from porter.verify.metrics import compare
 from porter.verify.values import results_in
 

@@ -11,7 +11,7 @@ from unittest.mock import patch
 
 from porter.checkpoint import convert_checkpoint
 from porter.errors import PorterError
-from porter.models import describe_failure, framework_of, imports_of, to_numpy
+from porter.runtime import describe_failure, framework_of, imports_of, to_numpy
 from porter.verify.records import join
 from porter.verify.sides import side_of
 from porter.verify.sides.base import intercepting

@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from porter.measure.onnx_calls import Segment
-from porter.models import to_numpy, to_tensor
-from porter.models.tensors import dtype_name
+from porter.runtime import to_numpy, to_tensor
+from porter.runtime.tensors import dtype_name
 from porter.verify.metrics import Difference, compare
 from porter.verify.values import replace_tensors, tensors_in
 

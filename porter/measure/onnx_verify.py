@@ -21,7 +21,7 @@ from porter.measure.live import converted_weights, evaluating, watching
 from porter.measure.onnx_calls import Calls, Segment
 from porter.measure.onnx_parity import Evidence, ForcedRun
 from porter.measure.onnx_weights import OnnxWeights, missing_weights
-from porter.models import Inputs, describe_failure, is_tensor, to_numpy
+from porter.runtime import Inputs, describe_failure, is_tensor, to_numpy
 from porter.verify.building import build, title_of
 from porter.verify.metrics import compare
 from porter.verify.outline import Subject

@@ -9,7 +9,7 @@ from typing import Any
 
 from porter.errors import PorterError
 from porter.graph.common import require_extra
-from porter.models import framework_of, load_model
+from porter.runtime import framework_of, load_model
 
 _INPUT = re.compile(r"(\w+=)?((\d+([x×]\d+)*|scalar|value)(:.*)?|True|False|None|.*\.np[yz])")
 _SUFFIXES = {".onnx": "onnx", ".json": "mxnet", ".mindir": "mindir", ".ms": "lite"}

@@ -8,7 +8,7 @@ from porter.measure.counting import KINDS
 from porter.measure.onnx_layers import module_path
 from porter.measure.sources import open_source
 from porter.measure.tally import LayerStats, ModelStats, summed
-from porter.models import make_inputs
+from porter.runtime import make_inputs
 
 
 def count_operations(model: Any, inputs: Any = ()) -> ModelStats:

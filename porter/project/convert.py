@@ -7,18 +7,18 @@ from pathlib import Path
 
 from porter.errors import PorterError
 from porter.findings import Finding
+from porter.project.diffs import unified_diff
 from porter.project.generating import Generation
 from porter.project.helper_files import helper_files
 from porter.project.options import PathLike, read_options
 from porter.project.plan import Plan, Step
+from porter.project.result import Change, ConvertResult, FileResult
 from porter.project.reuse import Engine, Progress
 from porter.project.sources import Sources
 from porter.project.state import State, read_state
 from porter.project.tree import CODE_SUFFIXES, Tree, check_source, find_files
 from porter.project.tuning import tuned_interpreter
 from porter.project.writing import write_output
-from porter.report.convert_diff import unified_diff
-from porter.report.convert_result import Change, ConvertResult, FileResult
 
 
 @tuned_interpreter()

@@ -9,11 +9,11 @@ from porter.errors import PorterError
 from porter.project.launchers import msrun_lines
 from porter.project.plan import Generated, Link, link_digest
 from porter.project.requirements import is_requirements_file, may_list_dependencies, names_torch, port_requirements
+from porter.project.result import LaunchLine
 from porter.project.reuse import Engine, Progress
 from porter.project.sources import Sources, digest_of, file_digest
 from porter.project.state import Entry, FilePort, State
 from porter.project.tree import Tree
-from porter.report.convert_result import LaunchLine
 
 _MAX_MERGED_COPY_BYTES = 2**20
 _SHELL_SCRIPTS = (".sh", ".bash", ".slurm", ".sbatch", "Makefile")

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from porter.analysis.modules import Module, Project
+from porter.analysis.names.modules import Module, Project
 
 _ROOT = PurePosixPath()
 _FORWARDER = '''"""Lets the scripts in this folder import the ms_compat package from further up. Written by porter."""

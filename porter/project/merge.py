@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Any
 
-from porter.analysis.notebook import Notebook, cell_source, with_source
-from porter.analysis.source import SourceError
+from porter.analysis.source.file import SourceError
+from porter.analysis.source.notebook import Notebook, cell_source, with_source
 
 _MARKS = ("<<<<<<< your edit", "||||||| porter, last run", "=======", ">>>>>>> porter, this run")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")

@@ -5,7 +5,7 @@ import stat
 from dataclasses import dataclass, field, replace
 from pathlib import Path, PurePosixPath
 
-from porter.analysis.source import Source, SourceError
+from porter.analysis.source.file import Source, SourceError
 from porter.errors import PorterError
 from porter.findings import Finding, Reason
 from porter.project.merge import first_conflict, merge_file

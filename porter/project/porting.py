@@ -5,8 +5,8 @@ import traceback
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from porter.analysis.notebook import Notebook
-from porter.analysis.source import Source, SourceError
+from porter.analysis.source.file import Source, SourceError
+from porter.analysis.source.notebook import Notebook
 from porter.findings import Finding, Reason
 from porter.mapping import Table
 from porter.project.helper_layout import is_script

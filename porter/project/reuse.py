@@ -35,7 +35,7 @@ class Engine:
 
     @cached_property
     def table(self) -> Table:
-        from porter.report.explain_rows import targets_of
+        from porter.explanation.rows import targets_of
         from porter.rewrite.helper_index import helper_index
 
         table = load_table(self._mappings)

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
+from porter.explanation.rows import STATUSES, Description, describe
 from porter.findings import Finding, Use
 from porter.mapping import Table, settings
 from porter.project.options import PathLike, read_options
 from porter.project.reuse import Engine, Progress
+from porter.project.scan_result import ApiUse, Library, Place, ScanResult
 from porter.project.sources import Sources
 from porter.project.tree import Tree, check_source, find_files
-from porter.report.explain_rows import STATUSES, Description, describe
-from porter.report.scan_result import ApiUse, Library, Place, ScanResult
 
 _KERNEL_SUFFIXES = (".cu", ".cuh")
 _NATIVE_SUFFIXES = (".cpp", ".cc", ".h", ".hpp")

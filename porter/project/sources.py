@@ -5,9 +5,9 @@ import os
 import re
 from pathlib import Path, PurePosixPath
 
-from porter.analysis.modules import Project
-from porter.analysis.notebook import Notebook
-from porter.analysis.source import MAX_BYTES, Source, SourceError
+from porter.analysis.names.modules import Project
+from porter.analysis.source.file import MAX_BYTES, Source, SourceError
+from porter.analysis.source.notebook import Notebook
 from porter.project.helper_layout import HelperLayout, is_one_package
 from porter.project.tree import Tree
 

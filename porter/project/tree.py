@@ -10,7 +10,7 @@ from porter.errors import PorterError
 from porter.findings import Finding, Reason
 from porter.project.ignoring import Ignored
 from porter.project.options import Options
-from porter.report.convert_result import LeftOut
+from porter.project.result import LeftOut
 
 CODE_SUFFIXES = (".py", ".pyi", ".pyw", ".ipynb")
 MAX_COPY_BYTES = 10 * 2**20

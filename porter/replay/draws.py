@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from porter.models import is_tensor, to_numpy, to_tensor
-from porter.models.tensors import dtype_name
 from porter.replay.patching import caller_module, wrap
 from porter.replay.records import read_record, write_record
+from porter.runtime import is_tensor, to_numpy, to_tensor
+from porter.runtime.tensors import dtype_name
 
 if TYPE_CHECKING:
     from porter.replay.session import Session

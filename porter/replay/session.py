@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from porter.models import is_tensor, to_numpy
 from porter.replay.batches import Batches
 from porter.replay.draws import Draws
 from porter.replay.patching import Patcher, wrap
@@ -16,6 +15,7 @@ from porter.replay.records import Job, Step, sketch, write_record
 from porter.replay.sides.base import Framework
 from porter.replay.user_files import FileJournal
 from porter.replay.weights import Weights
+from porter.runtime import is_tensor, to_numpy
 
 
 class Finished(BaseException):

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from porter.models import to_numpy
 from porter.replay.records import read_record, sketch, write_record
+from porter.runtime import to_numpy
 
 if TYPE_CHECKING:
     from porter.replay.session import Session

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from porter.findings import Finding, Reason
-from porter.report.convert_result import ConvertResult
+from porter.project.result import ConvertResult
 from porter.report.text import counted, printable
 
 _NAMED = 4

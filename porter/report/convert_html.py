@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any
 
 from porter.findings import Finding
+from porter.project.diffs import readable_lines, side_by_side
+from porter.project.result import ConvertResult, FileResult
 from porter.report.convert import left_out_by_reason, verdict
-from porter.report.convert_diff import readable_lines, side_by_side
-from porter.report.convert_result import ConvertResult, FileResult
 from porter.report.html import render
 
 _LEVELS = ("error", "todo", "check", "done")

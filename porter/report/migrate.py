@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from porter.checkpoint import CheckpointResult
+from porter.project.result import ConvertResult
 from porter.report.checkpoint import checkpoint_summary
 from porter.report.convert import convert_text
 from porter.report.convert_html import convert_context
-from porter.report.convert_result import ConvertResult
 from porter.report.html import render
 from porter.report.text import counted, printable
 from porter.report.verify import headline, section_context

@@ -11,10 +11,10 @@ from collections import Counter
 from pathlib import Path
 
 import porter
+from porter.explanation.rows import STATUSES, describe_row, targets_of
+from porter.explanation.signatures import signatures_file, signatures_text
 from porter.files import write_whole
 from porter.mapping import Row, Table, load_table
-from porter.report.explain_rows import STATUSES, describe_row, targets_of
-from porter.report.explain_signatures import signatures_file, signatures_text
 from porter.report.html import render
 from porter.report.text import markdown_code, markdown_text
 

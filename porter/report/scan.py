@@ -10,9 +10,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from porter.errors import PorterError
+from porter.explanation.rows import STATUSES, sentence
+from porter.project.scan_result import ApiUse, ScanResult
 from porter.report.convert import some
-from porter.report.explain_rows import STATUSES, sentence
-from porter.report.scan_result import ApiUse, ScanResult
 from porter.report.text import counted, markdown_code, markdown_text, printable
 
 

@@ -2,8 +2,8 @@
 
 import ast
 
-from porter.analysis.contents import traits
-from porter.analysis.syntax import descendants
+from porter.analysis.source.syntax import descendants
+from porter.analysis.values.contents import traits
 from porter.mapping.binding import Argument, literal_of
 from porter.mapping.code import Code, marked
 from porter.mapping.schema import TENSOR

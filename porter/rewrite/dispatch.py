@@ -4,7 +4,7 @@ import ast
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from porter.analysis.syntax import children_of, last_name
+from porter.analysis.source.syntax import children_of, last_name
 from porter.mapping import Table
 from porter.rewrite.port import Port
 

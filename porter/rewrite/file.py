@@ -4,9 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 
-from porter.analysis.modules import Module, Project
-from porter.analysis.names import Names
-from porter.analysis.steps import runs_a_step
+from porter.analysis.names.modules import Module, Project
+from porter.analysis.names.targets import Names
+from porter.analysis.training.steps import runs_a_step
 from porter.findings import Finding, Loop, Use
 from porter.mapping import Table
 from porter.rewrite.helper_package import HELPER_USE

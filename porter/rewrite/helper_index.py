@@ -9,8 +9,8 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from porter.analysis.bindings import imported_module
-from porter.analysis.syntax import descendants
+from porter.analysis.names.bindings import imported_module
+from porter.analysis.source.syntax import descendants
 from porter.mapping.parsed_files import Document, parsed_files
 
 _FOLDER = Path(__file__).parent.parent / "compat"

@@ -4,8 +4,8 @@ import ast
 import re
 from collections.abc import Callable
 
-from porter.analysis.names import External
-from porter.analysis.regions import block_of
+from porter.analysis.names.regions import block_of
+from porter.analysis.names.targets import External
 from porter.mapping.code import MARKER
 from porter.rewrite.namespaces import import_lines, local_spelling
 from porter.rewrite.port import Port, comments_in

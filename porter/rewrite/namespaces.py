@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from porter.analysis.bindings import Origin
-from porter.analysis.modules import Module
-from porter.analysis.names import External, Names
+from porter.analysis.names.bindings import Origin
+from porter.analysis.names.modules import Module
+from porter.analysis.names.targets import External, Names
 
 FULL_NAMES = {
     "math": "math",

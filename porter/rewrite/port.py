@@ -9,15 +9,15 @@ from collections import Counter
 from contextlib import suppress
 from functools import cached_property
 
-from porter.analysis.aliasing import Aliasing
-from porter.analysis.externals import external_names
-from porter.analysis.inference import Inference
-from porter.analysis.kinds import Value, tags
-from porter.analysis.modes import Modes
-from porter.analysis.modules import Module
-from porter.analysis.names import Names
-from porter.analysis.receivers import Receivers
-from porter.analysis.steps import Steps
+from porter.analysis.names.externals import external_names
+from porter.analysis.names.modules import Module
+from porter.analysis.names.targets import Names
+from porter.analysis.storage.aliasing import Aliasing
+from porter.analysis.training.modes import Modes
+from porter.analysis.training.steps import Steps
+from porter.analysis.values.inference import Inference
+from porter.analysis.values.kinds import Value, tags
+from porter.analysis.values.receivers import Receivers
 from porter.findings import Finding, Loop, Reason, Use
 from porter.mapping import Row
 from porter.mapping.code import ATOM, MARKER, Code, marked, precedence_needed, precedence_of

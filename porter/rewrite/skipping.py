@@ -7,10 +7,10 @@ import tokenize
 from collections.abc import Iterator
 from contextlib import suppress
 
-from porter.analysis.bindings import Binding, Origin, unnarrowed
-from porter.analysis.modules import Module
-from porter.analysis.names import External, Names
-from porter.analysis.syntax import first_line
+from porter.analysis.names.bindings import Binding, Origin, unnarrowed
+from porter.analysis.names.modules import Module
+from porter.analysis.names.targets import External, Names
+from porter.analysis.source.syntax import first_line
 
 _DIRECTIVE = re.compile(r"#\s*porter:\s*(skip|off|on)\b")
 

@@ -7,8 +7,8 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import groupby
 
-from porter.analysis.source import Source
-from porter.analysis.syntax import first_line
+from porter.analysis.source.file import Source
+from porter.analysis.source.syntax import first_line
 from porter.mapping.code import MARKER
 from porter.rewrite.edits import Edit, Edits
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from porter.errors import PorterError
-from porter.models import Framework, Inputs, framework_of, load_model, to_numpy
-from porter.models.tensors import dtype_name
+from porter.runtime import Framework, Inputs, framework_of, load_model, to_numpy
+from porter.runtime.tensors import dtype_name
 from porter.verify import values
 from porter.verify.outline import Sites, noting_sites
 from porter.verify.runner import MakeArguments

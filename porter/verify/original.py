@@ -12,8 +12,8 @@ import torch
 from porter.checkpoint.pairing import read_state_dict
 from porter.errors import PorterError
 from porter.mapping import settings
-from porter.models import Inputs, describe_failure, imports_of, to_numpy
-from porter.models.tensors import dtype_name
+from porter.runtime import Inputs, describe_failure, imports_of, to_numpy
+from porter.runtime.tensors import dtype_name
 from porter.verify import probes, values
 from porter.verify.archive import Archive
 from porter.verify.building import arguments_from, build, title_of

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from porter.mapping import settings
-from porter.models import to_numpy
-from porter.models.failures import is_users_file
-from porter.models.tensors import dtype_name
+from porter.runtime import to_numpy
+from porter.runtime.failures import is_users_file
+from porter.runtime.tensors import dtype_name
 from porter.verify.records import ROOT, Layer, Outline, Weight, join, last_name, parent_of
 from porter.verify.sides import Side
 from porter.verify.values import is_dense

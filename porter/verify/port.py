@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from porter.errors import PorterError
-from porter.models import describe_failure, to_numpy
+from porter.runtime import describe_failure, to_numpy
 from porter.verify import cuts
 from porter.verify.archive import Archive
 from porter.verify.building import build

@@ -28,7 +28,7 @@ import numpy as np
 import torch
 
 import porter
-from porter.models import Inputs, imports_of, load_model
+from porter.runtime import Inputs, imports_of, load_model
 
 original = load_model({original!r}, Path({original_root!r}))
 ported = load_model({ported!r}, Path({ported_root!r}))

@@ -12,8 +12,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from porter.models import describe_failure, to_numpy
-from porter.models.tensors import dtype_name
+from porter.runtime import describe_failure, to_numpy
+from porter.runtime.tensors import dtype_name
 from porter.verify import probes, values
 from porter.verify.archive import Archive, ArchiveError, stored_shape
 from porter.verify.heap import HeapTrimmer

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from porter.models import describe_failure, imports_of
+from porter.runtime import describe_failure, imports_of
 from porter.verify.archive import Archive, ArchiveError
 from porter.verify.outline import Subject
 from porter.verify.pairing import ancestors

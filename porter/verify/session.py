@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from porter.errors import PorterError
-from porter.models import make_inputs
+from porter.runtime import make_inputs
 from porter.verify.archive import Archive
 from porter.verify.building import title_of
 from porter.verify.port import Port

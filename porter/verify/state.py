@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from porter.models import to_numpy
+from porter.runtime import to_numpy
 from porter.verify.archive import Archive
 from porter.verify.outline import Subject
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from porter.models import is_tensor
-from porter.models.tensors import is_model
+from porter.runtime import is_tensor
+from porter.runtime.tensors import is_model
 
 _DEEPEST = 8  # also ends cycles
 _PLAIN = (bool, int, float, str, type(None))

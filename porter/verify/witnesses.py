@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from porter.models import to_numpy
-from porter.models.tensors import dtype_name
+from porter.runtime import to_numpy
+from porter.runtime.tensors import dtype_name
 from porter.verify import probes
 from porter.verify.archive import Archive
 from porter.verify.metrics import Difference, compare, moments

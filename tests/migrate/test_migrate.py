@@ -9,7 +9,7 @@ import pytest
 import torch
 
 import porter
-from porter.models import load_model
+from porter.runtime import load_model
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "shapes"
 MODEL, INPUT = "models/hybrid.py:ShapeNet()", "4x1x16x16"

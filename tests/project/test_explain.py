@@ -7,12 +7,12 @@ from pathlib import Path
 import pytest
 
 from porter import PorterError
+from porter.explanation.api import explain
+from porter.explanation.example import example_of
 from porter.findings import Reason
 from porter.mapping import load_table
 from porter.mapping.parsed_files import parsed_files
 from porter.mapping.table import read_toml
-from porter.report.explain import explain
-from porter.report.explain_example import example_of
 from porter.report.reference import stale_files, table_pages
 from tests.project.trees import write
 

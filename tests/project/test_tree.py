@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from porter import PorterError, convert
-from porter.analysis.source import MAX_BYTES, MAX_DEPTH
+from porter.analysis.source.file import MAX_BYTES, MAX_DEPTH
 from porter.project.requirements import port_requirements
 from tests.project.trees import MODEL, TODO, codes, snapshot, write
 

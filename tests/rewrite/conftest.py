@@ -3,8 +3,8 @@ from pathlib import PurePosixPath
 
 import pytest
 
-from porter.analysis.modules import Project
-from porter.analysis.source import Source
+from porter.analysis.names.modules import Project
+from porter.analysis.source.file import Source
 from porter.doctor.programs import Program, code_body
 from porter.doctor.running import run_programs
 from porter.mapping import load_table

@@ -2,7 +2,7 @@
 
 import pytest
 
-from porter.analysis import kinds
+from porter.analysis.values import kinds
 
 
 @pytest.mark.parametrize(

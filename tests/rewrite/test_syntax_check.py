@@ -4,7 +4,7 @@ import ast
 
 import pytest
 
-from porter.analysis.source import Source
+from porter.analysis.source.file import Source
 from porter.rewrite.edits import Edits
 from porter.rewrite.syntax_check import check_syntax
 

@@ -12,8 +12,8 @@ import mindspore as ms
 import numpy as np
 from mindspore.ops.composite.base import _pynative_executor
 
-from porter.analysis.modules import Project
-from porter.analysis.source import Source
+from porter.analysis.names.modules import Project
+from porter.analysis.source.file import Source
 from porter.doctor.sides import plain
 from porter.mapping import load_table
 from porter.rewrite.file import port_file

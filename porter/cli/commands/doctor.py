@@ -23,7 +23,7 @@ def doctor(
     as_json: JsonFlag = False,
 ) -> None:
     """Run the table's samples on your MindSpore and device, and list what fails or differs."""
-    from porter.project.doctor import run_doctor
+    from porter.doctor.api import run_doctor
     from porter.report.doctor import doctor_text
 
     with progress_bar() as progress, stdout_to_stderr():

@@ -20,8 +20,8 @@ def explain(
     as_json: JsonFlag = False,
 ) -> None:
     """Show how one API is ported, by its PyTorch or MindSpore name."""
+    from porter.explanation.api import explain, explanation_text
     from porter.project.options import read_options
-    from porter.report.explain import explain, explanation_text
 
     explanation = explain(name, mappings=read_options(Path(), mappings or ()).mappings)
     if as_json:

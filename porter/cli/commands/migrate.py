@@ -39,7 +39,7 @@ def migrate(
     as_json: JsonFlag = False,
 ) -> None:
     """Port code and weights, verify them, and write one report. Start here."""
-    from porter.project.migrate import migrate
+    from porter.migration import migrate
     from porter.report.migrate import migrate_text
 
     with progress_bar() as progress, stdout_to_stderr():

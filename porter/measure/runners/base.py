@@ -12,7 +12,7 @@ from porter.measure.dumps import Dump
 from porter.measure.options import BenchOptions
 from porter.measure.results import BenchResult, LayerCost
 from porter.measure.sources import Source
-from porter.models import Inputs, is_tensor, to_numpy
+from porter.runtime import Inputs, is_tensor, to_numpy
 from porter.verify.values import results_in
 
 

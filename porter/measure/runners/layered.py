@@ -17,7 +17,7 @@ from porter.measure.options import BenchOptions
 from porter.measure.results import LayerCost
 from porter.measure.runners.base import Runner
 from porter.measure.sources import Source
-from porter.models import describe_failure, to_numpy
+from porter.runtime import describe_failure, to_numpy
 from porter.verify.records import shown
 from porter.verify.values import tensors_in
 

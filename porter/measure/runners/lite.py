@@ -23,7 +23,7 @@ from porter.measure.options import BenchOptions
 from porter.measure.results import LayerCost
 from porter.measure.runners.base import Runner, Unavailable
 from porter.measure.sources import Source
-from porter.models import Inputs
+from porter.runtime import Inputs
 
 _NAME_PYTHON = "Name a Python that has mindspore_lite with --lite-python."
 _NO_LAYERS = "Lite's Python package cannot stop between ops. Use its `benchmark` program on the device."

@@ -23,7 +23,7 @@ from porter.measure.results import LayerCost
 from porter.measure.runners.base import Runner, Unavailable
 from porter.measure.runners.layered import LayeredRunner
 from porter.measure.sources import Source
-from porter.models import Inputs, describe_failure, to_numpy, to_tensor
+from porter.runtime import Inputs, describe_failure, to_numpy, to_tensor
 from porter.verify.metrics import compare
 from porter.verify.values import tensors_in
 

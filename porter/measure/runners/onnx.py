@@ -20,7 +20,7 @@ from porter.measure.options import BenchOptions
 from porter.measure.results import LayerCost
 from porter.measure.runners.base import Runner
 from porter.measure.sources import Source
-from porter.models import Inputs
+from porter.runtime import Inputs
 
 _PROVIDERS = {"cpu": "CPU", "gpu": "CUDA", "cuda": "CUDA", "ascend": "CANN", "npu": "CANN"}
 

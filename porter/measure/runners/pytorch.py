@@ -14,7 +14,7 @@ from porter.measure.live import evaluating, map_tensors
 from porter.measure.options import BenchOptions
 from porter.measure.runners.layered import LayeredRunner
 from porter.measure.sources import Source
-from porter.models import Inputs, describe_failure
+from porter.runtime import Inputs, describe_failure
 
 
 class TorchRunner(LayeredRunner):

@@ -13,11 +13,11 @@ from mindspore.ops.composite.base import _pynative_executor
 
 from porter.checkpoint.layout import cell_slots
 from porter.checkpoint.plan import match_keys
-from porter.models import to_tensor
-from porter.models.tensors import dtype_name
 from porter.replay.draws import argument
 from porter.replay.patching import wrap
 from porter.replay.session import Session
+from porter.runtime import to_tensor
+from porter.runtime.tensors import dtype_name
 
 _OPTIMIZERS = ms.nn.Optimizer, ms.experimental.optim.Optimizer
 

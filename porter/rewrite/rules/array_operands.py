@@ -2,7 +2,7 @@
 
 import ast
 
-from porter.analysis.names import Local, Package
+from porter.analysis.names.targets import Local, Package
 from porter.mapping import settings
 from porter.rewrite.port import Port
 

@@ -2,8 +2,8 @@
 
 import ast
 
-from porter.analysis.contents import changes_dtype
-from porter.analysis.receivers import Receiver
+from porter.analysis.values.contents import changes_dtype
+from porter.analysis.values.receivers import Receiver
 from porter.mapping.code import TERM, TERNARY
 from porter.rewrite.arguments import is_pure
 from porter.rewrite.port import Port

@@ -3,8 +3,8 @@
 import ast
 import re
 
-from porter.analysis.bindings import Binding
-from porter.analysis.classes import ClassInfo
+from porter.analysis.names.bindings import Binding
+from porter.analysis.names.classes import ClassInfo
 from porter.findings import Reason
 from porter.mapping import settings
 from porter.mapping.code import marked

@@ -2,8 +2,8 @@
 
 import ast
 
-from porter.analysis.classes import ClassInfo
-from porter.analysis.receivers import Receiver
+from porter.analysis.names.classes import ClassInfo
+from porter.analysis.values.receivers import Receiver
 from porter.mapping.schema import MODULE
 from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port

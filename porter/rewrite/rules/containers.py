@@ -2,9 +2,9 @@
 
 import ast
 
-from porter.analysis import kinds
-from porter.analysis.classes import ClassInfo
-from porter.analysis.syntax import descendants
+from porter.analysis.names.classes import ClassInfo
+from porter.analysis.source.syntax import descendants
+from porter.analysis.values import kinds
 from porter.mapping.code import marked
 from porter.rewrite.arguments import describe
 from porter.rewrite.calls import passed_on

@@ -2,7 +2,7 @@
 
 import ast
 
-from porter.analysis.syntax import last_name
+from porter.analysis.source.syntax import last_name
 from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 

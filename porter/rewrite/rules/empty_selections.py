@@ -2,7 +2,7 @@
 
 import ast
 
-from porter.analysis.bindings import Origin, unnarrowed
+from porter.analysis.names.bindings import Origin, unnarrowed
 from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 

@@ -5,7 +5,7 @@ import itertools
 import re
 import string
 
-from porter.analysis.syntax import last_name
+from porter.analysis.source.syntax import last_name
 from porter.mapping.code import TERNARY
 from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port

@@ -2,9 +2,9 @@
 
 import ast
 
-from porter.analysis.history import gradient_block
-from porter.analysis.receivers import Receiver
-from porter.analysis.syntax import last_name
+from porter.analysis.source.syntax import last_name
+from porter.analysis.training.history import gradient_block
+from porter.analysis.values.receivers import Receiver
 from porter.mapping.code import TERNARY
 from porter.mapping.schema import TENSOR
 from porter.rewrite.arguments import is_pure

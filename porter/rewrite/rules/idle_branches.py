@@ -2,7 +2,7 @@
 
 import ast
 
-from porter.analysis.regions import block_of
+from porter.analysis.names.regions import block_of
 from porter.rewrite.arguments import is_pure
 from porter.rewrite.port import Port
 

@@ -2,9 +2,9 @@
 
 import ast
 
-from porter.analysis.aliasing import in_place_flag
-from porter.analysis.contents import changes_dtype
-from porter.analysis.receivers import Receiver
+from porter.analysis.storage.aliasing import in_place_flag
+from porter.analysis.values.contents import changes_dtype
+from porter.analysis.values.receivers import Receiver
 from porter.findings import Reason
 from porter.mapping import Row
 from porter.mapping.code import Code

@@ -2,7 +2,7 @@
 
 import ast
 
-from porter.analysis.aliasing import in_place_flag
+from porter.analysis.storage.aliasing import in_place_flag
 from porter.rewrite.port import Port
 
 

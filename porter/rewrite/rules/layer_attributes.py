@@ -2,9 +2,9 @@
 
 import ast
 
-from porter.analysis.classes import ClassInfo
-from porter.analysis.kinds import PARAMETER, Kind
-from porter.analysis.receivers import Receiver
+from porter.analysis.names.classes import ClassInfo
+from porter.analysis.values.kinds import PARAMETER, Kind
+from porter.analysis.values.receivers import Receiver
 from porter.findings import Reason
 from porter.mapping import Row
 from porter.mapping.code import Code, literal_code

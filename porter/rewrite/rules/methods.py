@@ -2,9 +2,9 @@
 
 import ast
 
-from porter.analysis.classes import ClassInfo
-from porter.analysis.receivers import Receiver
-from porter.analysis.regions import block_of
+from porter.analysis.names.classes import ClassInfo
+from porter.analysis.names.regions import block_of
+from porter.analysis.values.receivers import Receiver
 from porter.findings import Reason
 from porter.mapping import Row, settings
 from porter.mapping.code import marked

@@ -2,7 +2,7 @@
 
 import ast
 
-from porter.analysis.classes import ClassInfo
+from porter.analysis.names.classes import ClassInfo
 from porter.mapping.code import literal_code
 from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port

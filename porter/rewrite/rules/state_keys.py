@@ -3,7 +3,7 @@
 import ast
 import re
 
-from porter.analysis.syntax import descendants
+from porter.analysis.source.syntax import descendants
 from porter.findings import Reason
 from porter.mapping import settings
 from porter.rewrite.port import Port

@@ -2,8 +2,8 @@
 
 import ast
 
-from porter.analysis.classes import ClassInfo
-from porter.analysis.syntax import children_of
+from porter.analysis.names.classes import ClassInfo
+from porter.analysis.source.syntax import children_of
 from porter.mapping.code import literal_code
 from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port

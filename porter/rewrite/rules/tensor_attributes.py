@@ -2,7 +2,7 @@
 
 import ast
 
-from porter.analysis.receivers import Receiver
+from porter.analysis.values.receivers import Receiver
 from porter.mapping.schema import SAME
 from porter.rewrite.arguments import describe
 from porter.rewrite.calls import constant_code, torch_style_callable

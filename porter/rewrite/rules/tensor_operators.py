@@ -3,7 +3,7 @@
 import ast
 import re
 
-from porter.analysis.contents import traits
+from porter.analysis.values.contents import traits
 from porter.mapping import settings
 from porter.mapping.code import TERNARY, literal_code
 from porter.rewrite.port import Port

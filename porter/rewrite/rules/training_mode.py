@@ -2,8 +2,8 @@
 
 import ast
 
-from porter.analysis.classes import ClassInfo, receiver_of
-from porter.analysis.syntax import descendants
+from porter.analysis.names.classes import ClassInfo, receiver_of
+from porter.analysis.source.syntax import descendants
 from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
 

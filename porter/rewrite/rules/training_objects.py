@@ -2,9 +2,9 @@
 
 import ast
 
-from porter.analysis.classes import ClassInfo
-from porter.analysis.steps import is_optimizer_row
-from porter.analysis.syntax import last_name
+from porter.analysis.names.classes import ClassInfo
+from porter.analysis.source.syntax import last_name
+from porter.analysis.training.steps import is_optimizer_row
 from porter.mapping.code import marked
 from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port

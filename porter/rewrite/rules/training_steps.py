@@ -4,11 +4,11 @@ import ast
 import re
 from typing import NamedTuple
 
-from porter.analysis.history import Level
-from porter.analysis.import_graph import has_global_tensor, import_facts, imported_paths
-from porter.analysis.kinds import tags
-from porter.analysis.regions import block_of, walk
-from porter.analysis.steps import Step
+from porter.analysis.names.regions import block_of, walk
+from porter.analysis.training.history import Level
+from porter.analysis.training.steps import Step
+from porter.analysis.values.import_graph import has_global_tensor, import_facts, imported_paths
+from porter.analysis.values.kinds import tags
 from porter.findings import Loop
 from porter.mapping import settings
 from porter.mapping.code import marked

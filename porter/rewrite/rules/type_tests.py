@@ -2,7 +2,7 @@
 
 import ast
 
-from porter.analysis import kinds
+from porter.analysis.values import kinds
 from porter.mapping.code import NOT, Code, marked
 from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port

@@ -2,7 +2,7 @@
 
 import ast
 
-from porter.analysis.modules import Module
+from porter.analysis.names.modules import Module
 from porter.mapping import settings
 from porter.mapping.binding import literal_of
 from porter.mapping.code import marked

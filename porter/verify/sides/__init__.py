@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from porter.models import framework_of
+from porter.runtime import framework_of
 from porter.verify.sides.base import Side
 
 __all__ = ["Side", "side_of"]

@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 from typing import Any, Literal
 from unittest.mock import patch
 
-from porter.models import Framework, to_tensor
+from porter.runtime import Framework, to_tensor
 
 Role = Literal["parameter", "buffer", "unsaved"]
 

@@ -14,8 +14,8 @@ import numpy as np
 from mindspore._c_expression import run_backward
 from mindspore.nn.cell import _pynative_executor as executor
 
-from porter.models import to_numpy
-from porter.models.tensors import dtype_name
+from porter.runtime import to_numpy
+from porter.runtime.tensors import dtype_name
 from porter.verify.sides.base import Role, Side
 
 

@@ -9,7 +9,7 @@ import torch
 import torch.utils.checkpoint
 from torch.overrides import TorchFunctionMode
 
-from porter.models import to_tensor
+from porter.runtime import to_tensor
 from porter.verify.sides.base import Role, Side
 from porter.verify.values import is_dense
 

@@ -1,0 +1,1 @@
+"""Scopes, imports and classes: what a name stands for."""

@@ -1,0 +1,143 @@
+"""The project's classes: their bases across files, their methods, and what they store on `self`."""
+
+import ast
+import builtins
+from collections import defaultdict
+from functools import cached_property
+from typing import NamedTuple
+
+from porter.analysis.names.bindings import Function, Origin, unnarrowed
+from porter.analysis.names.modules import Module
+from porter.analysis.names.targets import External, Local, Names
+from porter.analysis.source.syntax import last_name
+from porter.mapping import Row, settings
+
+
+class Definition(NamedTuple):
+    module: Module
+    node: Function
+
+
+def decorator_names(node: Function) -> set[str]:
+    decorators = [] if isinstance(node, ast.Lambda) else node.decorator_list
+    return set(map(last_name, decorators))
+
+
+def receiver_of(module: Module, method: Function) -> ast.arg | None:
+    """The `self` or `cls` parameter, if the function is a method that has one."""
+    parameters = [*method.args.posonlyargs, *method.args.args]
+    in_class = isinstance(module.scopes.of[method].parent.node, ast.ClassDef)  # type: ignore[union-attr]
+    return parameters[0] if in_class and parameters and "staticmethod" not in decorator_names(method) else None
+
+
+class ClassInfo:
+    def __init__(self, classes: "Classes", module: Module, node: ast.ClassDef) -> None:
+        self.module = module
+        self.node = node
+        self._classes = classes
+
+    @cached_property
+    def bases(self) -> "list[ClassInfo | str | None]":
+        """Each a class of the project, a dotted name, or None where it cannot be told."""
+        return [self._classes.named(self.module, base) for base in self.node.bases]
+
+    @cached_property
+    def lineage(self) -> "list[ClassInfo]":
+        """The class, then its ancestors in the project."""
+        found = [self]
+        for known in found:
+            found += [base for base in known.bases if isinstance(base, ClassInfo) and base not in found]
+        return found
+
+    @cached_property
+    def stock_base(self) -> Row | None:
+        """The row of the PyTorch class that it derives from; a layer's goes before nn.Module's."""
+        names = [base for known in self.lineage for base in known.bases if isinstance(base, str)]
+        rows = [row for row in map(self._classes.names.table.get, names) if row]
+        return min(rows, key=lambda row: (not row.is_layer, row.name == "torch.nn.Module"), default=None)
+
+    @cached_property
+    def is_module(self) -> bool:
+        if self.stock_base:
+            return self.stock_base.is_layer
+        harmless = settings("receivers")["plain_bases"]
+        outside = [base for known in self.lineage for base in known.bases if not isinstance(base, ClassInfo)]
+        return bool(self.method("forward")) and any(base not in harmless for base in outside)
+
+    @cached_property
+    def own_methods(self) -> dict[str, ast.FunctionDef]:
+        bindings = self.module.scopes.of[self.node].bindings
+        return {
+            name: b.node for name, found in bindings.items() for b in found[:1] if isinstance(b.node, ast.FunctionDef)
+        }
+
+    def method(self, name: str, *, inherited_only: bool = False) -> Definition | None:
+        for known in self.lineage[inherited_only:]:
+            if name in known.own_methods:
+                return Definition(known.module, known.own_methods[name])
+        return None
+
+    @cached_property
+    def self_attributes(self) -> dict[str, list[ast.Attribute]]:
+        """Every `self.name` in the class's own methods."""
+        found = defaultdict(list)
+        scopes = self.module.scopes
+        for bindings in scopes.of[self.node].bindings.values():
+            for method in (binding.node for binding in bindings if isinstance(binding.node, ast.FunctionDef)):
+                receiver = receiver_of(self.module, method)
+                for use in scopes.stored[receiver].uses if receiver else ():
+                    if isinstance(parent := self.module.parents[use], ast.Attribute):
+                        found[parent.attr].append(parent)
+        return dict(found)
+
+    @cached_property
+    def registered(self) -> dict[str, list[tuple[str, ast.expr]]]:
+        """Attributes made by a call with a literal name: each with the method used and the value."""
+        found = defaultdict(list)
+        for method in ("register_buffer", "register_parameter", "add_module", "register_module"):
+            for attribute in self.self_attributes.get(method, ()):
+                call = self.module.call_of(attribute)
+                match call and [*call.args, *(keyword.value for keyword in call.keywords)]:
+                    case [ast.Constant(str(name)), ast.expr() as value, *_]:
+                        found[name].append((method, value))
+        return dict(found)
+
+    @cached_property
+    def own_names(self) -> frozenset[str]:
+        stored = [name for name, uses in self.self_attributes.items() for use in uses if type(use.ctx) is ast.Store]
+        return frozenset([*self.module.scopes.of[self.node].bindings, *self.registered, *stored])
+
+    def defines(self, name: str) -> bool:
+        return name in self.own_names or any(name in known.own_names for known in self.lineage[1:])
+
+
+class Classes:
+    def __init__(self, names: Names) -> None:
+        self.names = names
+        self.known: dict[ast.ClassDef, ClassInfo] = {}
+
+    def info(self, module: Module, node: ast.ClassDef) -> ClassInfo:
+        if node not in self.known:
+            self.known[node] = ClassInfo(self, module, node)
+        return self.known[node]
+
+    def defined_in(self, module: Module) -> list[ClassInfo]:
+        return [self.info(module, node) for node in module.classes]
+
+    def around(self, module: Module, node: ast.AST) -> ClassInfo | None:
+        found = module.enclosing(node, (ast.ClassDef,))
+        return self.info(module, found) if found else None
+
+    def named(self, module: Module, node: ast.AST, depth: int = 0) -> ClassInfo | str | None:
+        if isinstance(node, ast.Subscript):  # Generic[T]
+            node = node.value
+        target = self.names.target(module, node)
+        if isinstance(target, External):
+            return target.name
+        if not isinstance(target, Local):
+            return node.id if isinstance(node, ast.Name) and node.id in vars(builtins) else None
+        binding = unnarrowed(target.bindings)[-1]
+        if isinstance(binding.node, ast.ClassDef):
+            return self.info(target.module, binding.node)
+        is_alias = binding.origin is Origin.VALUE and not binding.path and depth < 8
+        return self.named(target.module, binding.node, depth + 1) if is_alias else None

@@ -1,0 +1,1 @@
+"""Python files and notebooks as their authors saved them."""

@@ -1,0 +1,1 @@
+"""Training steps, and the mode that a model starts in."""

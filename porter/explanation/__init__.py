@@ -1,0 +1,1 @@
+"""One API in words, for `explain`, `scan` and the reference."""

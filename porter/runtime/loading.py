@@ -1,0 +1,126 @@
+"""Building a MODEL: `file.py:EXPRESSION` or `package.module:EXPRESSION`."""
+
+import ast
+import difflib
+import importlib
+import importlib.util
+import os
+import re
+import sys
+import weakref
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from porter.errors import PorterError
+from porter.runtime.failures import describe_failure
+from porter.runtime.tensors import is_model
+from porter.runtime.tree import SourceTree
+
+_SPEC = re.compile(r"(?:(?P<file>.+?\.py)|(?P<module>\w+(?:\.\w+)*)):\s*(?P<expression>\S.*)", re.DOTALL)
+_FORM = "Write file.py:EXPRESSION or package.module:EXPRESSION, such as 'models/resnet.py:resnet18(num_classes=10)'."
+_trees: dict[int, SourceTree] = {}  # by id, since a model may define its own equality
+
+
+def load_model(spec: str, root: Path | None = None) -> Any:
+    """Import the module afresh, evaluate the expression in it, and return the Module or Cell.
+
+    The path is relative to `root`, by default the working directory. A bare class or function is called.
+    """
+    match = _SPEC.fullmatch(spec.strip())
+    if match is None:
+        raise PorterError(f"{spec!r} is not a MODEL.", _FORM)
+    expression, where = match["expression"], match["file"] or match["module"]
+    try:
+        code = compile(expression, "<model expression>", "eval")
+    except (SyntaxError, ValueError) as error:
+        raise PorterError(f"The model expression {expression!r} is not Python: {error.args[0]}.", _FORM) from error
+    folder = Path(os.path.abspath(root or "."))
+    file = Path(os.path.abspath(folder / Path(where).expanduser())) if match["file"] else None
+    tree, name = _tree_around(file, folder) if file else (SourceTree([folder]), where)
+
+    with tree.active(), _as_script(where):
+        try:
+            module = _import(name, file)
+        except (Exception, SystemExit) as error:
+            remedy = (
+                "The module must import on its own: install what it needs, and keep script code under a main guard."
+            )
+            raise PorterError(f"Importing {where} raised {describe_failure(error)}", remedy) from error
+        try:
+            model = eval(code, dict(vars(module)))
+            if callable(model) and not is_model(model):
+                model = model()
+        except (Exception, SystemExit) as error:
+            cause = f"Building {expression} from {where} raised {describe_failure(error)}"
+            raise PorterError(cause, _expression_remedy(error, module)) from error
+    if not is_model(model):
+        cause = f"{expression} gives a {type(model).__name__}, not a torch.nn.Module or a mindspore.nn.Cell."
+        raise PorterError(cause, "Give an expression that builds the model.")
+    _trees[id(model)] = tree
+    weakref.finalize(model, _trees.pop, id(model), None)
+    return model
+
+
+def imports_of(model: Any) -> AbstractContextManager[None]:
+    """Inside this block, imports resolve as they did while `model` was built. Does nothing for a live model."""
+    tree = _trees.get(id(model))
+    return tree.active() if tree else nullcontext()
+
+
+def _tree_around(file: Path, root: Path) -> tuple[SourceTree, str]:
+    """The tree that `file` belongs to, and its module name there."""
+    if not file.is_file():
+        raise PorterError(f"The model file {file} does not exist.", f"The path in a MODEL is relative to {root}.")
+    base = file.parent
+    for _ in range(_relative_import_depth(file)):
+        base = base.parent
+    while (base / "__init__.py").is_file() and base != base.parent and "." not in base.name:
+        base = base.parent
+    parts = file.relative_to(base).with_suffix("").parts
+    name = ".".join(
+        part.replace(".", "_") for part in (parts[:-1] if parts[-1] == "__init__" and parts[:-1] else parts)
+    )
+    above = [folder for folder in base.parents if folder.is_relative_to(root)]
+    # The file may also be written to run from its own folder, or from the one above.
+    return SourceTree([base, *above], [*file.parents[: len(parts) + 1], root]), name
+
+
+def _relative_import_depth(file: Path) -> int:
+    try:
+        nodes = ast.walk(ast.parse(file.read_bytes()))
+    except (SyntaxError, ValueError, OSError):
+        return 0  # importing it will say why
+    return max((node.level for node in nodes if isinstance(node, ast.ImportFrom)), default=0)
+
+
+def _import(name: str, file: Path | None) -> ModuleType:
+    if file is None or "." in name or file.name == "__init__.py":
+        return importlib.import_module(name)
+    if name in sys.modules or name in sys.stdlib_module_names:
+        name = f"_users_{name}"
+    spec = importlib.util.spec_from_file_location(name, file)
+    assert spec is not None and spec.loader is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+@contextmanager
+def _as_script(name: str) -> Iterator[None]:
+    """A module that parses its command line on import must not see porter's."""
+    arguments, sys.argv = sys.argv, [name]
+    try:
+        yield
+    finally:
+        sys.argv = arguments
+
+
+def _expression_remedy(error: BaseException, module: ModuleType) -> str:
+    if isinstance(error, NameError) and error.name:
+        near = difflib.get_close_matches(error.name, [name for name in vars(module) if not name.startswith("_")])
+        if near:
+            return f"Did you mean {' or '.join(near)}?"
+    return "The expression is evaluated among that module's names; check its spelling and arguments."

@@ -16,11 +16,15 @@ class Reason(Enum):
     MAY_DIFFER = "C001"
     WRITE_THROUGH_VIEW = "C002"
     STATE_DICT_KEYS = "C003"
+    NAN_TEST = "C004"
+    NAME_IN_TEXT = "C005"
     SKIPPED_METHOD = "C020"
     UNREADABLE_FILE = "F001"
     INTERNAL_ERROR = "F002"
     CONFLICT = "F003"
     GONE_UPSTREAM = "F004"
+    LEFT_OUT_IMPORT = "F005"
+    UNRESOLVED_IMPORT = "F006"
 
     @property
     def level(self) -> str:

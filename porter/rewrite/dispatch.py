@@ -1,81 +1,84 @@
-"""Which rules a node is offered to. Most rules care for a few names, and most nodes have none of them."""
+"""Offering each node of a file to the rules that want it. Most rules care for a few names, and most nodes have none."""
 
 import ast
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Sequence
+from functools import lru_cache
 
 from porter.analysis.source.syntax import children_of, last_name
 from porter.mapping import Table
+from porter.rewrite.discovery import discover, in_order
+from porter.rewrite.old_style import when as when
 from porter.rewrite.port import Port
+from porter.rewrite.rule import Rule, Seen
 
-Rule = Callable[[Port, Any], None]
-SomeRule = TypeVar("SomeRule", bound=Rule)
-
-
-class Seen(NamedTuple):
-    """What a name, an attribute, a call's callee or a string shows at a glance."""
-
-    table: Table
-    name: str  # the last part of a dotted name
-    is_stored: bool
-    external: str  # the full dotted name, if it is of another package
-    is_api: bool  # and that package is torch or needs it
-
-
-_WANTS: dict[Rule, Callable[[Seen], object]] = {}
-
-
-def when(wants: Callable[[Seen], object]) -> Callable[[SomeRule], SomeRule]:
-    """The rule gets only such nodes."""
-
-    def register(rule: SomeRule) -> SomeRule:
-        _WANTS[rule] = wants
-        return rule
-
-    return register
+# A node's type, its last name, whether it is assigned to, and its full name if it is of another package.
+Glance = tuple[type[ast.AST], str, bool, str]
+Offer = tuple[ast.AST, Sequence[Rule]]
 
 
 class Dispatch:
-    def __init__(self, table: Table, rules: Mapping[type, Sequence[Rule]]) -> None:
+    def __init__(self, table: Table, rules: Sequence[Rule]) -> None:
         self._table = table
-        self._rules = rules
-        self._chosen: dict[tuple[type, str, bool, str], Sequence[Rule]] = {}
+        node_types = {node_type for one in rules for node_type in one.node_types}
+        self._by_type = {node_type: in_order(rules, node_type) for node_type in node_types}
+        self._by_glance: dict[Glance, Sequence[Rule]] = {}
 
-    def offers(self, port: Port) -> list[tuple[ast.AST, Sequence[Rule]]]:
-        """Children before parents, so that a rule sees its operands already ported."""
-        chosen, externals, skipped = self._chosen, port.externals, port.skipped.statements
-        pending: list[Any] = [port.module.tree]
-        backwards = []
+    def apply(self, port: Port) -> None:
+        for node, rules in self._offers(port):
+            is_dealt_with = False
+            for one in rules:
+                if not one.competes:
+                    one.apply(port, node)
+                elif not (is_dealt_with or node in port.settled or port.is_rewritten(node)):
+                    is_dealt_with = bool(one.apply(port, node))
+                    if is_dealt_with:
+                        port.settled.add(node)
+
+    def _offers(self, port: Port) -> list[Offer]:
+        """Children before parents, so that a rule sees its operands already ported.
+
+        This loop sees every node of every file, so it tests exact types and calls as little as it can.
+        """
+        externals = port.externals
+        skipped = port.skipped.statements
+        pending: list[ast.AST] = [port.module.tree]
+        parents_first: list[Offer] = []
+        glance: Glance
         while pending:
             node = pending.pop()
-            kind = type(node)
-            if kind is ast.Name:
+            if type(node) is ast.Name:
                 if node not in externals:  # a variable by itself is nothing to port
                     continue
-                key = kind, node.id, False, externals[node]
-            elif kind is ast.Constant:
+                glance = ast.Name, node.id, False, externals[node]
+            elif type(node) is ast.Constant:
                 if type(node.value) is not str or not node.value.isidentifier():
                     continue
-                key = kind, node.value, False, ""
-            elif kind is ast.Attribute:
+                glance = ast.Constant, node.value, False, ""
+            elif type(node) is ast.Attribute:
                 pending.append(node.value)
-                key = kind, node.attr, type(node.ctx) is ast.Store, externals.get(node, "")
-            elif kind is ast.Call:
-                callee = node.func
-                pending += [callee, *node.args, *node.keywords]
-                key = kind, last_name(callee), False, externals.get(callee, "")
+                glance = ast.Attribute, node.attr, type(node.ctx) is ast.Store, externals.get(node, "")
+            elif type(node) is ast.Call:
+                pending += [node.func, *node.args, *node.keywords]
+                glance = ast.Call, last_name(node.func), False, externals.get(node.func, "")
             else:
                 if node not in skipped:
                     pending += children_of(node)
-                    if kind in self._rules:
-                        backwards.append((node, self._rules[kind]))
+                    if type(node) in self._by_type:
+                        parents_first.append((node, self._by_type[type(node)]))
                 continue
-            if key not in chosen:
-                chosen[key] = self._choose(port, *key)
-            if rules := chosen[key]:
-                backwards.append((node, rules))
-        return backwards[::-1]
+            rules = self._by_glance.get(glance)
+            if rules is None:
+                rules = self._by_glance[glance] = self._interested(port, glance)
+            if rules:
+                parents_first.append((node, rules))
+        return parents_first[::-1]
 
-    def _choose(self, port: Port, kind: type, name: str, is_stored: bool, external: str) -> list[Rule]:
+    def _interested(self, port: Port, glance: Glance) -> list[Rule]:
+        node_type, name, is_stored, external = glance
         seen = Seen(self._table, name, is_stored, external, port.names.is_library(external))
-        return [rule for rule in self._rules[kind] if rule not in _WANTS or _WANTS[rule](seen)]
+        return [one for one in self._by_type.get(node_type, ()) if one.when is None or one.when(seen)]
+
+
+@lru_cache(maxsize=1)
+def dispatch_for(table: Table) -> Dispatch:
+    return Dispatch(table, discover())

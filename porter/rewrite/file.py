@@ -9,10 +9,10 @@ from porter.analysis.names.targets import Names
 from porter.analysis.training.steps import runs_a_step
 from porter.findings import Finding, Loop, Use
 from porter.mapping import Table
+from porter.rewrite.dispatch import dispatch_for
 from porter.rewrite.helper_package import HELPER_USE
 from porter.rewrite.imports import finish_imports, library_name, remove_library_imports
 from porter.rewrite.port import Port
-from porter.rewrite.rules import dispatch_for
 from porter.rewrite.syntax_check import check_syntax
 
 HelperImport = Callable[[Module, str], list[str]]
@@ -45,7 +45,7 @@ def port_file(
     port = Port(module, names, uses_torch=False)
     port.uses_torch = port.receivers.uses_torch = _uses_torch(port)
     if port.uses_torch or not _is_port_already(module):
-        _walk(port)
+        dispatch_for(table).apply(port)
     anchor = remove_library_imports(port)
     helpers = set(HELPER_USE.findall(port.edits.written()))
     text = finish_imports(port, anchor, lambda spelling: helper_import(module, spelling))
@@ -79,9 +79,3 @@ def _uses_torch(port: Port) -> bool:
 def _is_port_already(module: Module) -> bool:
     imported = [getattr(node, "module", None) or node.names[0].name for node in module.scopes.imports]
     return any(name.partition(".")[0] in ("mindspore", "ms_compat") for name in imported)
-
-
-def _walk(port: Port) -> None:
-    for node, rules in dispatch_for(port.table).offers(port):
-        for rule in rules:
-            rule(port, node)

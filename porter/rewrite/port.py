@@ -66,6 +66,7 @@ class Port:
         self.settled: set[ast.AST] = set()  # nodes that a rule has dealt with
         self.lookups: set[str] = set()  # names of the tables that stand for `getattr(nn, name)`
         self._codes: dict[ast.AST, Code] = {}
+        self._rewritten: set[ast.AST] = set()
         self._marks: set[tuple[int, str]] = set()
 
     def kinds(self, node: ast.AST) -> Value:
@@ -116,7 +117,19 @@ class Port:
             self.insert_above(node, comment)
         self.edits.replace(start, end, text)
         self._codes[node] = code
+        self._rewritten.add(node)
         self.settled.add(node)
+
+    def replace_lines(self, statement: ast.stmt, text: str) -> None:
+        """Replace all the lines that a statement stands on, with their indentation, comments and line ends."""
+        starts = self.source.line_starts
+        self.edits.replace(starts[statement.lineno - 1], starts[statement.end_lineno or statement.lineno], text)
+        self._rewritten.add(statement)
+        self.settled.add(statement)
+
+    def is_rewritten(self, node: ast.AST) -> bool:
+        """Has the node itself been replaced or renamed? Changes to its parts do not count."""
+        return node in self._rewritten
 
     def _fit_quotes(self, node: ast.expr, text: str) -> str:
         """Before Python 3.12, a field of an f-string cannot hold the string's own quote."""
@@ -135,6 +148,7 @@ class Port:
         """Change the name after the dot, and keep the layout before it."""
         end = self.source.span(node)[1]
         self.edits.replace(end - len(node.attr), end, name)
+        self._rewritten.add(node)
         self.settled.add(node)
 
     def helper(self, name: str, *arguments: str) -> str:

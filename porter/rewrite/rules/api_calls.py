@@ -2,22 +2,32 @@
 
 import ast
 
+from porter.mapping import Row
 from porter.mapping.schema import MODULE, TENSOR
 from porter.rewrite.calls import passed_on, port_call, torch_style_callable
-from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
+from porter.rewrite.removal import drop_statement
+from porter.rewrite.rule import Stage, rule
 from porter.rewrite.rules.api_names import api_at
-from porter.rewrite.rules.methods import drop_statement
 
 
-@when(lambda seen: seen.is_api)
-def port_api_call(port: Port, call: ast.Call) -> None:
+def _row_called(port: Port, call: ast.Call) -> Row | None:
     name = api_at(port, call.func)
     row = port.table.get(name) if name else None
-    if row is None or not row.is_callable:
-        return
-    port.count(call, row.name)
-    if call in port.settled:
+    return row if row and row.is_callable else None
+
+
+@rule(ast.Call, stage=Stage.PREPARE, when=lambda seen: seen.is_api)
+def count_call(port: Port, call: ast.Call) -> None:
+    """Whichever rule ports it."""
+    if row := _row_called(port, call):
+        port.count(call, row.name)
+
+
+@rule(ast.Call, stage=Stage.GENERAL, before=["methods", "formatting"], when=lambda seen: seen.is_api)
+def port_api_call(port: Port, call: ast.Call) -> None:
+    row = _row_called(port, call)
+    if row is None:
         return
     if row.owner in (TENSOR, MODULE) or row.in_place:  # torch.Tensor.add(x, y)
         port.replace(call, passed_on(port, call, torch_style_callable(port, call, row), None))
@@ -26,6 +36,3 @@ def port_api_call(port: Port, call: ast.Call) -> None:
             drop_statement(port, statement)  # torch.cuda.manual_seed(0)
         else:
             port.replace(call, code)
-
-
-RULES = {ast.Call: port_api_call}

@@ -9,9 +9,9 @@ from porter.mapping.code import Code, marked
 from porter.rewrite.adapters import stock_class
 from porter.rewrite.arguments import is_pure
 from porter.rewrite.calls import unported
-from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
-from porter.rewrite.rules.methods import drop_statement
+from porter.rewrite.removal import drop_statement
+from porter.rewrite.rule import Stage, rule
 from porter.rewrite.values import api_type, api_value
 
 
@@ -68,7 +68,7 @@ def _as_base(port: Port, node: ast.expr, row: Row) -> Code:
     return (None if row.is_layer and row.is_callable else api_type(row)) or api_value(port, node, row.name)
 
 
-@when(lambda seen: seen.is_api)
+@rule(ast.Name, ast.Attribute, stage=Stage.SPECIAL, when=lambda seen: seen.is_api)
 def port_name(port: Port, node: ast.Name | ast.Attribute) -> None:
     name = api_at(port, node) if type(node.ctx) is ast.Load else None
     if name is None:
@@ -87,12 +87,14 @@ def port_name(port: Port, node: ast.Name | ast.Attribute) -> None:
         port.replace(node, api_value(port, node, name))
 
 
+@rule(ast.Subscript, stage=Stage.SPECIAL)
 def port_generic(port: Port, node: ast.Subscript) -> None:
     """`torch.jit.Final[int]`, `DataLoader[Batch]`: what takes their place in an annotation has no type arguments."""
     if port.api(node.value) and _in_annotation(port, node):
         port.replace(node, port.text(node.value))
 
 
+@rule(ast.Assign, stage=Stage.SPECIAL)
 def port_assignment(port: Port, node: ast.Assign) -> None:
     """`torch.backends.cudnn.benchmark = True` sets something of PyTorch's."""
     target = node.targets[0]
@@ -111,6 +113,7 @@ def port_assignment(port: Port, node: ast.Assign) -> None:
         port.replace(node, f"{stand_in}({port.text(node.value)})")
 
 
+@rule(ast.FunctionDef, ast.ClassDef, stage=Stage.PREPARE)
 def _decorate(port: Port, node: ast.FunctionDef | ast.ClassDef) -> None:
     """A decorator that is not ported must raise when the function is called, not when the file is imported."""
     for decorator in node.decorator_list:
@@ -124,13 +127,3 @@ def _decorate(port: Port, node: ast.FunctionDef | ast.ClassDef) -> None:
             if found := re.fullmatch(alone, port.source.line(line), re.DOTALL):
                 comment = found[1] + found[2] if found[2] else ""
                 port.edits.replace(port.source.line_starts[line - 1], port.source.line_starts[line], comment)
-
-
-RULES = {
-    ast.Name: port_name,
-    ast.Attribute: port_name,
-    ast.Subscript: port_generic,
-    ast.Assign: port_assignment,
-    ast.FunctionDef: _decorate,
-    ast.ClassDef: _decorate,
-}

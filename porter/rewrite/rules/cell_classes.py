@@ -8,14 +8,15 @@ from porter.analysis.names.classes import ClassInfo
 from porter.findings import Reason
 from porter.mapping import settings
 from porter.mapping.code import marked
-from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
+from porter.rewrite.rule import Stage, rule
 
 
 def cell_name(port: Port, name: str) -> str:
     return str(settings("cell")["methods"].get(name, f"{name}_" if name in port.table.reserved_names else name))
 
 
+@rule(ast.ClassDef, stage=Stage.GENERAL)
 def port_class(port: Port, node: ast.ClassDef) -> None:
     info = port.inference.classes.info(port.module, node)
     if not info.is_module:
@@ -64,26 +65,26 @@ def _continues_into_module(port: Port, mixin: ClassInfo) -> bool:
     return bool(heirs) and not any("forward" in known.own_methods and not known.is_module for known in later)
 
 
-@when(lambda seen: seen.name in settings("cell")["methods"])
-def port_reference(port: Port, node: ast.Attribute) -> None:
+@rule(
+    ast.Attribute,
+    stage=Stage.GENERAL,
+    after=["tensor_attributes"],
+    when=lambda seen: seen.name in settings("cell")["methods"],
+)
+def port_reference(port: Port, node: ast.Attribute) -> bool:
     """`self.forward`, `super().forward`, `Base.forward`, and a `train` that the user's Module overrides."""
-    if node in port.settled:
-        return
     kinds = port.kinds(node.value)
     for info in (kind.ref for kind in kinds if kind.tag == "super" and node.attr == "forward"):
         if not _forward_is_a_mixins(info, inherited_only=True) and (
             info.is_module or _continues_into_module(port, info)
         ):
             port.rename(node, "construct")
-        port.settled.add(node)
-        return
+        return True
     classes = [kind.ref for kind in kinds if isinstance(kind.ref, ClassInfo)]
     stock = any(kind.tag == "api" and (row := port.table.get(kind.ref)) and row.is_layer for kind in kinds)
     if stock and port.api(node) and port.row(node):
-        return
+        return False
     if stock or any(kind.tag == "module" for kind in kinds) or any(info.is_module for info in classes):
         if node.attr != "train" or any(info.method("train") for info in classes):
             port.rename(node, cell_name(port, node.attr))
-
-
-RULES = {ast.ClassDef: port_class, ast.Attribute: port_reference}
+    return False

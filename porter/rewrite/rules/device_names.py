@@ -3,8 +3,8 @@
 import ast
 
 from porter.analysis.source.syntax import last_name
-from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
+from porter.rewrite.rule import Stage, rule
 
 
 def _names_device(node: ast.AST) -> bool:
@@ -27,13 +27,10 @@ def _inspects_devices(port: Port) -> bool:
     return bool(port.module.facts["inspects devices"])
 
 
-@when(lambda seen: seen.name == "device" and not seen.is_api)
+@rule(ast.Attribute, stage=Stage.WRAP, when=lambda seen: seen.name == "device" and not seen.is_api)
 def port_device(port: Port, node: ast.Attribute) -> None:
     if not port.uses_torch or not isinstance(node.ctx, ast.Load):
         return
     owner, field = port.tags(node.value), getattr(port.parents[node], "attr", None)
     if ("tensor" in owner and _inspects_devices(port)) or (owner == {"unknown"} and field in ("type", "index")):
         port.replace(node, port.helper("Device", port.text(node)))
-
-
-RULES = {ast.Attribute: port_device}

@@ -4,11 +4,15 @@ import ast
 
 from porter.findings import Reason
 from porter.rewrite.calls import passed_on, unported
-from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
+from porter.rewrite.rule import Stage, rule
 
 
-@when(lambda seen: seen.external == "importlib.import_module" or seen.name == "__import__")
+@rule(
+    ast.Call,
+    stage=Stage.SPECIAL,
+    when=lambda seen: seen.external == "importlib.import_module" or seen.name == "__import__",
+)
 def port_import(port: Port, call: ast.Call) -> None:
     match call.args[:1]:
         case [ast.Constant(str(name))] if name.startswith("torch") and port.names.is_library(name):
@@ -18,6 +22,3 @@ def port_import(port: Port, call: ast.Call) -> None:
                 port.replace(
                     call, passed_on(port, call, unported(port, call, name, Reason.DYNAMIC_IMPORT, advice), None)
                 )
-
-
-RULES = {ast.Call: port_import}

@@ -2,11 +2,13 @@
 
 import ast
 
-from porter.analysis.names.regions import block_of
 from porter.rewrite.arguments import is_pure
 from porter.rewrite.port import Port
+from porter.rewrite.removal import has_siblings_left
+from porter.rewrite.rule import Stage, rule
 
 
+@rule(ast.If, stage=Stage.TIDY)
 def drop_branch(port: Port, node: ast.If) -> None:
     statements, last = [*node.body, *node.orelse], node.end_lineno or node.lineno
     if not port.uses_torch or len(statements) > 8 or any(isinstance(one, ast.Pass | ast.If) for one in statements):
@@ -15,11 +17,6 @@ def drop_branch(port: Port, node: ast.If) -> None:
     is_idle = bool(rest) and all(line.strip() in ("pass", "else:") for line in rest)
     if not (is_idle and head.startswith("if") and "unported" not in head and is_pure(port, node.test)):
         return
-    block = block_of(port.module, node)
     start, end = port.source.line_starts[node.lineno - 1], port.source.line_starts[last]
-    if "#" not in port.source.text[start:end] and any(one not in port.settled for one in block if one is not node):
-        port.edits.replace(start, end, "")
-        port.settled.add(node)
-
-
-RULES = {ast.If: drop_branch}
+    if "#" not in port.source.text[start:end] and has_siblings_left(port, node):
+        port.replace_lines(node, "")

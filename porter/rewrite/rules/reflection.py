@@ -7,8 +7,8 @@ from porter.findings import Reason
 from porter.mapping import Row
 from porter.mapping.code import literal_code
 from porter.rewrite.calls import unported
-from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
+from porter.rewrite.rule import Stage, rule
 from porter.rewrite.rules.layer_attributes import spellings
 from porter.rewrite.values import api_value
 
@@ -79,7 +79,7 @@ def _namespace_row(port: Port, node: ast.expr) -> Row | None:
     return port.row(node)
 
 
-@when(lambda seen: seen.name in _VERBS)
+@rule(ast.Call, stage=Stage.PREPARE, when=lambda seen: seen.name in _VERBS)
 def port_call(port: Port, call: ast.Call) -> None:
     if len(call.args) < 2 or not port.is_builtin(call.func, *_VERBS):
         return
@@ -102,6 +102,3 @@ def port_call(port: Port, call: ast.Call) -> None:
         and "module" not in port.tags(call.args[-1])
     ):
         port.replace(owner, port.helper("torch_names", port.text(owner)))
-
-
-RULES = {ast.Call: port_call}

@@ -4,8 +4,8 @@ import ast
 
 from porter.analysis.names.classes import ClassInfo
 from porter.mapping.code import literal_code
-from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
+from porter.rewrite.rule import Stage, rule
 
 _REGISTERING = ("register_buffer", "register_parameter", "add_module", "register_module")
 
@@ -22,13 +22,19 @@ def _is_users(port: Port, value: ast.expr, name: str) -> bool:
     return only_cells and port.tags(value) == {"unknown"} and port.receivers.usage(value) is not None
 
 
-@when(lambda seen: seen.name in seen.table.reserved_names)
+@rule(
+    ast.Attribute,
+    stage=Stage.GENERAL,
+    before=["tensor_attributes"],
+    after=["layer_attributes"],
+    when=lambda seen: seen.name in seen.table.reserved_names,
+)
 def port_attribute(port: Port, node: ast.Attribute) -> None:
-    if node not in port.settled and _is_users(port, node.value, node.attr):
+    if _is_users(port, node.value, node.attr):
         port.rename(node, f"{node.attr}_")
 
 
-@when(lambda seen: seen.name in seen.table.reserved_names)
+@rule(ast.Constant, stage=Stage.GENERAL, when=lambda seen: seen.name in seen.table.reserved_names)
 def port_literal(port: Port, node: ast.Constant) -> None:
     """The same name in `register_buffer("phase", …)` or `hasattr(self, "phase")`."""
     call = port.module.call_taking(node)
@@ -42,6 +48,3 @@ def port_literal(port: Port, node: ast.Constant) -> None:
         return
     if _is_users(port, owner, str(node.value)):
         port.replace(node, literal_code(f"{node.value!s}_"))
-
-
-RULES = {ast.Attribute: port_attribute, ast.Constant: port_literal}

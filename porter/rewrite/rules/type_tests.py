@@ -4,8 +4,8 @@ import ast
 
 from porter.analysis.values import kinds
 from porter.mapping.code import NOT, Code, marked
-from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
+from porter.rewrite.rule import Stage, rule
 from porter.rewrite.values import api_type
 
 
@@ -16,6 +16,7 @@ def _type_of(port: Port, node: ast.expr) -> ast.expr | None:
     return node.value if isinstance(node, ast.Attribute) and node.attr == "__class__" else None
 
 
+@rule(ast.Compare, stage=Stage.SPECIAL)
 def port_comparison(port: Port, node: ast.Compare) -> None:
     """`type(m) == nn.Conv2d`: the layer may be the stock class or its subclass in ms_compat."""
     subject = _type_of(port, node.left) if len(node.ops) == 1 else None
@@ -35,7 +36,7 @@ def port_comparison(port: Port, node: ast.Compare) -> None:
     port.replace(node, Code(f"not {test}", NOT) if negated else Code(test))
 
 
-@when(lambda seen: seen.name == "isinstance")
+@rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "isinstance")
 def port_isinstance(port: Port, call: ast.Call) -> None:
     """`isinstance(m, norm_layer)`: the variable holds a class from ms_compat, and `m` may be its stock base."""
     if not (port.uses_torch and len(call.args) == 2 and port.is_builtin(call.func, "isinstance")):
@@ -49,7 +50,7 @@ def port_isinstance(port: Port, call: ast.Call) -> None:
             return
 
 
-@when(lambda seen: seen.name == "__name__")
+@rule(ast.Attribute, stage=Stage.SPECIAL, when=lambda seen: seen.name == "__name__")
 def port_class_name(port: Port, node: ast.Attribute) -> None:
     """`m.__class__.__name__`, in a file that looks for a name that MindSpore spells differently."""
     subject = _type_of(port, node.value) if port.uses_torch else None
@@ -59,6 +60,3 @@ def port_class_name(port: Port, node: ast.Attribute) -> None:
     words = [text for text in port.module.scopes.strings if len(text) > 3]
     if any((word in ours) != (word in theirs) for word in words for theirs, ours in pairs if ours != theirs):
         port.replace(node, port.helper("class_name", port.text(subject)))
-
-
-RULES = {ast.Compare: port_comparison, ast.Call: port_isinstance, ast.Attribute: port_class_name}

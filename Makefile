@@ -4,9 +4,6 @@ BIN := $(VENV)/bin
 DEMO := build/demo
 MODEL := models/hybrid.py:ShapeNet()
 
-# On AVX-512 processors MindSpore 2.10 otherwise picks a convolution kernel that is about 200 times slower.
-export ONEDNN_MAX_CPU_ISA ?= AVX2
-
 .PHONY: demo test lint docs
 
 # The tested torch goes first, so that no version range picks a CUDA build in its place.

@@ -8,7 +8,7 @@ import typer
 SourceArgument = Annotated[Path, typer.Argument(metavar="SRC", help="A folder, a Python file or a notebook.")]
 OutputOption = Annotated[Path, typer.Option("-o", "--output", metavar="OUT", help="Where the port goes.")]
 MappingsOption = Annotated[
-    list[Path] | None, typer.Option("--mappings", metavar="FILE", help="Your own rows, which add to the table.")
+    list[Path] | None, typer.Option("--mappings", metavar="PATH", help="Your own rows: a file or a pack.")
 ]
 IncludeOption = Annotated[
     list[str] | None, typer.Option("--include", metavar="PATTERN", help="Only these files; written as in .gitignore.")

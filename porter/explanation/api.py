@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from pathlib import Path
 from typing import Any
 
 from porter.errors import PorterError
@@ -58,7 +57,7 @@ class Explanation:
 
 def explain(name: str, *, mappings: Iterable[str | os.PathLike[str]] = ()) -> Explanation:
     """What porter makes of a PyTorch API, or which PyTorch APIs lead to a MindSpore one. `mappings` are own rows."""
-    table = load_table(map(Path, mappings))
+    table = load_table(mappings)
     bare = name.partition("(")[0].strip()
     rows = _by_torch_name(table, bare) or _by_mindspore_name(table, bare) or _by_ending(table, bare)
     if not rows:
@@ -69,7 +68,7 @@ def explain(name: str, *, mappings: Iterable[str | os.PathLike[str]] = ()) -> Ex
 
 
 def _explained(table: Table, row: Row) -> ApiExplanation:
-    signatures = {name: found for name in targets_of(row) if (found := signature_of(name)) is not None}
+    signatures = {name: found for name in targets_of(row) if (found := signature_of(table, name)) is not None}
     return ApiExplanation(describe_row(row), signatures, example_of(table, row))
 
 

@@ -10,8 +10,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from porter.mapping import Table
 from porter.resources import data_folder
-from porter.rewrite.helper_index import helper_index
 from porter.rewrite.namespaces import FULL_NAMES
 
 
@@ -24,13 +24,14 @@ def _stored() -> dict[str, str | None]:
     return dict(json.loads(signatures_file().read_bytes())["signatures"]) if signatures_file().is_file() else {}
 
 
-def signature_of(name: str) -> str | None:
+def signature_of(table: Table, name: str) -> str | None:
     """The parameters of a MindSpore or ms_compat name, one line an overload; None for a constant."""
     if not name.startswith("ms_compat."):
         return _stored().get(name)
-    helper, index = name.removeprefix("ms_compat."), helper_index()
-    body = index.topics[index.homes[helper]].tree.body if helper in index.homes else []
-    node = next((node for node in body if getattr(node, "name", None) == helper), None)
+    helper, index = name.removeprefix("ms_compat."), table.helpers
+    if helper not in index.homes:
+        return None
+    node: ast.stmt | None = ast.parse(index.topics[index.homes[helper]].definitions[helper].text).body[0]
     if isinstance(node, ast.ClassDef):
         node = next((inner for inner in node.body if getattr(inner, "name", None) == "__init__"), None)
     if not isinstance(node, ast.FunctionDef):

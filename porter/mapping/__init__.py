@@ -1,6 +1,8 @@
-"""The table in `mappings/`: its schema, loading it, and binding a call to a row."""
+"""The table in `mappings/`: its schema, packs and their helpers, loading, and binding a call to a row."""
 
+from porter.mapping.loading import load_table, table_for
 from porter.mapping.schema import Row
-from porter.mapping.table import Table, load_table, settings
+from porter.mapping.table import Table
+from porter.mapping.toml_files import settings
 
-__all__ = ["Row", "Table", "load_table", "settings"]
+__all__ = ["Row", "Table", "load_table", "settings", "table_for"]

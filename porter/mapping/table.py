@@ -1,55 +1,15 @@
-"""Loading the table, and the rows that follow from others: method twins and in-place forms."""
+"""The table: its rows by name, and the rows that follow from others, which are method twins and in-place forms."""
 
 import re
-import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
-from porter.errors import PorterError
-from porter.mapping.parsed_files import parsed_files
-from porter.mapping.schema import MODULE, SAME, TENSOR, Form, Row, RowError, parse_row
-from porter.mapping.validation import validate_row
-from porter.resources import data_folder
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
-
-FORMAT_VERSION = 1
-
-
-def read_toml(path: Path) -> dict[str, Any]:
-    try:
-        return dict(tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except OSError as error:
-        raise PorterError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
-    except (UnicodeDecodeError, tomllib.TOMLDecodeError) as error:
-        raise PorterError(f"{path} is not valid TOML in UTF-8: {error}.", "Correct the file.") from error
-
-
-@cache
-def settings(topic: str) -> dict[str, Any]:
-    """Knowledge that is no row, from `mappings/settings/`."""
-    return read_toml(data_folder("mappings") / "settings" / f"{topic}.toml")
-
-
-def _read_rows(path: Path, document: dict[str, Any], topic: str, *, validate: bool) -> Iterator[Row]:
-    version = document.pop("version", FORMAT_VERSION)
-    if version != FORMAT_VERSION:
-        remedy = "Upgrade porter." if isinstance(version, int) else "Write the version as a number: version = 1."
-        raise PorterError(f"{path} has format version {version!r}; this porter reads version 1.", remedy)
-    for name, data in document.items():
-        try:
-            row = parse_row(name, topic, data)
-            if validate:
-                validate_row(row)
-        except RowError as error:
-            raise PorterError(f'{path}: ["{name}"]: {error}.', "See docs/mappings.md for the fields.") from error
-        yield row
+from porter.mapping.helpers import HelperIndex, built_in_helpers
+from porter.mapping.packs import Pack
+from porter.mapping.schema import MODULE, SAME, TENSOR, Form, Row
+from porter.mapping.toml_files import settings
 
 
 def _method_twin(function: Row) -> Row:
@@ -88,20 +48,25 @@ def _in_place_twin(row: Row) -> Row:
     return replace(row, name=f"{row.name}_", aliases=aliases, differs=differs, derived_from=row.name, in_place=True)
 
 
+def _has_in_place_twin(row: Row) -> bool:
+    if not row.is_callable or row.owner not in (TENSOR, "torch", "torch.nn.functional"):
+        return False
+    gives_one_new_tensor = row.returns in ("", "tensor") and not row.fields
+    return gives_one_new_tensor and not row.name.endswith("_")
+
+
+def _by_name(rows: Iterable[Row]) -> dict[str, Row]:
+    return {row.name: row for row in rows}
+
+
 class Table:
-    def __init__(self, rows: Iterable[Row]) -> None:
-        self.rows = {row.name: row for row in rows}
-        twins = {twin.name: twin for row in self.rows.values() if row.method for twin in [_method_twin(row)]}
-        every = twins | self.rows
-        changeable = [
-            row
-            for row in every.values()
-            if row.is_callable
-            and row.owner in (TENSOR, "torch", "torch.nn.functional")
-            and row.returns in ("", "tensor")
-            and not (row.fields or row.name.endswith("_"))
-        ]
-        every = {twin.name: twin for twin in map(_in_place_twin, changeable)} | every
+    """`rows` are those that someone wrote; `all_rows` has the twins too. `packs` are the user's."""
+
+    def __init__(self, rows: Iterable[Row], packs: Sequence[Pack] = ()) -> None:
+        self.rows = _by_name(rows)
+        self.packs = tuple(packs)
+        every = _by_name(_method_twin(row) for row in self.rows.values() if row.method) | self.rows
+        every = _by_name(_in_place_twin(row) for row in every.values() if _has_in_place_twin(row)) | every
         self._by_name = {alias: row for row in every.values() for alias in row.aliases} | every
         self.all_rows = every
         self._elsewhere: dict[str, Row | None] = {}
@@ -117,6 +82,15 @@ class Table:
 
     def member(self, owner: str, name: str) -> Row | None:
         return self._by_name.get(f"{owner}.{name}")
+
+    @property
+    def sources(self) -> list[Path]:
+        """What `load_table` needs to build this table again, in another process or folder."""
+        return [pack.path.absolute() for pack in self.packs]
+
+    @cached_property
+    def helpers(self) -> HelperIndex:
+        return built_in_helpers().with_packs(self.packs)
 
     @cached_property
     def _moved(self) -> list[tuple[re.Pattern[str], str]]:
@@ -153,27 +127,3 @@ class Table:
     @cached_property
     def reserved_names(self) -> frozenset[str]:
         return frozenset(settings("cell")["reserved_names"])
-
-
-@cache
-def _built_in_rows() -> tuple[Row, ...]:
-    folder = data_folder("mappings")
-    paths = [path for path in sorted(folder.rglob("*.toml")) if path.parent.name != "settings"]
-    rows: dict[str, Row] = {}
-    for path, document in zip(paths, parsed_files(paths, read_toml), strict=True):
-        for row in _read_rows(path, document, path.relative_to(folder).with_suffix("").as_posix(), validate=False):
-            if row.name in rows:
-                raise PorterError(f'{path}: ["{row.name}"] is also in {rows[row.name].topic}.toml.', "Keep one.")
-            rows[row.name] = row
-    return tuple(rows.values())
-
-
-@cache
-def _built_in_table() -> Table:
-    return Table(_built_in_rows())
-
-
-def load_table(own_files: Iterable[Path] = ()) -> Table:
-    """The built-in table, with the rows of `own_files` added or overriding."""
-    own = [row for path in own_files for row in _read_rows(Path(path), read_toml(Path(path)), "own", validate=True)]
-    return Table([*_built_in_rows(), *own]) if own else _built_in_table()

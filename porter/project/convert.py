@@ -1,21 +1,25 @@
 """Porting a folder or one file. This runs none of the code, and imports neither framework."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 from porter.errors import PorterError
 from porter.findings import Finding
+from porter.mapping import remembered, settings
+from porter.mapping.project_settings import listed
+from porter.paths import relative_path
 from porter.project.diffs import unified_diff
 from porter.project.generating import Generation
 from porter.project.helper_files import helper_files
 from porter.project.options import PathLike, read_options
-from porter.project.plan import Plan, Step
+from porter.project.plan import Generated, Plan, Step
 from porter.project.result import Change, ConvertResult, FileResult
 from porter.project.reuse import Engine, Progress
-from porter.project.sources import Sources
-from porter.project.state import State, read_state
+from porter.project.sources import Sources, digest_of
+from porter.project.state import Entry, State, read_state
 from porter.project.tree import CODE_SUFFIXES, Tree, check_source, find_files
 from porter.project.tuning import tuned_interpreter
 from porter.project.writing import write_output
@@ -43,13 +47,16 @@ def convert(
     """
     source, output = Path(source), Path(output)
     root = output_root(source, output)
-    options = read_options(check_source(source), mappings, include, exclude, also)
+    given = [Path(path) for path in listed(mappings)] or remembered.remembered_arguments(root)
+    options = read_options(check_source(source), given, include, exclude, also)
     tree, state, engine = find_files(source, options), read_state(root), Engine(options.mappings)
     sources = Sources(tree)
     generation = Generation(tree, sources, state, {path: path if root == output else output.name for path in tree.code})
     generation.add_ports(engine, jobs, progress)
     generation.add_copies()
-    origin = state.source if tree.is_one_file else _relative(tree.root, root)
+    for path, data in remembered.files_to_remember(root, engine.packs, given).items():
+        generation.files[path] = Generated(Entry("copy", digest_of(data)), data)
+    origin = state.source if tree.is_one_file else relative_path(tree.root, root)
     new_state = State(root, origin, sources.paths, extras=state.extras)
     plan = _plan(generation, engine, new_state)
     plan.check(force=force)
@@ -82,13 +89,6 @@ def output_root(source: Path, output: Path) -> Path:
     if not os.path.isdir(existing):
         raise PorterError(f"{existing} is not a folder.", "Choose another output.")
     return root
-
-
-def _relative(folder: Path, root: Path) -> str:
-    try:
-        return Path(os.path.relpath(folder.resolve(), root.resolve())).as_posix()
-    except ValueError:  # on another drive
-        return folder.resolve().as_posix()
 
 
 def _plan(generation: Generation, engine: Engine, new_state: State) -> Plan:
@@ -130,10 +130,22 @@ def _account(result: ConvertResult, generation: Generation, plan: Plan) -> None:
     result.copied = [*tree.data, *tree.links]
     result.left_out = tree.left_out
     result.notes = generation.notes + generation.dependency_notes(plan.edited)
+    result.notes += _speed_notes(result)
     result.launches = generation.launches(plan.edited)
     result.reused = generation.reused
     for step in sorted(plan.steps, key=lambda step: step.path):
+        if step.path.startswith(f"{remembered.FOLDER}/"):
+            continue
         result.changes.append(Change(step.path, step.action, "" if result.written else _diff(plan.state.root, step)))
+
+
+def _speed_notes(result: ConvertResult) -> list[str]:
+    """Importing ms_compat avoids the slow convolution; a port without it needs the user to."""
+    advice = settings("processor")["slow_convolutions"]
+    apis = {use.api for file in result.files for use in file.uses}
+    if result.helpers or not any(re.search(advice["apis"], api) for api in apis):
+        return []
+    return [advice["note"]]
 
 
 def _still_marked(findings: list[Finding], edited: bytes) -> list[Finding]:

@@ -25,9 +25,7 @@ def helper_files(engine: Engine, sources: Sources, plan: Plan, new: State) -> di
     if not helpers.issuperset(old.helpers):
         by_hand |= {path: _mentions(data) for path, data in _own_code(old.root, plan)}
     if wanted := {name for names in by_hand.values() for name in names} - helpers:
-        from porter.rewrite.helper_index import helper_index
-
-        helpers |= wanted & {*helper_index().homes, *old.adapters}
+        helpers |= wanted & {*engine.table.helpers.homes, *old.adapters}
     used |= {path: names for path, names in by_hand.items() if names & helpers}
     if not helpers or _source_provides(sources, plan, helpers):
         return {}

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from porter.errors import PorterError
-from porter.mapping.table import read_toml
+from porter.mapping.project_settings import listed, read_project_settings
 
 PathLike = str | os.PathLike[str]
-_KEYS = ("mappings", "include", "exclude", "also")
 
 
 class Patterns:
@@ -46,34 +45,6 @@ class Options:
     also: Patterns
 
 
-def _listed(value: Any) -> list[Any]:
-    return [value] if isinstance(value, str | os.PathLike) else list(value)
-
-
-def _settings_file(folder: Path) -> Path | None:
-    """The nearest pyproject.toml with a [tool.porter], up to the root of the repository."""
-    for place in (folder, *folder.parents):
-        file = place / "pyproject.toml"
-        if os.path.isfile(file) and os.access(file, os.R_OK) and b"tool.porter" in file.read_bytes():
-            return file
-        if os.path.exists(place / ".git"):
-            break
-    return None
-
-
-def _read_settings(file: Path) -> dict[str, list[str]]:
-    tools = read_toml(file).get("tool", {})
-    section = tools.get("porter", {}) if isinstance(tools, dict) else {}
-    if not isinstance(section, dict):
-        raise PorterError(f"{file}: tool.porter is not a table.", "Write it as [tool.porter].")
-    for key, value in section.items():
-        if key not in _KEYS:
-            raise PorterError(f"{file}: [tool.porter] has no key {key!r}.", f"Its keys are {', '.join(_KEYS)}.")
-        if not (isinstance(value, str | list) and all(isinstance(item, str) for item in value)):
-            raise PorterError(f"{file}: {key} in [tool.porter] is {value!r}.", f'Write a list: {key} = ["…"].')
-    return {key: _listed(value) for key, value in section.items()}
-
-
 def read_options(
     folder: Path,
     mappings: Iterable[PathLike] = (),
@@ -83,17 +54,15 @@ def read_options(
 ) -> Options:
     """Arguments add to the settings, but `include` replaces them. Later mapping files override earlier ones."""
     folder = folder.resolve()
-    options = Options([], Patterns(), Patterns(), Patterns())
-    include = _listed(include)
-    if file := _settings_file(folder):
-        found = _read_settings(file)
-        prefix = "".join(f"{part}/" for part in folder.relative_to(file.parent).parts)
-        options.mappings += [file.parent / name for name in found.get("mappings", ())]
-        options.include.add(() if include else found.get("include", ()), prefix)
-        options.exclude.add(found.get("exclude", ()), prefix)
-        options.also.add(found.get("also", ()), prefix)
-    options.mappings += map(Path, _listed(mappings))
+    found = read_project_settings(folder)
+    options = Options([*found.mappings, *map(Path, listed(mappings))], Patterns(), Patterns(), Patterns())
+    prefix = "".join(f"{part}/" for part in folder.relative_to(found.folder).parts)
+    include = listed(include)
+    if not include:
+        options.include.add(found.values.get("include", ()), prefix)
+    options.exclude.add(found.values.get("exclude", ()), prefix)
+    options.also.add(found.values.get("also", ()), prefix)
     options.include.add(include)
-    options.exclude.add(_listed(exclude))
-    options.also.add(_listed(also))
+    options.exclude.add(listed(exclude))
+    options.also.add(listed(also))
     return options

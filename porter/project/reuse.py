@@ -10,7 +10,7 @@ import porter
 from porter.errors import PorterError
 from porter.findings import Reason
 from porter.mapping import Table, load_table
-from porter.mapping.table import read_toml
+from porter.mapping.packs import built_in_packs, read_packs
 from porter.project.sources import EVERY_FILE, Sources, digest_of
 from porter.project.state import FilePort
 from porter.resources import data_folder
@@ -23,29 +23,22 @@ class Engine:
     """The rewriter and its table. A rerun with nothing to do needs only their digest, so the rest loads on demand."""
 
     def __init__(self, mappings: list[Path]) -> None:
-        self._mappings = mappings
+        self.packs = read_packs(mappings)
         package = Path(porter.__file__).parent
         files = [file for name in _ENGINE for file in sorted((package / name).rglob("*.py"))]
-        files += [*sorted(data_folder("mappings").rglob("*.toml")), *mappings]
+        files += sorted(data_folder("mappings").rglob("*.toml"))
+        files += [file for pack in built_in_packs() for file in pack.helper_files]
+        files += [file for pack in self.packs for file in pack.files]
         try:
             contents = [file.read_bytes() for file in files]
         except OSError as error:
             raise PorterError(f"Cannot read {error.filename}: {error.strerror}.", "Check the path.") from error
-        self.digest = digest_of(b"\0".join([f"{porter.__version__} {sys.version_info[:2]}".encode(), *contents]))
+        names = porter.__version__, sys.version_info[:2], [file.name for file in files], [p.name for p in self.packs]
+        self.digest = digest_of(b"\0".join([ascii(names).encode(), *contents]))
 
     @cached_property
     def table(self) -> Table:
-        from porter.explanation.rows import targets_of
-        from porter.rewrite.helper_index import helper_index
-
-        table = load_table(self._mappings)
-        for row in (row for row in table.rows.values() if row.topic == "own"):
-            for name in targets_of(row):
-                if name.startswith("ms_compat.") and name.split(".")[1] not in helper_index().homes:
-                    file = next(file for file in reversed(self._mappings) if row.name in read_toml(file))
-                    cause = f'{file}: ["{row.name}"]: there is no {name}.'
-                    raise PorterError(cause, "Name one of porter's helpers, or write the form out in `to`.")
-        return table
+        return load_table(pack.path for pack in self.packs)
 
     def _key(self, sources: Sources, path: str, port: FilePort) -> str:
         digests = [(name, sources.digest(name)) for name in (path, *port.consulted)]

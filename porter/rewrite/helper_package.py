@@ -8,11 +8,11 @@ from porter.errors import PorterError
 from porter.mapping import Table
 from porter.mapping.code import MARKER
 from porter.rewrite.adapters import adapter_source
-from porter.rewrite.helper_index import helper_index
 from porter.rewrite.namespaces import import_lines
 
 HELPER_USE = re.compile(r"\0ms_compat\0\.(\w+)")
-_HEADER = '''"""Helpers for this port, where MindSpore has no short faithful form. They need only MindSpore and NumPy.
+_ON_IMPORT = "avoid_slow_convolutions"
+_HEADER = '''"""Helpers for this port, where MindSpore has no short faithful form. They need neither torch nor porter.
 
 Written by porter. You may use, change and ship them under any terms, with no attribution (0BSD).
 """
@@ -21,22 +21,23 @@ Written by porter. You may use, change and ship them under any terms, with no at
 
 def helper_package(table: Table, helpers: Iterable[str], adapters: Mapping[str, str]) -> dict[str, str]:
     """Each file's text by its name. `helpers` are all names used; `adapters` says what the generated ones stand for."""
-    index = helper_index()
+    index = table.helpers
     exported = set(helpers)
     generated = _generate(table, {name: subject for name, subject in adapters.items() if name in exported})
     inner = {name for text in generated.values() for name in HELPER_USE.findall(text)}
     if missing := (exported | inner) - generated.keys() - index.homes.keys():
         raise PorterError(f"A row uses ms_compat.{min(missing)}, which does not exist.", "Correct the row.")
-    needed = index.closure((exported - generated.keys()) | inner)
+    needed = index.closure((exported - generated.keys()) | inner | {_ON_IMPORT})
     files = {f"{topic}.py": index.topics[topic].render(names) for topic, names in needed.items()}
     if generated:
-        files["adapters.py"] = _adapters_file(generated, inner)
+        files["adapters.py"] = _adapters_file(generated, {name: index.homes[name] for name in inner})
     by_topic = defaultdict(list)
     for name in sorted(exported):
         by_topic["adapters" if name in generated else index.homes[name]].append(name)
+    by_topic[index.homes[_ON_IMPORT]].append(_ON_IMPORT)
     lines = [_from_import(f".{topic}", names) for topic, names in sorted(by_topic.items())]
     listed = "".join(f'    "{name}",\n' for name in sorted(exported))
-    files["__init__.py"] = f"{_HEADER}\n{''.join(lines)}\n__all__ = [\n{listed}]\n"
+    files["__init__.py"] = f"{_HEADER}\n{''.join(lines)}\n__all__ = [\n{listed}]\n\n{_ON_IMPORT}()\n"
     return files
 
 
@@ -55,10 +56,10 @@ def _generate(table: Table, pending: dict[str, str]) -> dict[str, str]:
     return dict(sorted(generated.items()))
 
 
-def _adapters_file(generated: Mapping[str, str], helpers: set[str]) -> str:
+def _adapters_file(generated: Mapping[str, str], homes: Mapping[str, str]) -> str:
     # A parameter may have a helper's name, so the helpers get a prefix here.
     body = HELPER_USE.sub(r"_\1", "\n\n".join(generated.values()))
     imports = import_lines({name: name for name in MARKER.findall(body)})
-    imports += [f"from .{helper_index().homes[name]} import {name} as _{name}" for name in sorted(helpers)]
+    imports += [f"from .{home} import {name} as _{name}" for name, home in sorted(homes.items())]
     summary = '"""Functions and layers that take PyTorch\'s arguments, for calls that are only known at run time."""'
     return f"{summary}\n\n" + "\n".join(imports) + "\n\n\n" + MARKER.sub(r"\1", body)

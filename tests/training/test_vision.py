@@ -15,7 +15,6 @@ import numpy as np
 import pytest
 
 import porter
-from porter.compat import image_datasets, image_functions, image_transforms
 
 FOLDER = Path(__file__).with_name("vision")
 RECORDED = dict(np.load(FOLDER / "recorded.npz"))
@@ -71,32 +70,32 @@ def test_random_transforms_have_torchvisions_distribution(cases):
         assert spread.mean() == pytest.approx(want_spread.mean(), rel=0.1), name
 
 
-def test_a_gradient_passes_through_transforms():
+def test_a_gradient_passes_through_transforms(cases):
     steps = [
-        image_transforms.Resize(3),
-        image_transforms.Pad(1),
-        image_functions.hflip,
-        image_transforms.Normalize(1, 2),
+        cases.ms_compat.Resize(3),
+        cases.ms_compat.Pad(1),
+        cases.ms_compat.hflip,
+        cases.ms_compat.Normalize(1, 2),
     ]
-    transform, pixels = image_transforms.Compose(steps), np.random.default_rng(0).random((1, 5, 5), np.float32)
+    transform, pixels = cases.ms_compat.Compose(steps), np.random.default_rng(0).random((1, 5, 5), np.float32)
     gradient = ms.grad(lambda image: transform(image * 1)[0, 1, 1])(ms.Tensor(pixels)).asnumpy()
     change = transform(ms.Tensor(pixels)) - transform(ms.Tensor(pixels * 0))
     assert float(change[0, 1, 1]) == pytest.approx((gradient * pixels).sum(), rel=1e-5)
 
 
-def test_what_needs_a_pillow_image_says_so():
+def test_what_needs_a_pillow_image_says_so(cases):
     with pytest.raises(NotImplementedError, match="before ToTensor"):
-        image_transforms.RandomRotation(10)(ms.ops.ones((3, 4, 4)))
+        cases.ms_compat.RandomRotation(10)(ms.ops.ones((3, 4, 4)))
 
 
 def md5(path):
     return hashlib.md5(path.read_bytes()).hexdigest()
 
 
-def test_mnist_is_downloaded_checked_and_unpacked(root, tmp_path, monkeypatch):
+def test_mnist_is_downloaded_checked_and_unpacked(cases, root, tmp_path, monkeypatch):
     for raw in (root / "MNIST/raw").iterdir():
         (tmp_path / f"{raw.name}.gz").write_bytes(gzip.compress(raw.read_bytes()))
-    kind = image_datasets.MNIST
+    kind = cases.ms_compat.MNIST
     monkeypatch.setattr(kind, "mirrors", [f"{tmp_path.as_uri()}/absent/", f"{tmp_path.as_uri()}/"])
     with pytest.raises(RuntimeError, match="MD5 sum is wrong"):
         kind(tmp_path / "data", download=True)
@@ -105,22 +104,22 @@ def test_mnist_is_downloaded_checked_and_unpacked(root, tmp_path, monkeypatch):
     assert np.array_equal(kind(tmp_path / "data", download=True).data.asnumpy(), RECORDED["MNIST data"])
 
 
-def test_cifar_is_downloaded_and_unpacked(root, tmp_path, monkeypatch):
+def test_cifar_is_downloaded_and_unpacked(cases, root, tmp_path, monkeypatch):
     with tarfile.open(archive := tmp_path / "cifar.tar.gz", "w:gz") as packed:
         packed.add(root / "cifar-10-batches-py", "cifar-10-batches-py")
-    monkeypatch.setattr(image_datasets.CIFAR10, "url", archive.as_uri())
-    monkeypatch.setattr(image_datasets.CIFAR10, "tgz_md5", md5(archive))
-    assert image_datasets.CIFAR10(tmp_path / "data", download=True).targets == RECORDED["CIFAR10 targets"].tolist()
+    monkeypatch.setattr(cases.ms_compat.CIFAR10, "url", archive.as_uri())
+    monkeypatch.setattr(cases.ms_compat.CIFAR10, "tgz_md5", md5(archive))
+    assert cases.ms_compat.CIFAR10(tmp_path / "data", download=True).targets == RECORDED["CIFAR10 targets"].tolist()
 
 
 def test_missing_and_damaged_files_are_named(cases, tmp_path):
     with pytest.raises(RuntimeError, match="download=True"):
-        image_datasets.MNIST(tmp_path)
+        cases.ms_compat.MNIST(tmp_path)
     cases.write_data(tmp_path)
     images = tmp_path / "MNIST/raw/train-images-idx3-ubyte"
     images.write_bytes(images.read_bytes()[:-1])
     with pytest.raises(RuntimeError, match="train-images-idx3-ubyte is truncated"):
-        image_datasets.MNIST(tmp_path)
+        cases.ms_compat.MNIST(tmp_path)
     (tmp_path / "cifar-100-python/train").write_bytes(pickle.dumps(io.StringIO))
     with pytest.raises(RuntimeError, match=r"holds no _io\.StringIO"):
-        image_datasets.CIFAR100(tmp_path)
+        cases.ms_compat.CIFAR100(tmp_path)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from porter.mapping.table import read_toml
+from porter.mapping.toml_files import read_toml
 
 ZOO = Path(__file__).parent / "zoo"
 _MODELS = read_toml(ZOO / "faults.toml")

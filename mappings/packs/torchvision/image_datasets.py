@@ -15,9 +15,9 @@ from typing import Any, BinaryIO, Callable
 
 import mindspore as ms
 import numpy as np
+from ms_compat import Dataset
 from PIL import Image
 
-from .data_loading import Dataset
 from .image_functions import to_pil_image
 
 IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")

@@ -8,6 +8,7 @@ from typing import Any
 
 import mindspore as ms
 import numpy as np
+from ms_compat import numpy_generator
 
 from .image_functions import (
     InterpolationMode,
@@ -33,7 +34,6 @@ from .image_functions import (
     to_pil_image,
     vflip,
 )
-from .seeding import numpy_generator
 
 
 def _happens(chance: float) -> bool:

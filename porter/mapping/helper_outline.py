@@ -1,0 +1,78 @@
+"""One file of helpers, cut into its imports and definitions."""
+
+import ast
+from importlib.util import decode_source
+from pathlib import Path
+from typing import NamedTuple
+
+from porter.errors import PorterError
+from porter.mapping.parsed_files import Document
+
+_NEVER_IN_A_PORT = ("torch", "porter")
+_ALLOWED = "A file of helpers holds only imports, functions, classes and `NAME = value`; see docs/packs.md."
+
+
+class Definition(NamedTuple):
+    text: str  # with the comments above it
+    mentions: list[str]
+
+
+class Import(NamedTuple):
+    origin: str | None  # the module that it comes from; None for a plain `import`
+    name: str
+    written: str  # with its `as`
+
+
+def outline(path: Path) -> Document:
+    """Plain JSON values, so that it can be cached."""
+    source, tree = _parse(path)
+    lines = source.split("\n")
+    summary = ast.get_docstring(tree)
+    imports: dict[str, Import] = {}
+    definitions: dict[str, Definition] = {}
+    previous_end = 0
+    for node in tree.body:
+        is_summary = summary is not None and node is tree.body[0]
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            imports |= _imports(path, node)
+        elif not is_summary:
+            name = _defined_name(path, node)
+            if name in definitions:
+                raise PorterError(f"{path}:{node.lineno}: {name} is defined twice.", "Keep one definition.")
+            text = "\n".join(lines[previous_end : node.end_lineno]).strip("\n")
+            mentions = {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
+            definitions[name] = Definition(text, sorted(mentions))
+        previous_end = node.end_lineno or 0
+    return {"summary": summary, "imports": imports, "definitions": definitions}
+
+
+def _parse(path: Path) -> tuple[str, ast.Module]:
+    try:
+        source = decode_source(path.read_bytes())
+        return source, ast.parse(source, path.name)
+    except (OSError, SyntaxError, ValueError) as error:
+        raise PorterError(f"Cannot read the helpers in {path}: {error}.", "Correct the file.") from error
+
+
+def _imports(path: Path, node: ast.Import | ast.ImportFrom) -> dict[str, Import]:
+    origin = "." * node.level + (node.module or "") if isinstance(node, ast.ImportFrom) else None
+    found = {}
+    for alias in node.names:
+        package = (origin or alias.name).partition(".")[0]
+        if package in _NEVER_IN_A_PORT:
+            raise PorterError(f"{path}:{node.lineno}: a helper imports {package}.", "Write helpers in MindSpore.")
+        is_whole_helper_file = origin == "." or (origin is None and package == "ms_compat")
+        if alias.name == "*" or is_whole_helper_file:
+            cause = f"{path}:{node.lineno}: this import does not say which helpers it needs."
+            raise PorterError(cause, "Write `from .file import name` or `from ms_compat import name`.")
+        found[alias.asname or alias.name.partition(".")[0]] = Import(origin, alias.name, ast.unparse(alias))
+    return found
+
+
+def _defined_name(path: Path, node: ast.stmt) -> str:
+    match node:
+        case ast.FunctionDef(name=name) | ast.ClassDef(name=name):
+            return name
+        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)):
+            return name
+    raise PorterError(f"{path}:{node.lineno}: this statement would not reach a port.", _ALLOWED)

@@ -1,0 +1,108 @@
+"""Building the table from porter's own rows, its packs, and the user's files and packs."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+
+from porter.errors import PorterError
+from porter.mapping.packs import Pack, built_in_packs, read_packs
+from porter.mapping.parsed_files import Document, parsed_files
+from porter.mapping.project_settings import listed, read_project_settings
+from porter.mapping.remembered import remembered_near
+from porter.mapping.schema import Row, RowError, parse_row
+from porter.mapping.table import Table
+from porter.mapping.toml_files import FORMAT_VERSION, check_version, read_toml
+from porter.mapping.validation import validate_row
+from porter.resources import data_folder
+
+PathLike = str | os.PathLike[str]
+OWN_TOPIC = "own"
+_NOT_ROWS = ("settings", "packs")
+
+
+def load_table(sources: Iterable[PathLike] = ()) -> Table:
+    """The built-in table, with the user's mapping files and packs added. Later rows override earlier ones."""
+    packs = read_packs(map(Path, listed(sources)))
+    if not packs:
+        return _built_in_table()
+    own_rows = {path: _own_rows(path) for pack in packs for path in pack.row_files}
+    table = Table([*_built_in_rows(), *(row for rows in own_rows.values() for row in rows)], packs)
+    for path, rows in own_rows.items():
+        _check_helpers_exist(table, path, rows)
+    return table
+
+
+def table_for(mappings: Iterable[PathLike] = (), near: Iterable[PathLike] = ()) -> Table:
+    """The table for a command that is given files of a project or of a port.
+
+    It holds the rows that `[tool.porter]` names for those files, then those that made the port, then `mappings`.
+    """
+    configured: list[Path] = []
+    remembered: list[Path] = []
+    for place in (Path(path).resolve() for path in near):
+        if of_port := remembered_near(place):
+            remembered += of_port
+        else:
+            # A port has a copy of its source's pyproject.toml, whose paths may lead nowhere from there.
+            configured += [path for path in read_project_settings(place).mappings if path.exists()]
+    return load_table([*configured, *remembered, *listed(mappings)])
+
+
+def _parse_rows(path: Path, document: Document, topic: str) -> Iterator[Row]:
+    check_version(path, document.pop("version", FORMAT_VERSION))
+    for name, data in document.items():
+        try:
+            row = parse_row(name, topic, data)
+            if topic == OWN_TOPIC:  # the tests validate the built-in rows, which spares every start
+                validate_row(row)
+        except RowError as error:
+            raise PorterError(f'{path}: ["{name}"]: {error}.', "See docs/mappings.md for the fields.") from error
+        yield row
+
+
+def _own_rows(path: Path) -> list[Row]:
+    return list(_parse_rows(path, read_toml(path), OWN_TOPIC))
+
+
+def _check_helpers_exist(table: Table, path: Path, rows: list[Row]) -> None:
+    for row in rows:
+        templates = [row.type, *row.cells, *row.attributes.values(), *(form.to for form in row.forms)]
+        named = {row.helper, *re.findall(r"\bms_compat\.(\w+)", " ".join(templates))} - {""}
+        if missing := named - table.helpers.homes.keys():
+            cause = f'{path}: ["{row.name}"]: there is no ms_compat.{min(missing)}.'
+            raise PorterError(cause, "Define it in a pack (docs/packs.md), or write the form out in `to`.")
+
+
+def _built_in_topics() -> dict[Path, str]:
+    folder = data_folder("mappings")
+    topics = {}
+    for path in sorted(folder.rglob("*.toml")):
+        inside = path.relative_to(folder)
+        if inside.parts[0] not in _NOT_ROWS:
+            topics[path] = inside.with_suffix("").as_posix()
+    for pack in built_in_packs():
+        topics |= _topics_of(pack)
+    return topics
+
+
+def _topics_of(pack: Pack) -> dict[Path, str]:
+    return {path: f"{pack.name}/{path.stem}" for path in pack.row_files}
+
+
+@cache
+def _built_in_rows() -> tuple[Row, ...]:
+    topics = _built_in_topics()
+    rows: dict[str, Row] = {}
+    for path, document in zip(topics, parsed_files(list(topics), read_toml), strict=True):
+        for row in _parse_rows(path, document, topics[path]):
+            if row.name in rows:
+                raise PorterError(f'{path}: ["{row.name}"] is also in {rows[row.name].topic}.toml.', "Keep one.")
+            rows[row.name] = row
+    return tuple(rows.values())
+
+
+@cache
+def _built_in_table() -> Table:
+    return Table(_built_in_rows())

@@ -8,6 +8,7 @@ from typing import Any
 
 from porter.mapping.code import Code, literal_code, marked, precedence_of
 from porter.mapping.schema import RowError
+from porter.mapping.value import UNKNOWN, Contents, Int, Tuple, Value, literal_kinds, one
 
 NOT_LITERAL: Any = object()
 # PyTorch's native functions also take NumPy's names for these parameters.
@@ -20,7 +21,7 @@ class Argument:
 
     code: Code
     literal: Any = NOT_LITERAL
-    tags: Callable[[], frozenset[str]] = lambda: frozenset({"unknown"})
+    kinds: Callable[[], Value] = lambda: UNKNOWN  # worked out only when a condition asks
     elements: "Sequence[Argument] | None" = None  # of a tuple or list display, or of *args
     keyword: str | None = None
     position: int | None = None  # among the call's arguments as written; None for a default
@@ -30,7 +31,10 @@ class Argument:
     variadic: bool = False
     run_time: bool = False  # a parameter of a generated helper, which must take any value
     node: ast.expr | None = None
-    traits: Callable[[], frozenset[str]] = frozenset  # see porter.analysis.values.contents
+    contents: Callable[[], Contents] = lambda: Contents(is_proved=False)
+
+    def tags(self) -> frozenset[str]:  # BRIDGE
+        return frozenset(kind.tag for kind in self.kinds()) or frozenset({"unknown"})  # BRIDGE
 
     @property
     def given(self) -> bool:
@@ -49,9 +53,8 @@ def literal_of(node: ast.expr) -> Any:
 
 
 def literal_argument(value: Any) -> Argument:
-    tag = "none" if value is None else type(value).__name__
     elements = [literal_argument(item) for item in value] if isinstance(value, tuple | list) else None
-    return Argument(literal_code(value), value, lambda: frozenset({tag}), elements)
+    return Argument(literal_code(value), value, lambda: literal_kinds(value), elements)
 
 
 def _default(node: ast.expr) -> Argument:
@@ -111,18 +114,18 @@ class Signature:
 def _gathered(items: list[Argument]) -> Argument:
     """`*size` as one sequence, whether it was spelled `f(2, 3)`, `f((2, 3))` or `f(*size)`."""
     alone = len(items) == 1
-    if alone and not items[0].starred and not items[0].tags() <= {"int"}:
-        code, tags, literal = items[0].code, items[0].tags, items[0].literal
+    if alone and not items[0].starred and not items[0].kinds().surely(Int):
+        code, kinds, literal = items[0].code, items[0].kinds, items[0].literal
     else:
         inner = ", ".join(("*" if item.starred else "") + item.code.text for item in items)
         code = Code(f"({inner},)" if alone else f"({inner})")
-        if alone and items[0].starred and items[0].tags() <= {"tuple"}:
+        if alone and items[0].starred and items[0].kinds().surely(Tuple):
             code = items[0].code
         known = all(item.literal is not NOT_LITERAL and not item.starred for item in items)
-        tags, literal = (lambda: frozenset({"tuple"})), tuple(item.literal for item in items) if known else NOT_LITERAL
+        kinds, literal = (lambda: one(Tuple())), tuple(item.literal for item in items) if known else NOT_LITERAL
     position = items[0].position if items else None
     simple, pure = all(item.simple for item in items), all(item.pure for item in items)
-    return Argument(code, literal, tags, items, position=position, simple=simple, pure=pure, variadic=True)
+    return Argument(code, literal, kinds, items, position=position, simple=simple, pure=pure, variadic=True)
 
 
 @cache

@@ -7,89 +7,113 @@ from typing import Any, NamedTuple
 
 from porter.mapping.binding import NOT_LITERAL, Argument
 from porter.mapping.schema import RowError
+from porter.mapping.value import (
+    Array,
+    Bool,
+    DeviceObject,
+    DtypeObject,
+    Float,
+    Int,
+    Iterator,
+    Kind,
+    List,
+    Null,
+    Parameter,
+    Precision,
+    Sequence,
+    Str,
+    Tensor,
+    Tuple,
+)
 
 Verdict = bool | None  # None: the source does not say
+Test = Callable[[Argument], Verdict]
 _SAFE = {function.__name__: function for function in (abs, bool, float, int, len, list, max, min, tuple, sum)}
 
 
 class Predicate(NamedTuple):
-    from_source: Callable[[Argument], Verdict]
+    from_source: Test
     at_run_time: str
 
 
-def _proven(*wanted: str) -> Callable[[Argument], Verdict]:
-    def decide(argument: Argument) -> Verdict:
-        tags = argument.tags()
-        if tags <= set(wanted):
+def _proven(*wanted: type[Kind]) -> Test:
+    def test(argument: Argument) -> Verdict:
+        kinds = argument.kinds()
+        if kinds.surely(*wanted):
             return True
-        return None if tags & {"unknown", *wanted} else False
+        return None if kinds.may_be(*wanted) else False
 
-    return decide
+    return test
 
 
-def _seems(*wanted: str) -> Callable[[Argument], Verdict]:
+def _seems(*wanted: type[Kind]) -> Test:
     """Some evidence for and none against: only for forms that raise when the guess is wrong."""
 
-    def decide(argument: Argument) -> Verdict:
-        known = argument.tags() - {"unknown"}
-        return True if known and known <= set(wanted) else _proven(*wanted)(argument)
+    def test(argument: Argument) -> Verdict:
+        return argument.kinds().likely(*wanted) or _proven(*wanted)(argument)
 
-    return decide
+    return test
+
+
+def _shows(*wanted: Precision) -> Test:
+    return lambda argument: argument.contents().shows(*wanted)
 
 
 def _is_pair(argument: Argument) -> Verdict:
     if argument.elements is not None:
         return len(argument.elements) == 2
-    return False if _proven("tuple", "list")(argument) is False else None
+    return None if argument.kinds().may_be(Sequence) else False
 
 
 def _plain(argument: Argument) -> Verdict:
     """No sign of a list, a NumPy number or a tensor, which MindSpore's layers reject as sizes."""
-    if argument.elements is not None and not all(_plain(item) for item in argument.elements):
+    if not all(_plain(item) for item in argument.elements or ()):
         return None
-    return None if argument.tags() & {"list", "array", "tensor", "iterator"} else True
+    return None if argument.kinds().shows(List, Array, Tensor, Iterator) else True
 
 
-def _shows(*wanted: str) -> Callable[[Argument], Verdict]:
-    return lambda argument: not argument.traits().isdisjoint(wanted)
+def _is_mask(argument: Argument) -> Verdict:
+    return argument.contents().surely(Precision.BOOL)
 
 
 def _seems_mixed(argument: Argument) -> Verdict:
-    found = argument.traits()
-    return "seed" in found or len(found - {"unseen", "shape", "parameter"}) > 1
+    contents = argument.contents()
+    return contents.is_seed or len(contents.dtypes) > 1
 
 
 PREDICATES = {
-    "is_int": Predicate(_proven("int"), "isinstance({0}, int)"),
-    "is_bool": Predicate(_proven("bool"), "isinstance({0}, bool)"),
-    "is_float": Predicate(_proven("float"), "isinstance({0}, float)"),
-    "is_number": Predicate(_proven("int", "float", "bool"), "isinstance({0}, (int, float))"),
-    "is_str": Predicate(_proven("str"), "isinstance({0}, str)"),
-    "is_tuple": Predicate(_proven("tuple"), "isinstance({0}, tuple)"),
-    "is_list": Predicate(_proven("list"), "isinstance({0}, list)"),
-    "is_seq": Predicate(_proven("tuple", "list"), "isinstance({0}, (tuple, list))"),
+    "is_int": Predicate(_proven(Int), "isinstance({0}, int)"),
+    "is_bool": Predicate(_proven(Bool), "isinstance({0}, bool)"),
+    "is_float": Predicate(_proven(Float), "isinstance({0}, float)"),
+    "is_number": Predicate(_proven(Int, Float, Bool), "isinstance({0}, (int, float))"),
+    "is_str": Predicate(_proven(Str), "isinstance({0}, str)"),
+    "is_tuple": Predicate(_proven(Tuple), "isinstance({0}, tuple)"),
+    "is_list": Predicate(_proven(List), "isinstance({0}, list)"),
+    "is_seq": Predicate(_proven(Tuple, List), "isinstance({0}, (tuple, list))"),
     "is_pair": Predicate(_is_pair, "(isinstance({0}, (tuple, list)) and len({0}) == 2)"),
-    "is_tensor": Predicate(_proven("tensor"), "isinstance({0}, ms.Tensor)"),
-    "is_array": Predicate(_proven("array"), "isinstance({0}, np.ndarray)"),
-    "is_dtype": Predicate(_proven("dtype"), "isinstance({0}, ms.Type)"),
-    "is_device": Predicate(_seems("device", "str", "int"), "isinstance({0}, (str, int))"),
-    "seems_int": Predicate(_seems("int"), "isinstance({0}, int)"),
-    "seems_float": Predicate(_seems("float"), "isinstance({0}, float)"),
-    "seems_bool": Predicate(_seems("bool"), "isinstance({0}, bool)"),
-    "seems_number": Predicate(_seems("int", "float"), "isinstance({0}, (int, float))"),
-    "seems_tuple": Predicate(_seems("tuple"), "isinstance({0}, tuple)"),
-    "seems_list": Predicate(_seems("list"), "isinstance({0}, list)"),
-    "seems_seq": Predicate(_seems("tuple", "list"), "isinstance({0}, (tuple, list))"),
-    "seems_tensor": Predicate(_seems("tensor"), "isinstance({0}, ms.Tensor)"),
-    "seems_dtype": Predicate(_seems("dtype"), "isinstance({0}, ms.Type)"),
+    "is_tensor": Predicate(_proven(Tensor), "isinstance({0}, ms.Tensor)"),
+    "is_array": Predicate(_proven(Array), "isinstance({0}, np.ndarray)"),
+    "is_dtype": Predicate(_proven(DtypeObject), "isinstance({0}, ms.Type)"),
+    "is_device": Predicate(_seems(DeviceObject, Str, Int), "isinstance({0}, (str, int))"),
+    "seems_int": Predicate(_seems(Int), "isinstance({0}, int)"),
+    "seems_float": Predicate(_seems(Float), "isinstance({0}, float)"),
+    "seems_bool": Predicate(_seems(Bool), "isinstance({0}, bool)"),
+    "seems_number": Predicate(_seems(Int, Float), "isinstance({0}, (int, float))"),
+    "seems_tuple": Predicate(_seems(Tuple), "isinstance({0}, tuple)"),
+    "seems_list": Predicate(_seems(List), "isinstance({0}, list)"),
+    "seems_seq": Predicate(_seems(Tuple, List), "isinstance({0}, (tuple, list))"),
+    "seems_tensor": Predicate(_seems(Tensor), "isinstance({0}, ms.Tensor)"),
+    "seems_dtype": Predicate(_seems(DtypeObject), "isinstance({0}, ms.Type)"),
     "plain": Predicate(_plain, "not isinstance({0}, (list, np.generic, np.ndarray, ms.Tensor))"),
-    "is_mask": Predicate(lambda argument: argument.traits() == {"bool"}, "{0}.dtype == ms.bool_"),
-    "seems_mask": Predicate(_shows("bool"), "{0}.dtype == ms.bool_"),
-    "seems_integral": Predicate(_shows("int", "bool"), "not ({0}.is_floating_point() or {0}.is_complex())"),
-    "seems_double": Predicate(_shows("double"), "{0}.dtype == ms.float64"),
-    "seems_complex": Predicate(_shows("complex"), "{0}.is_complex()"),
-    "seems_parameter": Predicate(_shows("parameter"), "isinstance({0}, ms.Parameter)"),
-    "seems_shape": Predicate(_shows("shape"), "isinstance({0}, tuple)"),
+    "is_mask": Predicate(_is_mask, "{0}.dtype == ms.bool_"),
+    "seems_mask": Predicate(_shows(Precision.BOOL), "{0}.dtype == ms.bool_"),
+    "seems_integral": Predicate(
+        _shows(Precision.INT, Precision.BOOL), "not ({0}.is_floating_point() or {0}.is_complex())"
+    ),
+    "seems_double": Predicate(_shows(Precision.DOUBLE), "{0}.dtype == ms.float64"),
+    "seems_complex": Predicate(_shows(Precision.COMPLEX), "{0}.is_complex()"),
+    "seems_parameter": Predicate(lambda argument: argument.kinds().shows(Parameter), "isinstance({0}, ms.Parameter)"),
+    "seems_shape": Predicate(lambda argument: argument.contents().is_shape, "isinstance({0}, tuple)"),
     "seems_mixed": Predicate(_seems_mixed, "len({{tensor.dtype for tensor in {0}}}) > 1"),
     "several": Predicate(lambda argument: len(argument.elements or ()) > 1, "len({0}) > 1"),
     "literal": Predicate(lambda argument: argument.literal is not NOT_LITERAL, "False"),
@@ -150,7 +174,7 @@ def decide(node: ast.expr, arguments: Mapping[str, Argument]) -> Verdict:
         case ast.Compare(
             left=ast.Name(id=name), ops=[ast.Is() | ast.IsNot() as test], comparators=[ast.Constant(None)]
         ):
-            verdict = _proven("none")(arguments[name])
+            verdict = _proven(Null)(arguments[name])
             return None if verdict is None else verdict is isinstance(test, ast.Is)
     value = constant_value(node, arguments)
     return None if value is NOT_LITERAL else bool(value)

@@ -3,10 +3,11 @@
 import ast
 
 from porter.analysis.source.syntax import descendants
-from porter.analysis.values.contents import traits
+from porter.analysis.values.contents import contents_of
 from porter.mapping.binding import Argument, literal_of
 from porter.mapping.code import Code, marked
 from porter.mapping.schema import TENSOR
+from porter.mapping.value import DTYPE
 from porter.rewrite.layout import written_arguments
 from porter.rewrite.port import Port
 
@@ -48,14 +49,14 @@ def describe(port: Port, node: ast.expr, position: int | None = -1, keyword: str
     return Argument(
         port.code(node),
         literal_of(node),
-        lambda: port.tags(node),
+        lambda: port.kinds(node),
         [describe(port, item, position) for item in getattr(node, "elts", ())] if is_display else None,
         keyword,
         position,
         simple=simple,
         pure=pure,
         node=node,
-        traits=lambda: traits(port.inference, port.module, node),
+        contents=lambda: contents_of(port.inference, port.module, node),
     )
 
 
@@ -67,7 +68,7 @@ def call_arguments(port: Port, call: ast.Call) -> list[Argument]:
             argument.starred = node.arg is None
             if node.arg == "dtype" and port.is_builtin(node.value, *_PYTHON_DTYPES):
                 argument.code = Code(marked(_PYTHON_DTYPES[ast.unparse(node.value)]))
-                argument.tags = lambda: frozenset({"dtype"})
+                argument.kinds = lambda: DTYPE
         else:
             argument = describe(port, node.value if isinstance(node, ast.Starred) else node, position)
             argument.starred = isinstance(node, ast.Starred)

@@ -2,8 +2,6 @@
 
 import pytest
 
-from porter.analysis.values import kinds
-
 
 @pytest.mark.parametrize(
     "code",
@@ -102,7 +100,3 @@ def test_a_total_that_may_still_be_a_number_takes_a_format(behaves):
         "def show(flag):\n    total = 0\n    if flag:\n        total = torch.ones(())\n    return f'{total / 2:.2f}'\n"
     )
     behaves(code + "result = [show(False), show(True)]")
-
-
-def test_a_list_that_grows_by_a_tuple_whose_items_were_forgotten():
-    assert kinds.first_item(kinds.Kind("tuple", kinds.FIXED)) == kinds.NOTHING

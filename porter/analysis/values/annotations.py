@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def instance(info: ClassInfo, origin: ast.Call | None = None) -> Value:
-    return frozenset({Kind("module", info, origin=origin) if info.is_module else Kind("instance", info)})
+    return Value({kinds.make("module", info, origin=origin) if info.is_module else kinds.make("instance", info)})
 
 
 def _instance_of(inference: Inference, kind: Kind) -> Value:
@@ -40,7 +40,7 @@ def instances_of(inference: Inference, module: Module, node: ast.AST) -> Value:
         if tag := settings("receivers")["types"].get(name):
             return union(map(kinds.of, tag.split()))
     classes = inference.kinds(module, node)
-    classes = union(kinds.contents(kind) if kind.tag in kinds.CONTAINERS else frozenset({kind}) for kind in classes)
+    classes = union(kinds.contents(kind) if kind.tag in kinds.CONTAINERS else Value({kind}) for kind in classes)
     return union(_instance_of(inference, kind) for kind in classes)
 
 
@@ -63,5 +63,5 @@ def annotated_kinds(inference: Inference, module: Module, node: ast.expr) -> Val
                 return union(map(inner, items)) | (kinds.NONE if name == "Optional" else kinds.NOTHING)
             found = instances_of(inference, module, generic)
             held = union(map(inner, items[-1:] if "dict" in kinds.tags(found) else items))
-            return union(kinds.container(k.tag, held) if k.tag in kinds.CONTAINERS else frozenset({k}) for k in found)
+            return union(kinds.container(k.tag, held) if k.tag in kinds.CONTAINERS else Value({k}) for k in found)
     return instances_of(inference, module, node)

@@ -39,7 +39,7 @@ def _member(inference: Inference, module: Module, kind: Kind, name: str) -> Valu
         if kind.origin and (entry := _entry(inference, module, kind.origin, name)):
             return entry
         if name == "module":  # a DataParallel has the kind of the model inside it
-            return frozenset({kind})
+            return Value({kind})
         return union(kinds.RESULTS[result] for result in knowledge["layer_attributes"].get(name, "unknown").split())
     if kind.tag == "none":
         return NOTHING
@@ -119,9 +119,9 @@ def with_additions(inference: Inference, module: Module, value: Value, uses: Ite
         if not kind.items or kind.tag == "tuple":
             return kind
         first = kind.items[1:] or ([added[0]] if not kind.items[0] and kind.tag != "dict" else [])
-        return kind._replace(items=(union([kind.items[0], *added]), *first))
+        return kinds.make(kind.tag, kind.ref, (union([kind.items[0], *added]), *first), kind.origin)
 
-    return frozenset(map(widened, value))
+    return Value(map(widened, value))
 
 
 def _addition(inference: Inference, module: Module, use: ast.expr) -> Value:

@@ -108,7 +108,7 @@ class _Call:
             return self.unknown_callee()
         if row.is_layer:
             holds = self.knowledge["containers"].get(row.name)
-            return frozenset({Kind("module", row.name, self.held(holds) if holds else (), self.call)})
+            return Value({kinds.make("module", row.name, self.held(holds) if holds else (), self.call)})
         return self.argument(0) if row.returns == "argument" else row_result(self.inference, row)
 
     def held(self, how: str) -> tuple[Value, ...]:
@@ -192,7 +192,7 @@ class _Call:
             row = table.member(MODULE, name)
             if row is None or name == "forward":
                 return self.forward(kind) if row else self.unknown_callee()
-            return frozenset({kind}) if row.returns == "self" else row_result(self.inference, row)
+            return Value({kind}) if row.returns == "self" else row_result(self.inference, row)
         if kind.tag == "instance" and isinstance(kind.ref, str) and (row := table.member(kind.ref, name)):
             return row_result(self.inference, row)
         if kind.tag == "tensor":
@@ -211,11 +211,11 @@ class _Call:
         on_tensor, on_module = table.member(TENSOR, name), table.member(MODULE, name)
         shared = name in self.knowledge["shared_names"] and not (name == "size" and self.call.args)
         if on_tensor and on_tensor.is_callable and not (shared or on_module):
-            return self.method(Kind("tensor"), name)
+            return self.method(kinds.make("tensor"), name)
         if on_module and not on_tensor:
-            return self.method(Kind("module"), name) | UNKNOWN
+            return self.method(kinds.make("module"), name) | UNKNOWN
         if on_tensor and any(keyword.arg in self.knowledge["torch_keywords"] for keyword in self.call.keywords):
-            return self.method(Kind("tensor"), name)
+            return self.method(kinds.make("tensor"), name)
         if name == "size":
             return kinds.SHAPE | UNKNOWN
         return UNKNOWN if on_tensor else self.unknown_callee()
@@ -230,5 +230,5 @@ class _Call:
             case "pop" | "get":
                 return inside | (self.argument(1) if name == "get" else NOTHING)
             case "copy":
-                return frozenset({kind})
+                return Value({kind})
         return NOTHING

@@ -8,6 +8,7 @@ from porter.analysis.names.modules import Module
 from porter.analysis.values.inference import Inference
 from porter.analysis.values.kinds import elements, tags
 from porter.mapping import settings
+from porter.mapping.value import Contents, Precision
 
 Traits = frozenset[str]
 _UNSEEN, _NONE = frozenset({"unseen"}), frozenset[str]()
@@ -25,6 +26,12 @@ def traits(inference: Inference, module: Module, node: ast.expr) -> Traits:
     """Each dtype that there is evidence for, "unseen" for any other, and "seed", "shape" and "parameter"."""
     is_parameter = any(kind.ref == "parameter" for kind in inference.kinds(module, node))
     return _Contents(inference, module).of(node) | ({"parameter"} if is_parameter else _NONE)
+
+
+def contents_of(inference: Inference, module: Module, node: ast.expr) -> Contents:
+    found = traits(inference, module, node)
+    dtypes = frozenset(Precision[name.upper()] for name in found & {*_WIDEST_FIRST})
+    return Contents(dtypes, "unseen" not in found, None, "seed" in found, "shape" in found)
 
 
 def changes_dtype(inference: Inference, module: Module, target: ast.expr, name: str, operands: list[ast.expr]) -> bool:

@@ -84,7 +84,7 @@ class Inference:
 
         match node:
             case ast.Subscript(value, ast.Slice()):
-                return frozenset(map(_sliced, of(value)))
+                return Value(map(_sliced, of(value)))
             case ast.Subscript(value, index):
                 place = literal_of(index)
                 return union(kinds.contents(kind, place if isinstance(place, int) else None) for kind in of(value))
@@ -93,7 +93,7 @@ class Inference:
             case ast.UnaryOp(ast.Not()):
                 return kinds.BOOL
             case ast.UnaryOp(_, value):
-                return frozenset(Kind(kind.tag) for kind in of(value))
+                return Value(kinds.make(kind.tag) for kind in of(value))
             case ast.NamedExpr(_, value):
                 return of(value)
             case ast.Compare(left, [ast.Is() | ast.IsNot() | ast.In() | ast.NotIn(), *_]):
@@ -173,21 +173,21 @@ class Inference:
                 before = union(self.binding(module, earlier) for earlier in binding.earlier)
                 if "unknown" in tags(narrowed):
                     return before
-                return frozenset(kind for kind in before if kind.items and kind.tag in tags(narrowed)) | narrowed
+                return Value(kind for kind in before if kind.items and kind.tag in tags(narrowed)) | narrowed
         return UNKNOWN
 
 
 def _sliced(kind: Kind) -> Kind:
     if kind.tag in ("tuple", "list") and kind.items:
-        return Kind(kind.tag, None, (kinds.contents(kind),))
-    return Kind("tensor") if kind.tag == "tensor" else kind
+        return kinds.make(kind.tag, None, (kinds.contents(kind),))
+    return kinds.make("tensor") if kind.tag == "tensor" else kind
 
 
 def arithmetic(left: Value, operator: ast.operator, right: Value) -> Value:
     left, right = left - kinds.NONE, right - kinds.NONE
-    both = frozenset(kind.tag for kind in left | right)
+    both = Value(kind.tag for kind in left | right)
     if isinstance(operator, ast.Add) and "module" in tags(left):
-        return frozenset(kind for kind in left if kind.tag == "module")
+        return Value(kind for kind in left if kind.tag == "module")
     sequences = [kind for kind in left | right if kind.tag in ("list", "tuple")]
     if sequences and isinstance(operator, ast.Add | ast.Mult) and kinds.TENSOR not in (left, right):
         items = union(map(kinds.contents, sequences))

@@ -1,134 +1,342 @@
-"""What is known about a value: the set of kinds that it may be."""
+"""Every kind that a value may be. Rules import this module, and ask `port.kinds(node).surely(kinds.Tensor)`."""
 
 import ast
-from collections.abc import Iterable
-from functools import cache
-from operator import attrgetter
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 from porter.analysis.names.bindings import EACH, REST
+from porter.analysis.names.classes import ClassInfo, Definition
+from porter.mapping.value import (
+    ARRAY,
+    BOOL,
+    BUFFER,
+    COMPLEX,
+    DEVICE,
+    DTYPE,
+    FLOAT,
+    INT,
+    NONE,
+    NOTHING,
+    OTHER,
+    PARAMETER,
+    STR,
+    TENSOR,
+    UNKNOWN,
+    Array,
+    Bool,
+    Buffer,
+    Complex,
+    Container,
+    DeviceObject,
+    Dict,
+    DtypeObject,
+    FixedTuple,
+    Float,
+    Holder,
+    Int,
+    Iterator,
+    Kind,
+    List,
+    Null,
+    Number,
+    Other,
+    Parameter,
+    Sequence,
+    Str,
+    Tensor,
+    Tuple,
+    Unknown,
+    Value,
+    one,
+    union,
+)
 
-_MAX_KINDS = 24
-_MAX_NESTING = 3
-_TAG = attrgetter("tag")
-_NO_TAG = frozenset({"unknown"})
+# Passed on, so that one import gives every kind.
+__all__ = [
+    "ARRAY",
+    "BOOL",
+    "BUFFER",
+    "COMPLEX",
+    "DEVICE",
+    "DTYPE",
+    "FLOAT",
+    "INT",
+    "NONE",
+    "NOTHING",
+    "OTHER",
+    "PARAMETER",
+    "STR",
+    "TENSOR",
+    "UNKNOWN",
+    "Array",
+    "Bool",
+    "Buffer",
+    "Complex",
+    "Container",
+    "DeviceObject",
+    "Dict",
+    "DtypeObject",
+    "FixedTuple",
+    "Float",
+    "Holder",
+    "Int",
+    "Iterator",
+    "Kind",
+    "List",
+    "Null",
+    "Number",
+    "Other",
+    "Parameter",
+    "Sequence",
+    "Str",
+    "Tensor",
+    "Tuple",
+    "Unknown",
+    "Value",
+    "one",
+    "union",
+]  # fmt: skip
+
+_MAX_NESTING = 3  # of containers; without a bound, `x = [x]` in a loop would have no end
 
 
-class Kind(NamedTuple):
-    """`ref` says more about some tags.
+@dataclass(frozen=True, kw_only=True)
+class Own(Kind):
+    """Something of a class that the project defines: an instance, the class itself, or `super()`."""
 
-    tensor: "parameter" or "buffer". module, instance: the row's name, or a ClassInfo. class: a ClassInfo.
-    function: a Definition. api, other: a dotted name. tuple: the field names, or FIXED if `items` is one a place.
-    The `items` of a list, a dict or a container module are its values and, if known, the first of them.
-    """
-
-    tag: str
-    ref: Any = None
-    items: "tuple[Value, ...]" = ()
-    origin: ast.Call | None = None  # where a module was built
+    cls: ClassInfo
 
 
-Value = frozenset[Kind]
-FIXED = ("",)
-NOTHING: Value = frozenset()
+@dataclass(frozen=True, kw_only=True)
+class Stock(Kind):
+    """An instance of a class that has a row."""
+
+    api: str
 
 
-def of(tag: str, ref: Any = None) -> Value:
-    return _plain(tag) if ref is None else frozenset({Kind(tag, ref)})
+@dataclass(frozen=True)
+class Layer(Holder):
+    """An nn.Module. As such, one whose class is not known; a container's `held` is its children."""
+
+    tag = "module"  # BRIDGE
+    origin: ast.Call | None = None  # where it was built
+
+    def item(self, index: int | None = None) -> Value:
+        return LAYER if self.held is None else super().item(index)
+
+    def without_origin(self) -> Kind:
+        return replace(self, origin=None)
+
+    def bare(self) -> Kind:
+        return Layer()
 
 
-@cache
-def _plain(tag: str) -> Value:
-    return frozenset({Kind(tag)})
+@dataclass(frozen=True)
+class StockLayer(Layer, Stock):
+    pass
 
 
-UNKNOWN, TENSOR, MODULE, ARRAY, OTHER = of("unknown"), of("tensor"), of("module"), of("array"), of("other")
-INT, FLOAT, BOOL, STR, NONE = of("int"), of("float"), of("bool"), of("str"), of("none")
-PARAMETER, BUFFER = of("tensor", "parameter"), of("tensor", "buffer")
+@dataclass(frozen=True)
+class OwnLayer(Layer, Own):
+    pass
+
+
+class Instance(Kind):
+    """An object that is no layer."""
+
+    tag = "instance"  # BRIDGE
+
+    def bare(self) -> Kind:
+        return Instance()
+
+
+class StockInstance(Stock, Instance):
+    """Such as an optimizer or a data loader."""
+
+
+class OwnInstance(Own, Instance):
+    pass
+
+
+class Named(Kind):
+    """A class, function or module, as a value."""
+
+    def bare(self) -> Kind:
+        return Unknown()
+
+
+class OwnClass(Own, Named):
+    tag = "class"  # BRIDGE
+
+
+class Super(Own, Named):
+    """`super()` in a method of `cls`."""
+
+    tag = "super"  # BRIDGE
+
+
+@dataclass(frozen=True)
+class OwnFunction(Named):
+    tag = "function"  # BRIDGE
+    definition: Definition
+
+
+@dataclass(frozen=True)
+class Api(Named):
+    """A class, function or module of torch's, or of a library that needs torch."""
+
+    tag = "api"  # BRIDGE
+    name: str
+
+
+@dataclass(frozen=True)
+class Foreign(Named):
+    """A class, function, module or constant of any other package."""
+
+    tag = "external"  # BRIDGE
+    name: str
+
+
+LAYER = one(Layer())
 LIKELY_TENSOR = TENSOR | UNKNOWN
-CONTAINERS = ("list", "tuple", "dict", "iterator")
-
-
-def tags(value: Value) -> frozenset[str]:
-    return frozenset(map(_TAG, value)) or _NO_TAG
-
-
-def union(values: Iterable[Value]) -> Value:
-    merged = NOTHING
-    for value in values:
-        merged = merged | value if merged else value
-    if len(merged) <= _MAX_KINDS:
-        return merged
-    merged = frozenset(kind._replace(origin=None) for kind in merged)
-    if len(merged) > _MAX_KINDS:
-        merged = frozenset(Kind(kind.tag) for kind in merged if kind.tag not in ("class", "function", "api")) | UNKNOWN
-    return merged
 
 
 def _shallow(value: Value, depth: int = _MAX_NESTING) -> Value:
-    if not any(kind.items for kind in value):
+    if not value.shows(Holder):
         return value
-    return frozenset(
-        kind._replace(items=tuple(_shallow(item, depth - 1) for item in kind.items) if depth else ()) for kind in value
-    )
+    return Value([_shallow_holder(kind, depth) if isinstance(kind, Holder) else kind for kind in value])
 
 
-def container(tag: str, *items: Value) -> Value:
-    return frozenset({Kind(tag, None, tuple(map(_shallow, items)))})
+def _shallow_holder(kind: Holder, depth: int) -> Kind:
+    if kind.held is None or not kind.held.shows(Holder):
+        return kind
+    if isinstance(kind, FixedTuple):
+        return _fixed([_shallow(place, depth - 1) for place in kind.places], kind.fields) if depth else Tuple()
+    if not depth:
+        return replace(kind, held=None, first=NOTHING)
+    return replace(kind, held=_shallow(kind.held, depth - 1), first=_shallow(kind.first, depth - 1))
 
 
-def fixed_tuple(*items: Value, fields: tuple[str, ...] = FIXED) -> Value:
-    return frozenset({Kind("tuple", fields, tuple(map(_shallow, items)))})
+def _fixed(places: list[Value], fields: tuple[str, ...]) -> FixedTuple:
+    return FixedTuple(union(places), places[0] if places else NOTHING, tuple(places), fields)
 
 
-def contents(kind: Kind, index: int | None = None) -> Value:
-    """What indexing gives."""
-    if kind.tag in ("tensor", "array", "str", "other"):
-        return of(kind.tag)
-    if kind.tag == "none":
-        return NOTHING
-    if not kind.items:
-        return MODULE if kind.tag == "module" else UNKNOWN
-    if kind.tag == "tuple" and kind.ref:
-        known = index is not None and -len(kind.items) <= index < len(kind.items)
-        return kind.items[index] if known and index is not None else union(kind.items)
-    return kind.items[1] if index == 0 and len(kind.items) > 1 and kind.tag != "dict" else kind.items[0]
+def container(sort: type[Container], held: Value, first: Value = NOTHING) -> Value:
+    if isinstance(sort, str):  # BRIDGE
+        sort = _BY_TAG[sort]  # BRIDGE
+    return one(sort(_shallow(held), _shallow(first)))
 
 
-def first_item(kind: Kind) -> Value:
-    """Nothing where the order is not known."""
-    if kind.tag == "tuple" and kind.ref:
-        return kind.items[0] if kind.items else NOTHING
-    return kind.items[1] if len(kind.items) > 1 else NOTHING
+def fixed_tuple(*places: Value, fields: tuple[str, ...] = ()) -> Value:
+    return one(_fixed([_shallow(place) for place in places], fields))
 
 
-def elements(value: Value, index: int | None = None) -> Value:
-    """What iteration gives."""
-    return union(STR | UNKNOWN if kind.tag == "dict" else contents(kind, index) for kind in value)
+def instance(cls: ClassInfo, origin: ast.Call | None = None) -> Value:
+    return one(OwnLayer(cls=cls, origin=origin) if cls.is_module else OwnInstance(cls=cls))
 
 
 def along(value: Value, path: tuple[int, ...]) -> Value:
+    """The part of a value that unpacking gives to one name."""
     for step in path:
-        inner = elements(value, None if step in (EACH, REST) else step)
-        value = container("list", inner) if step == REST else inner
+        inner = value.element(None if step in (EACH, REST) else step)
+        value = container(List, inner) if step == REST else inner
     return value
 
 
-SHAPE = container("tuple", INT)
+SHAPE = container(Tuple, INT)
+# By the word that a row's `returns`, or a setting, has for it.
 RESULTS: dict[str, Value] = {
-    **dict.fromkeys(("tensor", "view"), TENSOR),
-    **dict.fromkeys(("tensors", "views"), container("tuple", TENSOR)),
-    **{tag: of(tag) for tag in ("module", "array", "dtype", "device", "int", "float", "bool", "str", "none")},
+    "tensor": TENSOR,
+    "view": TENSOR,
+    "tensors": container(Tuple, TENSOR),
+    "views": container(Tuple, TENSOR),
+    "parameter": PARAMETER,
+    "parameters": container(Iterator, PARAMETER),
+    "named_tensors": container(Iterator, fixed_tuple(STR, PARAMETER)),
+    "state": container(Dict, PARAMETER),
+    "module": LAYER,
+    "modules": container(Iterator, LAYER),
+    "module_dict": container(Dict, LAYER),
+    "named_modules": container(Iterator, fixed_tuple(STR, LAYER)),
+    "array": ARRAY,
+    "dtype": DTYPE,
+    "device": DEVICE,
+    "shape": SHAPE,
+    "int": INT,
+    "float": FLOAT,
+    "number": INT | FLOAT,
+    "bool": BOOL,
+    "str": STR,
+    "none": NONE,
+    "list": container(List, INT | FLOAT | UNKNOWN),
     "other": OTHER,
     "unknown": UNKNOWN,
-    "number": INT | FLOAT,
-    "list": container("list", INT | FLOAT | UNKNOWN),
-    "shape": SHAPE,
-    "parameter": PARAMETER,
-    "parameters": container("iterator", PARAMETER),
-    "named_tensors": container("iterator", fixed_tuple(STR, PARAMETER)),
-    "state": container("dict", PARAMETER),
-    "modules": container("iterator", MODULE),
-    "module_dict": container("dict", MODULE),
-    "named_modules": container("iterator", fixed_tuple(STR, MODULE)),
 }
+
+# BRIDGE start
+MODULE = LAYER
+CONTAINERS = ("list", "tuple", "dict", "iterator")
+_BY_TAG: Any = {
+    c.tag: c
+    for c in (
+        Unknown,
+        Tensor,
+        Array,
+        Other,
+        Int,
+        Float,
+        Bool,
+        Complex,
+        Str,
+        Null,
+        DtypeObject,
+        DeviceObject,
+        List,
+        Tuple,
+        Dict,
+        Iterator,
+        Layer,
+        Instance,
+    )
+}
+
+
+def make(tag: str, ref: Any = None, items: Any = (), origin: Any = None) -> Kind:
+    inside = [Value(item) for item in items]
+    if tag == "module":
+        held, first = [*inside, None, None][0], [*inside, NOTHING, NOTHING][1]
+        if ref is None:
+            return Layer(held, first, origin)
+        return (
+            StockLayer(held, first, origin, api=ref) if isinstance(ref, str) else OwnLayer(held, first, origin, cls=ref)
+        )
+    if ref is None:
+        return _BY_TAG.get(tag, Other)(*inside)  # type: ignore[no-any-return]
+    if tag == "instance":
+        return StockInstance(api=ref) if isinstance(ref, str) else OwnInstance(cls=ref)
+    if tag in ("class", "super"):
+        return (OwnClass if tag == "class" else Super)(cls=ref)
+    return {"function": OwnFunction, "api": Api, "external": Foreign}[tag](ref)  # type: ignore[no-any-return]
+
+
+def of(tag: str, ref: Any = None) -> Value:
+    return one(make(tag, ref))
+
+
+def tags(value: frozenset[Kind]) -> frozenset[str]:
+    return frozenset([kind.tag for kind in value]) or frozenset({"unknown"})
+
+
+def contents(kind: Kind, index: int | None = None) -> Value:
+    return kind.item(index)
+
+
+def first_item(kind: Kind) -> Value:
+    return kind.first if isinstance(kind, Holder) else NOTHING
+
+
+def elements(value: Value, index: int | None = None) -> Value:
+    return Value(value).element(index)
+
+
+# BRIDGE end

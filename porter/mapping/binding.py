@@ -32,6 +32,7 @@ class Argument:
     run_time: bool = False  # a parameter of a generated helper, which must take any value
     node: ast.expr | None = None
     contents: Callable[[], Contents] = lambda: Contents(is_proved=False)
+    proves: Callable[[str], bool] = lambda name: False  # does the source prove this of its numbers?
 
     def tags(self) -> frozenset[str]:  # BRIDGE
         return frozenset(kind.tag for kind in self.kinds()) or frozenset({"unknown"})  # BRIDGE

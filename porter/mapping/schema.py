@@ -8,6 +8,7 @@ from typing import Any
 TENSOR = "torch.Tensor"
 MODULE = "torch.nn.Module"
 SAME = "same"
+EDGES = ("empty", "infinite", "small", "large", "float64", "numpy_integer")
 RESULTS = frozenset(
     {"tensor", "view", "parameter", "tensors", "views", "parameters", "named_tensors", "state", "self", "argument"}
     | {
@@ -90,6 +91,7 @@ class Row:
     children: Mapping[str, str] = field(default_factory=dict)
     attributes: Mapping[str, str] = field(default_factory=dict)
     samples: tuple[Sample, ...] = ()
+    edges: Mapping[str, str] = field(default_factory=dict)  # "raises" or a sentence, for each edge case that differs
     derived_from: str = ""  # the function of a method twin, or the out-of-place row of an in-place one
     in_place: bool = False
 
@@ -130,7 +132,7 @@ class Row:
 _TEXT = dict.fromkeys(("signature", "to", "helper", "differs", "todo", "check", "returns", "method", "type"), str)
 _LISTS = dict.fromkeys(("aliases", "fields", "ignore", "cells"), list)
 _FLAGS = dict.fromkeys(("keywords", "namespace", "modal", "passes_input"), bool)
-_TABLES = dict.fromkeys(("parameters", "children", "attributes"), dict)
+_TABLES = dict.fromkeys(("parameters", "children", "attributes", "edges"), dict)
 _ROW_FIELDS: dict[str, Any] = {**_TEXT, **_LISTS, **_FLAGS, **_TABLES, "forms": list, "samples": list}
 _FORM_FIELDS = dict.fromkeys(("to", "when", "signature", "check", "method"), str)
 _RULE_FIELDS = {"to": str, "why": str, "insert_axis": int, "fill": (int, float), "fill_shape": str}
@@ -183,6 +185,8 @@ def _check_consistency(row: Row) -> None:
     texts = (*row.aliases, *row.fields, *row.ignore, *row.cells, *row.children.values(), *row.attributes.values())
     if not all(isinstance(text, str) for text in texts):
         raise RowError("lists of names, 'children' and 'attributes' hold strings only")
+    if not all(edge in EDGES and isinstance(text, str) for edge, text in row.edges.items()):
+        raise RowError(f"'edges' holds a string for any of {', '.join(EDGES)}")
     if bool(row.todo) == bool(row.forms or row.helper):
         raise RowError("a row needs either a target ('to', 'forms' or 'helper') or a 'todo', and not both")
     if row.returns and row.returns not in RESULTS:

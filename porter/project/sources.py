@@ -12,6 +12,8 @@ from porter.project.helper_layout import HelperLayout, is_one_package
 from porter.project.tree import Tree
 
 EVERY_FILE = "/"  # in place of a path: the whole tree
+_CONFIGURATIONS = (".yaml", ".yml", ".json", ".toml", ".cfg", ".ini", ".gin", ".conf")
+_MAX_CONFIGURATION_BYTES = 256 * 2**10  # anything larger is data
 MAX_NOTEBOOK_BYTES = 256 * 2**20  # most of a notebook is pictures
 
 
@@ -31,6 +33,11 @@ class Sources:
     def __init__(self, tree: Tree) -> None:
         self.root = tree.root
         self.paths = sorted({*tree.code, *tree.context})
+        self.configurations = sorted(
+            path
+            for path, size in tree.data.items()
+            if path.endswith(_CONFIGURATIONS) and size < _MAX_CONFIGURATION_BYTES
+        )
         self._data: dict[str, bytes | str] = {}  # or why it cannot be read
         self._digests: dict[str, str] = {}
         for path in tree.code:
@@ -44,7 +51,7 @@ class Sources:
         self.layout = HelperLayout(in_package)
 
     def project(self) -> Project:
-        return Project(map(PurePosixPath, self.paths), self._source, self.name)
+        return Project(map(PurePosixPath, self.paths), self._source, self.name, map(PurePosixPath, self.configurations))
 
     def _load(self, path: str) -> bytes | str:
         if path not in self._data:
@@ -68,7 +75,8 @@ class Sources:
 
     def digest(self, path: str) -> str:
         if path == EVERY_FILE and path not in self._digests:
-            self._digests[path] = digest_of(ascii([(name, self.digest(name)) for name in self.paths]).encode())
+            digests = [(name, self.digest(name)) for name in (*self.paths, *self.configurations)]
+            self._digests[path] = digest_of(ascii(digests).encode())
         elif path not in self._digests:
             self._digests[path] = digest_of(self.data(path)) if self.is_loaded(path) else ""
         return self._digests[path]

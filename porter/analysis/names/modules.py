@@ -104,7 +104,14 @@ class ImportFacts(NamedTuple):
 class Project:
     """`name` is the root folder's, by which its files import it when it is itself a package."""
 
-    def __init__(self, paths: Iterable[PurePosixPath], read: Callable[[PurePosixPath], Source], name: str = "") -> None:
+    def __init__(
+        self,
+        paths: Iterable[PurePosixPath],
+        read: Callable[[PurePosixPath], Source],
+        name: str = "",
+        configurations: Iterable[PurePosixPath] = (),
+    ) -> None:
+        self.configurations = tuple(sorted(configurations))  # files of settings, which `read` takes too
         self.paths = frozenset(paths)
         self.folders = frozenset(folder for path in self.paths for folder in path.parents)
         self._stems = {part.removesuffix(".py") for path in self.paths for part in path.parts}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from porter.errors import PorterError
+from porter.findings import Finding
 from porter.project.launchers import msrun_lines
 from porter.project.plan import Generated, Link, link_digest
 from porter.project.requirements import is_requirements_file, may_list_dependencies, names_torch, port_requirements
@@ -54,6 +55,7 @@ class Generation:
                 self.files[name] = Generated(replace(entry, digest=file_digest(file)), file)
 
     def add_copies(self) -> None:
+        self.notes += self.tree.notes
         still_imported = {name for port in self.ports.values() for name in port.kept_libraries}
         for path in self.tree.data:
             file = self.tree.root / path
@@ -69,23 +71,29 @@ class Generation:
             self.files[path] = Generated(Entry("link", link_digest(target)), Link(target))
 
     def dependency_notes(self, edited: Mapping[str, bytes]) -> list[str]:
+        if self.tree.is_one_file:
+            return []
         return [
             f"{path} still asks for torch; name mindspore there."
             for path in self.files
-            if may_list_dependencies(path)
-            and not self.tree.is_one_file
-            and names_torch(edited.get(path) or (self.tree.root / path).read_bytes())
+            if may_list_dependencies(path) and names_torch(self._content(path, edited))
         ]
 
     def launches(self, edited: Mapping[str, bytes]) -> list[LaunchLine]:
-        return [
-            LaunchLine(path, **vars(launch))
-            for path in self.tree.data
-            if path.endswith(_SHELL_SCRIPTS)
-            for launch in msrun_lines(
-                (edited.get(path) or (self.tree.root / path).read_bytes()).decode(errors="replace")
-            )
-        ]
+        lines = []
+        for path in self.tree.data:
+            if path.endswith(_SHELL_SCRIPTS):
+                script = self._content(path, edited).decode(errors="replace")
+                lines += [LaunchLine(path, **vars(launch)) for launch in msrun_lines(script)]
+        return lines
+
+    def _content(self, path: str, edited: Mapping[str, bytes]) -> bytes:
+        return edited.get(path) or (self.tree.root / path).read_bytes()
+
+    def tree_findings(self) -> list[Finding]:
+        """A file that this run leaves out is not missed where the output has it from an earlier run, or by hand."""
+        present = {f for f in self.tree.imported_but_left_out if os.path.exists(self.state.root / f.path)}
+        return [finding for finding in self.tree.findings if finding not in present]
 
     def new_texts(self) -> dict[str, bytes]:
         """The generated texts that the state does not have yet, by digest."""

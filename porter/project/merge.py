@@ -1,16 +1,20 @@
-"""Three-way merging of what porter generated last, what it generates now, and the user's edits."""
+"""Three-way merging of what porter generated last, the user's edits, and what porter generates now.
+
+The merge3 package does the same, but its licence, the GPL, would bind whoever ships porter.
+"""
 
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
-from typing import Any
+from itertools import count
 
 from porter.analysis.source.file import SourceError
-from porter.analysis.source.notebook import Notebook, cell_source, with_source
+from porter.analysis.source.notebook import Cell, Notebook, cell_source, with_source
 
 _MARKS = ("<<<<<<< your edit", "||||||| porter, last run", "=======", ">>>>>>> porter, this run")
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 _LINE_END = re.compile(r"\r\n|\r|\n")
+_MAX_EXACT_LINES = 5000  # above it, difflib passes over frequent lines; else it takes quadratic time
 
 
 def first_conflict(data: bytes) -> int | None:
@@ -19,52 +23,68 @@ def first_conflict(data: bytes) -> int | None:
     return len(data[: found.start(1) + 1].splitlines()) if found else None
 
 
-def merge_file(path: str, base: bytes, mine: bytes, new: bytes) -> bytes | None:
+def merge_file(path: str, base: bytes, edited: bytes, new: bytes) -> bytes | None:
     """None where the file is not text."""
-    if any(b"\0" in data for data in (base, mine, new)):
+    if any(b"\0" in data for data in (base, edited, new)):
         return None
-    if path.endswith(".ipynb"):
-        try:
-            return _merge_notebooks(base, mine, new)
-        except SourceError:
-            return None
-    texts = [data.decode("latin-1") for data in (base, mine, new)]  # byte for byte, whatever the encoding
-    ends = [found[0] if (found := _LINE_END.search(text)) else "\n" for text in texts]
-    newline = ends[2] if ends[1] == ends[0] else ends[1]
-    if len(set(ends)) > 1:  # an editor or git changed every line end, which is no edit of the lines
-        texts = [_LINE_END.sub(newline, text) for text in texts]
-    old, ours, theirs = map(_LINE.findall, texts)
-    return "".join(merge_lines(old, ours, theirs, newline)).encode("latin-1")
+    if not path.endswith(".ipynb"):
+        texts = [data.decode("latin-1") for data in (base, edited, new)]  # byte for byte, whatever the encoding
+        return _merge_texts(*texts).encode("latin-1")
+    try:
+        return _merge_notebooks(Notebook(base), Notebook(edited), Notebook(new))
+    except SourceError:
+        return None
 
 
-def _kept(base: Sequence[str], other: Sequence[str]) -> dict[int, int]:
+def _merge_texts(base: str, edited: str, new: str) -> str:
+    newline = _line_end(new) if _line_end(edited) == _line_end(base) else _line_end(edited)
+    if len({_line_end(base), _line_end(edited), _line_end(new)}) > 1:
+        # An editor or git changed every line end, which is no edit of the lines.
+        base, edited, new = (_LINE_END.sub(newline, text) for text in (base, edited, new))
+    return "".join(merge_lines(_LINE.findall(base), _LINE.findall(edited), _LINE.findall(new), newline))
+
+
+def _line_end(text: str) -> str:
+    found = _LINE_END.search(text)
+    return found[0] if found else "\n"
+
+
+def _surviving_lines(base: Sequence[str], other: Sequence[str]) -> dict[int, int]:
     """Where each line of `base` that survives stands in `other`."""
-    blocks = SequenceMatcher(None, base, other, autojunk=len(base) > 5000).get_matching_blocks()
+    blocks = SequenceMatcher(None, base, other, autojunk=len(base) > _MAX_EXACT_LINES).get_matching_blocks()
     return {block.a + step: block.b + step for block in blocks for step in range(block.size)}
 
 
-def merge_lines(base: list[str], mine: list[str], new: list[str], newline: str) -> Iterator[str]:
-    in_mine, in_new = _kept(base, mine), _kept(base, new)
-    anchors = [(index, in_mine[index], in_new[index]) for index in sorted(in_mine.keys() & in_new.keys())]
-    start = (0, 0, 0)
-    for end in [*anchors, (len(base), len(mine), len(new))]:
-        old, ours, theirs = (lines[a:b] for lines, a, b in zip((base, mine, new), start, end, strict=True))
-        if theirs in (old, ours):
-            yield from ours
-        elif ours == old:
-            yield from theirs
-        else:
-            for mark, side in zip(_MARKS, (ours, old, theirs, []), strict=True):
-                yield mark + newline
-                yield from (line if line.endswith(("\r", "\n")) else line + newline for line in side)
-        yield from mine[end[1] : end[1] + 1]
-        start = end[0] + 1, end[1] + 1, end[2] + 1
+def merge_lines(base: list[str], edited: list[str], new: list[str], newline: str) -> Iterator[str]:
+    """Lines that all three share cut the file into stretches, and each stretch is merged by itself."""
+    in_edited = _surviving_lines(base, edited)
+    in_new = _surviving_lines(base, new)
+    shared = [(index, in_edited[index], in_new[index]) for index in sorted(in_edited.keys() & in_new.keys())]
+    base_start = edited_start = new_start = 0
+    for base_end, edited_end, new_end in [*shared, (len(base), len(edited), len(new))]:
+        yield from _merge_stretch(
+            base[base_start:base_end], edited[edited_start:edited_end], new[new_start:new_end], newline
+        )
+        yield from edited[edited_end : edited_end + 1]
+        base_start, edited_start, new_start = base_end + 1, edited_end + 1, new_end + 1
+
+
+def _merge_stretch(base: list[str], edited: list[str], new: list[str], newline: str) -> list[str]:
+    if new in (base, edited):
+        return edited
+    if edited == base:
+        return new
+    conflict = []
+    for mark, side in zip(_MARKS, (edited, base, new, []), strict=True):
+        conflict.append(mark + newline)
+        conflict += [line if line.endswith(("\r", "\n")) else line + newline for line in side]
+    return conflict
 
 
 class _CellStart(str):
     """Stands for a cell among the lines, and carries its outputs and metadata, which are not compared."""
 
-    cell: dict[str, Any]
+    cell: Cell
 
 
 def _cell_lines(notebook: Notebook) -> list[str]:
@@ -76,16 +96,32 @@ def _cell_lines(notebook: Notebook) -> list[str]:
     return lines
 
 
-def _merge_notebooks(base: bytes, mine: bytes, new: bytes) -> bytes:
+def _merge_notebooks(base: Notebook, edited: Notebook, new: Notebook) -> bytes:
     """The cells' sources are merged, so a conflict stands inside a cell and the notebook still opens."""
-    notebooks = [Notebook(data) for data in (base, mine, new)]
-    old, ours, theirs = map(_cell_lines, notebooks)
-    cells: list[tuple[dict[str, Any], list[str]]] = []
-    for line in merge_lines(old, ours, theirs, "\n"):
+    parts: list[tuple[Cell, list[str]]] = []
+    for line in merge_lines(_cell_lines(base), _cell_lines(edited), _cell_lines(new), "\n"):
         if isinstance(line, _CellStart):
-            cells.append((line.cell, []))
-        elif cells:
-            cells[-1][1].append(line)
+            parts.append((line.cell, []))
+        elif parts:
+            parts[-1][1].append(line)
         else:
-            cells.append(({"cell_type": "raw", "metadata": {}}, [line]))
-    return notebooks[1].with_cells([with_source(cell, "".join(lines).removesuffix("\n")) for cell, lines in cells])
+            parts.append(({"cell_type": "raw", "metadata": {}}, [line]))
+    cells = [with_source(cell, "".join(lines).removesuffix("\n")) for cell, lines in parts]
+    if any("id" in cell for cell in edited.cells):
+        return edited.with_cells(_with_unique_ids(cells))
+    # Before format 4.5, an id makes the notebook invalid.
+    return edited.with_cells([{key: value for key, value in cell.items() if key != "id"} for cell in cells])
+
+
+def _with_unique_ids(cells: list[Cell]) -> list[Cell]:
+    """A merge can take one cell from two sides, and Jupyter refuses an id that is repeated or missing."""
+    taken = {str(cell.get("id")) for cell in cells}
+    free_ids = (name for number in count(1) if (name := f"merged-{number}") not in taken)
+    seen: set[str] = set()
+    unique = []
+    for cell in cells:
+        if "id" not in cell or str(cell["id"]) in seen:
+            cell = cell | {"id": next(free_ids)}
+        seen.add(str(cell["id"]))
+        unique.append(cell)
+    return unique

@@ -67,7 +67,8 @@ class Plan:
     def place(self, path: str, new: Generated) -> None:
         old, present = self.state.entries.get(path), present_digest(self.state.root / path)
         self.entries[path] = new.entry
-        executable = new.entry.executable if not (old and present) or old.executable != new.entry.executable else None
+        keeps_mode = old and present and old.executable == new.entry.executable  # the user may have set another
+        executable = None if keeps_mode else new.entry.executable
         if present == new.entry.digest:
             if old and executable is not None:
                 self.steps.append(Step(path, "updated", self._content(path, new), executable))
@@ -76,7 +77,8 @@ class Plan:
         elif present == "folder":
             raise PorterError(f"{self.state.root / path} is a folder, and the port needs a file there.", "Move it.")
         elif old is None or present == old.digest:
-            self.foreign += [] if old else [path]
+            if old is None:
+                self.foreign.append(path)
             self.steps.append(Step(path, "updated", self._content(path, new), executable))
         else:
             self._keep_edits(path, old, new, executable)
@@ -90,32 +92,46 @@ class Plan:
 
     def _keep_edits(self, path: str, old: Entry, new: Generated, executable: bool | None) -> None:
         file = self.state.root / path
-        mine = merged = None if file.is_symlink() else file.read_bytes()
-        if new.entry.digest != old.digest:
-            content = self._content(path, new)
-            content = content.read_bytes() if isinstance(content, Path) else content
-            base = self.state.text(old.digest)
-            if mine is not None and isinstance(content, bytes) and (base is not None or old.kind != "copy"):
-                merged = merge_file(path, base or b"", mine, content)
-            else:
-                merged = None
-            if merged is None:
-                self.entries[path] = old
-                advice = "yours is kept, since it cannot be merged; move it away and run again to get the new one"
-                self._report(path, Reason.CONFLICT, f"both you and the source changed it: {advice}")
-                return
-            if merged != mine:
-                self.steps.append(Step(path, "conflict" if first_conflict(merged) else "merged", merged, executable))
-        if merged is None:
+        edited = None if file.is_symlink() else file.read_bytes()
+        if new.entry.digest == old.digest:
+            if edited is not None:
+                self._note_edited(path, edited)
             return
-        self.edited[path] = merged
-        if line := first_conflict(merged):
+        merged = None if edited is None else self._merged(path, old, edited, new)
+        if merged is None:
+            self.entries[path] = old
+            advice = "yours is kept, since it cannot be merged; move it away and run again to get the new one"
+            self._report(path, Reason.CONFLICT, f"both you and the source changed it: {advice}")
+            return
+        self._note_edited(path, merged)
+        if merged == edited:
+            return
+        if first_conflict(merged):
+            self.steps.append(Step(path, "conflict", merged, executable))
+            return
+        self.steps.append(Step(path, "merged", merged, executable))
+        if path.endswith(".py") and new.entry.port and new.entry.port.status != "failed":
+            self._check_syntax(path, merged)
+
+    def _merged(self, path: str, old: Entry, edited: bytes, new: Generated) -> bytes | None:
+        content = self._content(path, new)
+        base = self.state.text(old.digest)
+        if isinstance(content, Link) or (base is None and old.kind == "copy"):  # no base is kept of a large copy
+            return None
+        if isinstance(content, Path):
+            content = content.read_bytes()
+        return merge_file(path, base or b"", edited, content)
+
+    def _note_edited(self, path: str, content: bytes) -> None:
+        self.edited[path] = content
+        if line := first_conflict(content):
             self._report(path, Reason.CONFLICT, "your edit and the new port differ here; keep what is right", line)
-        elif merged != mine and path.endswith(".py") and new.entry.port and new.entry.port.status != "failed":
-            try:
-                Source.decode(merged).parse()
-            except SourceError as error:
-                self._report(path, Reason.CONFLICT, f"merged with your edits, but {error}", error.line)
+
+    def _check_syntax(self, path: str, merged: bytes) -> None:
+        try:
+            Source.decode(merged).parse()
+        except SourceError as error:
+            self._report(path, Reason.CONFLICT, f"merged with your edits, but {error}", error.line)
 
     def carry(self, path: str) -> None:
         """A file that this run does not cover stays as it is, and keeps its helpers."""

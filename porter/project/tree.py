@@ -9,6 +9,7 @@ from pathlib import Path
 from porter.errors import PorterError
 from porter.findings import Finding, Reason
 from porter.project.ignoring import Ignored
+from porter.project.left_out_imports import left_out_imports
 from porter.project.options import Options
 from porter.project.result import LeftOut
 
@@ -25,6 +26,7 @@ _NEVER = {
     **dict.fromkeys((".DS_Store", "__MACOSX"), "cache"),
     **dict.fromkeys((".venv", ".tox", ".nox", "node_modules"), "environment"),
 }
+_SHEBANG_BYTES = 256  # as many as Linux reads
 _SHEBANG = re.compile(rb"#![^\r\n]*python")
 
 
@@ -42,11 +44,15 @@ class Tree:
     executable: set[str] = field(default_factory=set)
     unreadable: dict[str, str] = field(default_factory=dict)
     left_out: list[LeftOut] = field(default_factory=list)
+    imported_but_left_out: list[Finding] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
     @property
     def findings(self) -> list[Finding]:
         code = Reason.UNREADABLE_FILE.value
-        return [Finding(path, 1, 1, code, f"left out: {cause}") for path, cause in sorted(self.unreadable.items())]
+        unreadable = [Finding(path, 1, 1, code, f"left out: {cause}") for path, cause in self.unreadable.items()]
+        imported = [finding for finding in self.imported_but_left_out if finding.path not in self.unreadable]
+        return sorted(unreadable + imported)
 
 
 def check_source(source: Path) -> Path:
@@ -74,6 +80,7 @@ def find_files(source: Path, options: Options) -> Tree:
         narrowed = any(item.reason in ("excluded", "not included", "ignored") for item in tree.left_out)
         hint = "Check --include, --exclude and .gitignore." if narrowed else "Give the folder that holds the code."
         raise PorterError(f"{source} has no Python file or notebook to port.", hint)
+    tree.imported_but_left_out = left_out_imports(root, tree.code, tree.left_out)
     return tree
 
 
@@ -81,7 +88,7 @@ def _is_code(path: Path) -> bool:
     if path.suffix or not os.access(path, os.R_OK):
         return path.suffix in CODE_SUFFIXES
     with path.open("rb") as file:
-        return bool(_SHEBANG.match(file.read(200)))
+        return bool(_SHEBANG.match(file.read(_SHEBANG_BYTES)))
 
 
 def _one_file(source: Path) -> Tree:
@@ -115,6 +122,17 @@ class _Walk:
         while pending:
             pending += self._folder(*pending.pop())
         self._drop_data_sets()
+        self._keep_links()
+        if self.ignored.lacks_git:
+            tree.notes.append("git is not installed, so the files that .gitignore names came along too.")
+        tree.code.sort()
+        tree.data = dict(sorted(tree.data.items()))
+        tree.left_out.sort()
+        return tree
+
+    def _keep_links(self) -> None:
+        """Those whose target comes along."""
+        tree = self.tree
         present = {folder for path in (*tree.code, *tree.data, *tree.empty_folders) for folder in _folders(path)}
         present |= {"./", *tree.code, *tree.data}
         for path, target in self.link_targets.items():
@@ -122,10 +140,6 @@ class _Walk:
                 tree.links[path] = Path(os.path.relpath(target, os.path.dirname(path) or ".")).as_posix()
             else:
                 tree.left_out.append(LeftOut(path, "link to something that is left out"))
-        tree.code.sort()
-        tree.data = dict(sorted(tree.data.items()))
-        tree.left_out.sort()
-        return tree
 
     def _folder(self, folder: str, dropped: str) -> list[tuple[str, str]]:
         """Returns its subfolders. `dropped` is why the folder stays behind, where it must be searched all the same."""
@@ -138,25 +152,30 @@ class _Walk:
         if folder and names & {"pyvenv.cfg", "conda-meta"}:
             self.tree.left_out.append(LeftOut(folder, "environment"))
             return []
-        if ".gitignore" in names:
-            self.ignored.read(folder)
+        self.ignored.enter(folder, names)
         if folder and not entries and not dropped and not self.options.include:
             self.tree.empty_folders.append(folder)
-        subfolders = []
-        for entry in entries:
-            is_folder = entry.is_dir(follow_symlinks=False)
-            path = folder + entry.name + "/" * is_folder
-            never = _NEVER.get(entry.name) or ("cache" if entry.name.startswith("._") else "")
-            reason = never or self._reason(path, dropped)
-            if reason and reason != dropped:
-                self.tree.left_out.append(LeftOut(path, reason))
-            if is_folder and not never and (reason != "ignored" or self.options.also or self.options.include):
-                subfolders.append((path, reason))
-            elif not is_folder and not reason:
-                self._file(entry, path)
-            elif reason != "ignored" and not never and path.endswith(".py") and entry.is_file(follow_symlinks=False):
-                self.tree.context.append(path)
-        return subfolders
+        subfolders = (self._entry(entry, folder, dropped) for entry in entries)
+        return [subfolder for subfolder in subfolders if subfolder]
+
+    def _entry(self, entry: os.DirEntry[str], folder: str, dropped: str) -> tuple[str, str] | None:
+        """Returns a subfolder that must be searched."""
+        is_folder = entry.is_dir(follow_symlinks=False)
+        path = f"{folder}{entry.name}/" if is_folder else folder + entry.name
+        if reason := _never_wanted(entry.name):
+            self.tree.left_out.append(LeftOut(path, reason))
+            return None
+        reason = self._reason(path, dropped)
+        if reason and reason != dropped:
+            self.tree.left_out.append(LeftOut(path, reason))
+        if is_folder:
+            may_hold_wanted_files = reason != "ignored" or self.options.also or self.options.include
+            return (path, reason) if may_hold_wanted_files else None
+        if not reason:
+            self._file(entry, path)
+        elif reason != "ignored" and path.endswith(".py") and entry.is_file(follow_symlinks=False):
+            self.tree.context.append(path)
+        return None
 
     def _is_asked_for(self, path: str) -> bool:
         return self.options.also.match(path) or any(line.lstrip("/") == path for line in self.options.include.lines)
@@ -208,13 +227,16 @@ class _Walk:
             if outermost and not self._is_asked_for(path):
                 groups.setdefault(outermost, []).append(path)
         for folder, paths in groups.items():
-            if (
-                len(paths) > MAX_DATA_FOLDER_FILES
-                or sum(map(self.tree.data.__getitem__, paths)) > MAX_DATA_FOLDER_BYTES
-            ):
+            size = sum(self.tree.data[path] for path in paths)
+            if len(paths) > MAX_DATA_FOLDER_FILES or size > MAX_DATA_FOLDER_BYTES:
                 self.tree.left_out.append(LeftOut(folder, "data set"))
                 for path in paths:
                     del self.tree.data[path]
+
+
+def _never_wanted(name: str) -> str | None:
+    """Why, if so."""
+    return "cache" if name.startswith("._") else _NEVER.get(name)  # macOS keeps a file's attributes in `._name`
 
 
 def _folders(path: str) -> list[str]:

@@ -14,16 +14,18 @@ from functools import partial
 from pathlib import Path
 
 from porter.errors import PorterError
+from porter.files import has_ended
 from porter.project.plan import Link, Step
 from porter.project.state import FOLDER, STATE_FILE, TEXTS, State, stored_state
 
-_ABANDONED_SECONDS = 600
+_ABANDONED_SECONDS = 600  # far longer than any run takes between two files
 Undo = list[Callable[[], None]]
 
 
 def write_output(old: State, new: State, steps: list[Step], texts: Mapping[str, bytes], folders: Iterable[str]) -> None:
     """`texts` are the generated texts to remember, by digest; `folders` must exist although they are empty."""
     root = old.root
+    _remove_abandoned_staging(root)
     steps = [*steps, *(Step(f"{TEXTS}/{key}", "created", zlib.compress(text, 1)) for key, text in texts.items())]
     steps.sort(key=lambda step: step.content is not None)  # a removed file may make room for a folder
     folders = [folder for folder in folders if not os.path.lexists(root / folder.rstrip("/"))]
@@ -34,7 +36,7 @@ def write_output(old: State, new: State, steps: list[Step], texts: Mapping[str, 
     staging = None
     try:
         _make_folder(root / FOLDER, undo)
-        staging = Path(tempfile.mkdtemp(prefix="staging-", dir=root / FOLDER))
+        staging = Path(tempfile.mkdtemp(prefix=f"staging-{os.getpid()}-", dir=root / FOLDER))
         undo.append(partial(shutil.rmtree, staging))
         for index, step in enumerate(steps):
             _stage(step, root / step.path, staging / str(index))
@@ -57,6 +59,15 @@ def write_output(old: State, new: State, steps: list[Step], texts: Mapping[str, 
     _tidy(old, new, steps)
 
 
+def _remove_abandoned_staging(root: Path) -> None:
+    """What runs that were killed left behind. Age tells where the process id was used again, or is not in the name."""
+    for folder in (root / FOLDER).glob("staging-*"):
+        with suppress(OSError):
+            is_old = time.time() - folder.stat().st_mtime > _ABANDONED_SECONDS
+            if is_old or has_ended(folder.name.split("-")[1]):
+                shutil.rmtree(folder)
+
+
 def _make_folder(folder: Path, undo: Undo) -> None:
     if not folder.is_dir():
         _make_folder(folder.parent, undo)
@@ -74,11 +85,18 @@ def _stage(step: Step, target: Path, staged: Path) -> None:
         shutil.copyfile(step.content, staged)
     else:
         staged.write_bytes(step.content)
-    replaces = step.action != "created" and target.is_file()
-    if replaces or step.executable:
-        mode = stat.S_IMODE((target if replaces else staged).stat().st_mode)
-        runnable = mode | (mode & 0o444) >> 2
-        staged.chmod(mode if step.executable is None else runnable if step.executable else mode & ~0o111)
+    if step.action != "created" and target.is_file():
+        shutil.copymode(target, staged)
+    if step.executable is not None:
+        _set_executable(staged, step.executable)
+
+
+def _set_executable(file: Path, executable: bool) -> None:
+    mode = stat.S_IMODE(file.stat().st_mode)
+    whoever_may_read = (mode & 0o444) >> 2  # each read bit, moved to the place of its run bit
+    wanted = mode | whoever_may_read if executable else mode & ~0o111
+    if wanted != mode:
+        file.chmod(wanted)
 
 
 def _swap(root: Path, staging: Path, steps: list[Step], undo: Undo) -> None:
@@ -94,7 +112,10 @@ def _swap(root: Path, staging: Path, steps: list[Step], undo: Undo) -> None:
             target.unlink()
         else:
             os.replace(staged, target)
-        undo.append(partial(os.replace, backup, target) if existed else target.unlink)
+        if existed:
+            undo.append(partial(os.replace, backup, target))
+        else:
+            undo.append(target.unlink)
 
 
 @contextmanager
@@ -119,9 +140,6 @@ def _tidy(old: State, new: State, steps: list[Step]) -> None:
     with suppress(OSError):
         for digest in old.texts - {entry.digest for entry in new.entries.values()}:
             (old.root / TEXTS / digest).unlink()
-        for folder in (old.root / FOLDER).glob("staging-*"):  # left by a run that was killed
-            if time.time() - folder.stat().st_mtime > _ABANDONED_SECONDS:
-                shutil.rmtree(folder)
     for step in steps:
         if step.content is None:
             with suppress(OSError):  # the state folder keeps the root from being empty

@@ -46,7 +46,7 @@ def test_skipped_code_keeps_its_text_and_its_meaning(src, out, monkeypatch, impo
     names = runpy.run_path(str(out / "a.py"))
     assert isinstance(names["kept"], torch.nn.Module)
     assert isinstance(names["ported"], mindspore.nn.Cell) and isinstance(names["also"], mindspore.nn.Cell)
-    assert (out / "requirements.txt").read_text() == "mindspore>=2.7\ntorch\n"
+    assert (out / "requirements.txt").read_text() == "mindspore>=2.10,<2.11\nnumpy<2\ntorch\n"
     convert(out, out.with_name("again"))
     assert snapshot(out.with_name("again")) == snapshot(out)
 

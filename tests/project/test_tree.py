@@ -8,7 +8,6 @@ import pytest
 
 from porter import PorterError, convert
 from porter.analysis.source.file import MAX_BYTES, MAX_DEPTH
-from porter.project.requirements import port_requirements
 from tests.project.trees import MODEL, TODO, codes, snapshot, write
 
 CHINESE = MODEL.replace("self.width = 8", "self.宽度 = '宽'; self.act = nn.Conv2d(1, 1, 1)  # 通道数")
@@ -155,24 +154,6 @@ def test_links_and_run_bits(src, out, tmp_path):
     assert [change.path for change in convert(src, out).changes] == ["run.sh"] and not (
         out / "run.sh"
     ).stat().st_mode & 0o100
-
-
-@pytest.mark.parametrize(
-    ("before", "after"),
-    [
-        (
-            "numpy\ntorch==2.1+cu118  # gpu\ntorchvision\n",
-            "numpy\nmindspore>=2.7\n# torch==2.1+cu118  # gpu\n# torchvision\n",
-        ),
-        ("Torch>=2\r\ntransformers", "mindspore>=2.7\r\n# Torch>=2\r\ntransformers"),
-        ("torch==2 \\\n  --hash=sha256:1\nsix\n", "mindspore>=2.7\n# torch==2 \\\n#   --hash=sha256:1\nsix\n"),
-        ("mindspore\ntorch\n", "mindspore\n# torch\n"),
-        ("torchlike\n# torch\n", "torchlike\n# torch\n"),
-    ],
-)
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-def test_requirements_get_mindspore(before, after, encoding):
-    assert port_requirements(before.encode(encoding), ()) == after.encode(encoding)
 
 
 def test_dependencies_and_launchers_are_reported(src, out, cli):

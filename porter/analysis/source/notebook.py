@@ -1,46 +1,110 @@
-"""A Jupyter notebook as one Python module, so that names are shared between its cells, and the way back."""
+"""A Jupyter notebook: its JSON, and the Python modules that its cells make up."""
 
 import ast
+import codecs
 import json
 import re
-import warnings
-from bisect import bisect_left
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
+from porter.analysis.source.cells import CellModule, FileCell, Placed
 from porter.analysis.source.file import SourceError
-from porter.findings import Finding, Loop, Reason, Use
+from porter.analysis.source.magics import MaskedCell, is_cell_of_other_magic, syntax_error
+from porter.findings import Finding, Reason
 
-Placed = TypeVar("Placed", Finding, Loop, Use)
-_SEPARATOR = "# porter-cell-boundary\n"
-_PYTHON_CELL_MAGIC = re.compile(r"\s*%%(?:time|timeit|capture|prun)\b.*\n?")
-_TIMED = re.compile(r"%(?:time|timeit|prun)(?: +-[nrp] *\d+| +-[a-z]+)* +(?=\S)")
-_MAGIC = re.compile(r"(?P<target>[\w.]+(?: *, *[\w.]+)* *= *)?[%!].*|\?.*|[\w.*]+\?\??\s*")
-_AUTOMAGIC = re.compile(r"(?:pip|conda|cd|ls|pwd|cat|mkdir|rm|cp|mv|run|env)\b.*")
-_MASK = re.compile(r"if _porter_magic_(\d+)_: |_porter_magic_(\d+)_")
+Cell = dict[str, Any]
+_WRITES_FILE = re.compile(
+    r"""\s*%%(?:writefile|file)[ \t]+(?P<append>(?:-a|--append)[ \t]+)?["']?(?P<name>.+?\.py)["']?"""
+    r"(?P<append_behind>[ \t]+(?:-a|--append))?[ \t\r]*(?:\n|$)"
+)
+_STARTS_PYTHON = re.compile(r"\s*%%(?:python3?|script[ \t]+python[\d.]*)\b.*\n?")
+_OTHER_LANGUAGE = re.compile(r"%%(?:bash|sh|script|html|markdown|latex|svg|javascript|js|perl|ruby|writefile|file)\b")
+_IMPORTS_TORCH = re.compile(r"\b(?:import|from) +torch")
 
 
-def cell_source(cell: dict[str, Any]) -> str:
+def cell_source(cell: Cell) -> str:
     return "".join(cell.get("source", ""))
 
 
-def with_source(cell: dict[str, Any], text: str) -> dict[str, Any]:
+def with_source(cell: Cell, text: str) -> Cell:
     if text == cell_source(cell):
         return cell
-    return cell | {"source": text if isinstance(cell.get("source"), str) else re.findall(r".*\n|.+", text)}
+    if isinstance(cell.get("source"), str):
+        return cell | {"source": text}
+    return cell | {"source": re.findall(r".*\n|.+", text)}
 
 
-def _syntax_error(text: str) -> SyntaxError | None:
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            ast.parse(text)
-    except SyntaxError as error:
-        return error
-    except (ValueError, RecursionError, MemoryError) as error:
-        return SyntaxError(str(error) or "it is nested too deeply")
-    return None
+@dataclass
+class NotebookCode:
+    """The code cells, sorted by where they run."""
+
+    kernel: CellModule = field(default_factory=CellModule)
+    scripts: list[CellModule] = field(default_factory=list)  # under `%%writefile` or `%%python`
+    findings: list[Finding] = field(default_factory=list)  # code that is left as it is
+    _magics: list[tuple[int, int, str]] = field(default_factory=list)  # cell, line and text of each that is not ported
+
+    def add(self, index: int, source: str) -> None:
+        if script := _WRITES_FILE.match(source) or _STARTS_PYTHON.match(source):
+            self._add_script(index, script)
+            return
+        if is_cell_of_other_magic(source):
+            self._magics.append((index, 1, source.lstrip()))
+            return
+        cell = MaskedCell(source)
+        if cell.error:
+            self._refuse_cell(index, cell.head, cell.error)
+            return
+        self.kernel.cells[index] = cell
+        self._magics += [(index, line, text) for line, text in cell.commands]
+
+    def _add_script(self, index: int, head: re.Match[str]) -> None:
+        cell = FileCell(head[0], head.string[head.end() :])
+        options = head.groupdict()
+        script = CellModule(file_name=options.get("name", ""))
+        if options.get("append") or options.get("append_behind"):
+            script = next((old for old in reversed(self.scripts) if old.file_name == script.file_name), script)
+        earlier = "".join(f"{part.python}\n" for part in script.cells.values())
+        if error := syntax_error(earlier + cell.python):
+            error.lineno = max((error.lineno or 1) - earlier.count("\n"), 1)
+            self._refuse_cell(index, cell.head, error)
+            return
+        if not script.cells:
+            self.scripts.append(script)
+        script.cells[index] = cell
+
+    def _refuse_cell(self, index: int, head: str, error: SyntaxError) -> None:
+        self._report(index, (error.lineno or 1) + head.count("\n"), f"this cell is not ported: {error.msg}")
+
+    def _report(self, index: int, line: int, message: str) -> None:
+        self.findings.append(Finding("", line, 1, Reason.UNREADABLE_FILE.value, message, cell=index + 1))
+
+    def report_torch_in_magics(self) -> None:
+        """The port removes the imports of torch, which the text of a magic may still need."""
+        if not self._magics:
+            return
+        uses_torch = re.compile(rf"(?<![\w./-])(?:{'|'.join(self._torch_names())})(?:\.\w+)*(?:\(|\}})")
+        for index, line, text in self._magics:
+            if _IMPORTS_TORCH.search(text) or (uses_torch.search(text) and not _OTHER_LANGUAGE.match(text)):
+                self._report(index, line, f"the PyTorch code under {text.split()[0]} is not ported; port it by hand")
+
+    def _torch_names(self) -> Iterator[str]:
+        yield "torch"
+        for cell in self.kernel.cells.values():
+            if _IMPORTS_TORCH.search(cell.python):
+                yield from _names_imported_from_torch(ast.parse(cell.python))
+
+
+def _names_imported_from_torch(tree: ast.Module) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            aliases = [alias for alias in node.names if alias.name.startswith("torch")]
+        elif isinstance(node, ast.ImportFrom) and (node.module or "").startswith("torch"):
+            aliases = node.names
+        else:
+            continue
+        yield from (re.escape(alias.asname or alias.name) for alias in aliases)
 
 
 class Notebook:
@@ -48,104 +112,62 @@ class Notebook:
         try:
             self._json = data.decode("utf-8-sig")
             self._document = json.loads(self._json)
-            self.cells: list[dict[str, Any]] = self._document["cells"]
+            self.cells: list[Cell] = self._document["cells"]
             self._sources = [cell_source(cell) for cell in self.cells]
         except json.JSONDecodeError as error:
             raise SourceError(f"it is not valid JSON: {error.msg}", error.lineno, error.colno) from error
         except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
             raise SourceError("it is not a notebook of format 4 in UTF-8; save it again with Jupyter") from error
-        self._has_bom = data.startswith(b"\xef\xbb\xbf")
-        self._magics: list[str] = []
-        self.findings: list[Finding] = []  # cells that are left as they are; complete once `text` was read
+        self._encoding = "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
 
     @cached_property
-    def _code(self) -> dict[int, tuple[str, str]]:
-        """By index, each Python cell's `%%time` line, and its body with the magics masked."""
-        language = re.search(r'"language(?:_info)?": *(?:\{[^{}]*"name": *)?"(\w+)', json.dumps(self._metadata))
-        if language and not language[1].lower().startswith(("python", "ipython")):
-            return {}
-        found = {}
-        for index, source in enumerate(self._sources):
-            if self.cells[index].get("cell_type") != "code":
-                continue
-            head = magic[0] if (magic := _PYTHON_CELL_MAGIC.match(source)) else ""
-            if not head and source.lstrip().startswith("%%"):
-                if re.search(r"(?m)^\s*(?:import|from) +torch", source):
-                    self._refuse(index, 1, f"the code under {source.split()[0]} is not Python to porter")
-                continue
-            body, error = self._masked(source[len(head) :])
-            if error:
-                self._refuse(index, (error.lineno or 1) + head.count("\n"), error.msg)
-            else:
-                found[index] = head, body
-        return found
+    def code(self) -> NotebookCode:
+        code = NotebookCode()
+        if self._is_python():
+            for index, cell in enumerate(self.cells):
+                if cell.get("cell_type") == "code":
+                    code.add(index, self._sources[index])
+            code.report_torch_in_magics()
+        return code
 
-    @property
-    def _metadata(self) -> Any:
-        return self._document.get("metadata")
-
-    def _refuse(self, index: int, line: int, cause: str) -> None:
-        message = f"this cell is not ported: {cause}"
-        self.findings.append(Finding("", line, 1, Reason.UNREADABLE_FILE.value, message, cell=index + 1))
-
-    def _masked(self, body: str) -> tuple[str, SyntaxError | None]:
-        """Only a line that Python stumbles over is a magic: `% width` may continue an expression, or be in a string."""
-        lines = body.split("\n")
-        while error := _syntax_error("\n".join(lines)):
-            # An unbalanced bracket or quote in a shell line shows only further down.
-            candidates = [(error.lineno or 1) - 1, *range(min(error.lineno or 1, len(lines)))]
-            if not any(index < len(lines) and self._mask(lines, index) for index in candidates):
-                break
-        return "\n".join(lines), error
-
-    def _mask(self, lines: list[str], index: int) -> bool:
-        code = lines[index].lstrip()
-        indent, name = lines[index][: len(lines[index]) - len(code)], f"_porter_magic_{len(self._magics)}_"
-        if (timed := _TIMED.match(code)) and not _syntax_error(f"if _: {code[timed.end() :]}"):
-            self._magics.append(timed[0])
-            lines[index] = f"{indent}if {name}: {code[timed.end() :]}"
-        elif (magic := _MAGIC.fullmatch(code)) or (_AUTOMAGIC.fullmatch(code) and _syntax_error(code)):
-            target = (magic["target"] if magic else "") or ""
-            while code.endswith("\\") and index + 1 < len(lines):
-                code += "\n" + lines.pop(index + 1)
-            self._magics.append(code[len(target) :])
-            lines[index] = indent + target + name
-        else:
-            return False
+    def _is_python(self) -> bool:
+        match self._document.get("metadata"):
+            case {"kernelspec": {"language": str(language)}} | {"language_info": {"name": str(language)}}:
+                return language.lower().startswith(("python", "ipython"))
         return True
 
-    @cached_property
+    @property
     def text(self) -> str:
-        return "".join(f"{_SEPARATOR}{body}\n" for _, body in self._code.values())
+        return self.code.kernel.text
 
-    @cached_property
-    def _separator_lines(self) -> list[int]:
-        return [number for number, line in enumerate(self.text.split("\n"), 1) if f"{line}\n" == _SEPARATOR]
+    @property
+    def findings(self) -> list[Finding]:
+        return self.code.findings
 
     def located(self, item: Placed) -> Placed:
-        """From a line of `text` to a cell, counted from 1, and a line in it."""
-        position = max(bisect_left(self._separator_lines, item.line) - 1, 0)
-        index = list(self._code)[position]
-        line = item.line - self._separator_lines[position] + self._code[index][0].count("\n")
-        return replace(item, line=line, cell=index + 1)
+        return self.code.kernel.located(item)
 
     def with_text(self, text: str) -> bytes:
-        """The notebook, given the port of `text`."""
-        before, *bodies = text.split(_SEPARATOR)
-        bodies[0] = before + bodies[0]
+        return self.with_sources(self.code.kernel.sources(text))
+
+    def with_sources(self, sources: Mapping[int, str]) -> bytes:
         cells = list(self.cells)
-        for (index, (head, _)), body in zip(self._code.items(), bodies, strict=True):
-            source = _MASK.sub(lambda mask: self._magics[int(mask[1] or mask[2])], body.removesuffix("\n"))
-            cells[index] = with_source(cells[index], head + source)
+        for index, source in sources.items():
+            cells[index] = with_source(cells[index], source)
         return self.with_cells(cells)
 
-    def with_cells(self, cells: list[dict[str, Any]]) -> bytes:
-        """Laid out as the file was."""
-        indent = re.match(r"\s*\{\r?\n([ \t]*)", self._json)
-        escaped = self._json.isascii() and bool(re.search(r"(?<!\\)\\u(?!00[0-7])", self._json))
-        separators = None if indent or '": ' in self._json[:200] else (",", ":")
-        document = self._document | {"cells": cells}
-        text = json.dumps(document, indent=indent[1] if indent else None, ensure_ascii=escaped, separators=separators)
-        text = text.replace("\n", "\r\n") if "\r\n" in self._json else text
-        text += self._json[len(self._json.rstrip()) :]
-        return text.encode("utf-8-sig" if self._has_bom else "utf-8", errors="backslashreplace")
+    def with_cells(self, cells: list[Cell]) -> bytes:
+        """Laid out as the file was, so that only the ported lines show in a diff."""
+        indented = re.match(r"\s*\{\r?\n([ \t]*)", self._json)
+        is_compact = not indented and not re.match(r'\s*\{\s*"\w+": ', self._json)
+        escapes_letters = self._json.isascii() and bool(re.search(r"(?<!\\)\\u(?!00[0-7])", self._json))
+        text = json.dumps(
+            self._document | {"cells": cells},
+            indent=indented[1] if indented else None,
+            separators=(",", ":") if is_compact else None,
+            ensure_ascii=escapes_letters,
+        )
+        if "\r\n" in self._json:
+            text = text.replace("\n", "\r\n")
+        final_newline = self._json[len(self._json.rstrip()) :]
+        return (text + final_newline).encode(self._encoding, errors="backslashreplace")

@@ -140,7 +140,7 @@ def _first_magic(lines: list[str]) -> tuple[int, int] | None:
 
     tokens = ipython.make_tokens_by_line([line.rstrip("\r") + "\n" for line in lines])
     kinds = (ipython.MagicAssign, ipython.SystemAssign, ipython.EscapedCommand, ipython.HelpEnd)
-    found = [kind.find(tokens) for kind in kinds]  # type: ignore[attr-defined]
+    found = [kind.find(tokens) for kind in kinds]  # type: ignore[no-untyped-call]
     return min(((magic.start_line, magic.start_col) for magic in found if magic), default=None)
 
 

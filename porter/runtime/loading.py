@@ -4,6 +4,7 @@ import ast
 import difflib
 import importlib
 import importlib.util
+import inspect
 import os
 import re
 import sys
@@ -11,20 +12,21 @@ import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from types import ModuleType
-from typing import Any
+from types import CodeType, ModuleType
 
 from porter.errors import PorterError
-from porter.runtime.failures import describe_failure
-from porter.runtime.tensors import is_model
+from porter.runtime.failures import describe_failure, is_users_file
+from porter.runtime.processor import avoid_slow_convolutions
+from porter.runtime.tensors import Layer, is_model
 from porter.runtime.tree import SourceTree
 
 _SPEC = re.compile(r"(?:(?P<file>.+?\.py)|(?P<module>\w+(?:\.\w+)*)):\s*(?P<expression>\S.*)", re.DOTALL)
 _FORM = "Write file.py:EXPRESSION or package.module:EXPRESSION, such as 'models/resnet.py:resnet18(num_classes=10)'."
+EXPRESSION_FILE = "<model expression>"
 _trees: dict[int, SourceTree] = {}  # by id, since a model may define its own equality
 
 
-def load_model(spec: str, root: Path | None = None) -> Any:
+def load_model(spec: str, root: Path | None = None) -> Layer:
     """Import the module afresh, evaluate the expression in it, and return the Module or Cell.
 
     The path is relative to `root`, by default the working directory. A bare class or function is called.
@@ -33,29 +35,19 @@ def load_model(spec: str, root: Path | None = None) -> Any:
     if match is None:
         raise PorterError(f"{spec!r} is not a MODEL.", _FORM)
     expression, where = match["expression"], match["file"] or match["module"]
-    try:
-        code = compile(expression, "<model expression>", "eval")
-    except (SyntaxError, ValueError) as error:
-        raise PorterError(f"The model expression {expression!r} is not Python: {error.args[0]}.", _FORM) from error
+    code = _compiled(expression)
     folder = Path(os.path.abspath(root or "."))
-    file = Path(os.path.abspath(folder / Path(where).expanduser())) if match["file"] else None
-    tree, name = _tree_around(file, folder) if file else (SourceTree([folder]), where)
+    if match["file"]:
+        file = Path(os.path.abspath(folder / Path(where).expanduser()))
+        tree, name = _tree_around(file, folder)
+    else:
+        file, tree, name = None, SourceTree([folder]), where
 
     with tree.active(), _as_script(where):
-        try:
-            module = _import(name, file)
-        except (Exception, SystemExit) as error:
-            remedy = (
-                "The module must import on its own: install what it needs, and keep script code under a main guard."
-            )
-            raise PorterError(f"Importing {where} raised {describe_failure(error)}", remedy) from error
-        try:
-            model = eval(code, dict(vars(module)))
-            if callable(model) and not is_model(model):
-                model = model()
-        except (Exception, SystemExit) as error:
-            cause = f"Building {expression} from {where} raised {describe_failure(error)}"
-            raise PorterError(cause, _expression_remedy(error, module)) from error
+        module = _imported(name, file, where)
+        if "mindspore" in sys.modules:
+            avoid_slow_convolutions()  # a constructor may run the model, to learn its strides
+        model = _evaluated(code, module, f"{expression} from {where}")
     if not is_model(model):
         cause = f"{expression} gives a {type(model).__name__}, not a torch.nn.Module or a mindspore.nn.Cell."
         raise PorterError(cause, "Give an expression that builds the model.")
@@ -64,28 +56,84 @@ def load_model(spec: str, root: Path | None = None) -> Any:
     return model
 
 
-def imports_of(model: Any) -> AbstractContextManager[None]:
+def imports_of(model: Layer) -> AbstractContextManager[None]:
     """Inside this block, imports resolve as they did while `model` was built. Does nothing for a live model."""
     tree = _trees.get(id(model))
     return tree.active() if tree else nullcontext()
+
+
+def source_files(model: str | os.PathLike[str] | Layer, root: str | os.PathLike[str] | None = None) -> list[Path]:
+    """Where the code of a MODEL or a live model lies, as far as that can be told without running any."""
+    if is_model(model):
+        return _files_of_live(model)
+    match = _SPEC.fullmatch(model.strip()) if isinstance(model, str) else None
+    if match is None:
+        return []
+    folder = Path(os.path.abspath(root or "."))
+    if match["file"]:
+        return [folder / Path(match["file"]).expanduser()]
+    return [folder.joinpath(*match["module"].split(".")).with_suffix(".py")]
+
+
+def _files_of_live(model: Layer) -> list[Path]:
+    """By its methods' code, since its module may no longer be in `sys.modules`."""
+    layers = model.modules() if hasattr(type(model), "named_modules") else (cell for _, cell in model.cells_and_names())
+    files = set()
+    for kind in set(map(type, layers)):
+        for method in filter(inspect.isfunction, vars(kind).values()):
+            files.add(method.__code__.co_filename)
+    return [Path(file) for file in sorted(files) if is_users_file(file)]
+
+
+def _compiled(expression: str) -> CodeType:
+    try:
+        return compile(expression, EXPRESSION_FILE, "eval")
+    except (SyntaxError, ValueError) as error:
+        raise PorterError(f"The model expression {expression!r} is not Python: {error.args[0]}.", _FORM) from error
+
+
+def _imported(name: str, file: Path | None, where: str) -> ModuleType:
+    try:
+        return _import(name, file)
+    except (Exception, SystemExit) as error:
+        remedy = "The module must import on its own: install what it needs, and keep script code under a main guard."
+        raise PorterError(f"Importing {where} raised {describe_failure(error)}", remedy) from error
+
+
+def _evaluated(code: CodeType, module: ModuleType, title: str) -> object:
+    try:
+        value = eval(code, dict(vars(module)))
+        if callable(value) and not is_model(value):
+            return value()
+        return value
+    except (Exception, SystemExit) as error:
+        cause = f"Building {title} raised {describe_failure(error)}"
+        raise PorterError(cause, _expression_remedy(error, module)) from error
 
 
 def _tree_around(file: Path, root: Path) -> tuple[SourceTree, str]:
     """The tree that `file` belongs to, and its module name there."""
     if not file.is_file():
         raise PorterError(f"The model file {file} does not exist.", f"The path in a MODEL is relative to {root}.")
+    base = _import_base(file)
+    parts = file.relative_to(base).with_suffix("").parts
+    is_package = parts[-1] == "__init__" and len(parts) > 1
+    modules = parts[:-1] if is_package else parts
+    name = ".".join(part.replace(".", "_") for part in modules)
+    above = [folder for folder in base.parents if folder.is_relative_to(root)]
+    # The file may also be written to run from its own folder, or from the one above.
+    fallbacks = [*file.parents[: len(parts) + 1], root]
+    return SourceTree([base, *above], fallbacks), name
+
+
+def _import_base(file: Path) -> Path:
+    """The folder above the outermost package that holds the file."""
     base = file.parent
     for _ in range(_relative_import_depth(file)):
         base = base.parent
     while (base / "__init__.py").is_file() and base != base.parent and "." not in base.name:
         base = base.parent
-    parts = file.relative_to(base).with_suffix("").parts
-    name = ".".join(
-        part.replace(".", "_") for part in (parts[:-1] if parts[-1] == "__init__" and parts[:-1] else parts)
-    )
-    above = [folder for folder in base.parents if folder.is_relative_to(root)]
-    # The file may also be written to run from its own folder, or from the one above.
-    return SourceTree([base, *above], [*file.parents[: len(parts) + 1], root]), name
+    return base
 
 
 def _relative_import_depth(file: Path) -> int:

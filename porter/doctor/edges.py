@@ -32,6 +32,26 @@ class Edge:
 
 
 @dataclass(frozen=True)
+class Declared:
+    """What a row says is left of one edge: "raises", "rounds", both with a comma between, or a sentence."""
+
+    text: str = ""
+
+    @property
+    def raises(self) -> bool:
+        return "raises" in self.text
+
+    @property
+    def rounds(self) -> bool:
+        """The result has float32's precision, and is held to that."""
+        return "rounds" in self.text.split(", ")
+
+    @property
+    def differs(self) -> bool:
+        return not set(self.text.split(", ")) <= {"", "raises", "rounds"}
+
+
+@dataclass(frozen=True)
 class _Made:
     """A call such as `f32(2, 3)` in a sample."""
 
@@ -72,10 +92,10 @@ def _replaced(code: str, changes: dict[ast.expr, str]) -> Iterator[str]:
 
 
 def _emptied(code: str) -> Iterator[str]:
-    """No rows in the first input, and in those that go with it. A slice leaves other numbers in its memory."""
+    """A mask that selects no rows of the first input, nor of those that go with it."""
     inputs = [made for made in _inputs(code) if made.shape]
     batch = [made for made in inputs if made.shape[0] == inputs[0].shape[0]]
-    yield from _replaced(code, {made.call: f"{made.text}[:0]" for made in batch})
+    yield from _replaced(code, {made.call: f"{made.text}[torch.arange({made.shape[0]}) < 0]" for made in batch})
 
 
 def _with_minus_infinity(code: str) -> Iterator[str]:

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from porter.doctor.edges import EDGES, MAKERS, Edge, Leeway
+from porter.doctor.edges import EDGES, MAKERS, Declared, Edge, Leeway
 from porter.mapping import Row, Table
 from porter.mapping.binding import parse_signature
 from porter.mapping.schema import TENSOR, Sample
@@ -58,14 +58,18 @@ class Program:
     sample: Sample
     derived: bool = False  # porter's own respelling, which PyTorch may not take
     edge: Edge | None = None
+    declared: Declared = Declared()  # noqa: RUF009  (it is frozen)
 
     @property
     def leeway(self) -> Leeway:
-        return self.edge.leeway if self.edge else Leeway()
+        return self.edge.leeway if self.edge and not self.declared.rounds else Leeway()
 
     @property
     def source(self) -> str:
-        parts = [_IMPORTS]
+        package = self.api.partition(".")[0]
+        is_of_a_pack = f"{package}." in self.body and package != "torch" and f"import {package}\n" not in self.body
+        parts = [f"import {package}\n"] if is_of_a_pack else []
+        parts.append(_IMPORTS)
         parts += [_MAKER.format(name=name) for name in MAKERS if f"{name}(" in self.body]
         if "net(" in self.body:
             parts += [_SEEDED, _NET]
@@ -169,5 +173,11 @@ def edge_programs_of(table: Table, row: Row) -> Iterator[Program]:
                 continue
             for edge in EDGES:
                 at_edge = replace(sample, gradients=sample.gradients and edge.has_gradients)
+                declared = Declared(row.edges.get(edge.name, ""))
                 for variant in edge.variants(body):
-                    yield Program(row.name, f"{spelling}, {edge.name}", variant, at_edge, derived=True, edge=edge)
+                    yield Program(row.name, f"{spelling}, {edge.name}", variant, at_edge, True, edge, declared)
+
+
+def is_declared(program: Program, *, raised: bool) -> bool:
+    """The program's row says that its port raises, or differs, at this edge."""
+    return program.declared.raises if raised else program.declared.differs

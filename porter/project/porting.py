@@ -2,14 +2,13 @@
 
 import ast
 import traceback
-from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from porter.analysis.source.file import Source, SourceError
-from porter.analysis.source.notebook import Notebook
 from porter.findings import Finding, Reason
 from porter.mapping import Table
 from porter.project.helper_layout import is_script
+from porter.project.notebooks import port_notebook
 from porter.project.sources import EVERY_FILE, Sources
 from porter.project.state import FilePort
 from porter.project.tuning import collect_between_files
@@ -48,6 +47,13 @@ class FilePorter:
         self.project.release()
 
     def _port(self, path: str) -> Outcome:
+        if path.endswith(".ipynb"):
+            return port_notebook(path, self.sources.checked_data(path), self.sources.scripts, self._port_module)
+        source = self.project.module(PurePosixPath(path)).source
+        port, text = self._port_module(path)
+        return port, _encoded(text, source) if text != source.text else None
+
+    def _port_module(self, path: str) -> tuple[FilePort, str]:
         module = self.project.module(PurePosixPath(path))
         ported = port_file(self.project, self.table, module.path, self.sources.layout.import_lines)
         self._imported.update(ported.parsed)
@@ -65,14 +71,7 @@ class FilePorter:
             ported.kept_libraries,
             ported.loops,
         )
-        if not path.endswith(".ipynb"):
-            return port, _encoded(ported.text, module.source) if changed else None
-        notebook = Notebook(self.sources.data(path))
-        port.findings = [notebook.located(finding) for finding in port.findings]
-        port.findings += [replace(finding, path=path) for finding in notebook.findings]
-        port.uses = [notebook.located(use) for use in port.uses]
-        port.loops = [notebook.located(loop) for loop in port.loops]
-        return port, notebook.with_text(ported.text) if changed else None
+        return port, ported.text
 
 
 def _encoded(text: str, source: Source) -> bytes:

@@ -15,7 +15,8 @@ from porter.findings import Finding, Loop, Use
 FOLDER = ".porter"
 STATE_FILE = f"{FOLDER}/state.json"
 TEXTS = f"{FOLDER}/generated"
-_VERSION = 1
+_VERSION = 2
+_READABLE_VERSIONS = (1, _VERSION)  # version 1 has no searches
 
 
 @dataclass
@@ -32,6 +33,8 @@ class FilePort:
     kept_libraries: list[str] = field(default_factory=list)  # torch and its like, where skipped code imports them
     loops: list[Loop] = field(default_factory=list)
     key: str = ""
+    searched: list[str] = field(default_factory=list)  # what it looked for in the whole tree, such as callers
+    answers: str = ""  # a digest of what those searches found
 
 
 @dataclass
@@ -124,8 +127,8 @@ def read_state(root: Path) -> State:
         return State(root)
     try:
         data = json.loads(stored)
-        if data["version"] != _VERSION:
-            cause = f"{root / STATE_FILE} has format version {data['version']!r}; this porter reads version 1."
+        if data["version"] not in _READABLE_VERSIONS:
+            cause = f"{root / STATE_FILE} has format version {data['version']!r}; this porter reads up to {_VERSION}."
             raise PorterError(cause, "Upgrade porter.")
         if not all(isinstance(data[name], kind) for name, kind in _PLAIN_FIELDS.items()):
             raise ValueError("a field has the wrong type")

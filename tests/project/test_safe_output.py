@@ -142,7 +142,7 @@ def test_extra_files_may_be_replaced_only_while_they_are_porters(src, out):
 
 @pytest.mark.parametrize(
     ("old", "new", "cause"),
-    [('"version":1', '"version":2', "version 2"), ('"files"', "", "damaged"), ('"net.py":', '"../net.py":', "damaged")],
+    [('"version":2', '"version":3', "version 3"), ('"files"', "", "damaged"), ('"net.py":', '"../net.py":', "damaged")],
 )
 def test_a_state_that_cannot_be_trusted_stops_the_run(src, out, old, new, cause):
     convert(write(src, {"net.py": MODEL}), out)

@@ -18,7 +18,7 @@ class Origin(Enum):
     PARAMETER = auto()
     IMPORT = auto()  # `node` is the alias; `target` the dotted name, with leading dots if relative
     DEFINITION = auto()
-    NARROWED = auto()  # `node` is the class in an isinstance test; `earlier` what the name was bound to
+    NARROWED = auto()  # `node` is what a test such as isinstance holds the name against
     OTHER = auto()
 
 
@@ -29,9 +29,17 @@ class Scope:
     bindings: "dict[str, list[Binding]]" = field(default_factory=dict)
     outer_names: set[str] = field(default_factory=set)
     returns: list[ast.Return] = field(default_factory=list)
+    yields: list[ast.Yield | ast.YieldFrom] = field(default_factory=list)
     # Where a function's code, from its signature on, stands in `Scopes.names` and `Scopes.attributes`.
     names: range = range(0)
     attributes: range = range(0)
+
+    def home_of(self, name: str) -> "Scope | None":
+        """The nearest scope that binds the name. Code inside a class does not see the class's own names."""
+        scope: Scope | None = self
+        while scope and (name not in scope.bindings or isinstance(scope.node, ast.ClassDef)):
+            scope = scope.parent
+        return scope
 
 
 @dataclass(eq=False, slots=True)
@@ -42,8 +50,11 @@ class Binding:
     node: ast.AST
     path: tuple[int, ...] = ()
     target: str = ""
-    earlier: "tuple[Binding, ...]" = ()
     uses: list[ast.Name] = field(default_factory=list)
+    # Only where it is narrowed:
+    before: "tuple[Binding, ...]" = ()  # what reached the test
+    earlier: "tuple[Binding, ...]" = ()  # the real bindings behind those
+    holds: bool = True  # the test's outcome
 
     @property
     def is_plain(self) -> bool:
@@ -54,7 +65,7 @@ class Binding:
 
 
 def unnarrowed(bindings: Iterable[Binding]) -> list[Binding]:
-    """The real bindings behind those that an isinstance test narrowed."""
+    """The real bindings behind those that a test narrowed."""
     if isinstance(bindings, tuple) and len(bindings) == 1 and not bindings[0].earlier:  # nearly always
         return list(bindings)
     return list(dict.fromkeys(real for binding in bindings for real in binding.earlier or (binding,)))
@@ -62,3 +73,9 @@ def unnarrowed(bindings: Iterable[Binding]) -> list[Binding]:
 
 def imported_module(node: ast.ImportFrom) -> str:
     return "." * node.level + (node.module or "")
+
+
+def imported_name(statement: ast.ImportFrom, alias: ast.alias) -> str:
+    """The dotted name, with leading dots if it is relative."""
+    separator = "." if statement.module else ""
+    return imported_module(statement) + separator + alias.name

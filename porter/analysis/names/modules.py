@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 from typing import Any, NamedTuple, TypeVar
 
 from porter.analysis.names.bindings import Function
+from porter.analysis.names.mentions import Mentions
 from porter.analysis.names.scopes import Scopes
 from porter.analysis.names.stars import StarIndex
 from porter.analysis.source.file import Source, SourceError
@@ -124,6 +125,7 @@ class Project:
         self.import_facts: dict[PurePosixPath, ImportFacts] = {}
         self.with_global_tensor: dict[PurePosixPath, bool] = {}
         self.stars = StarIndex(read)
+        self.mentions = Mentions(self.paths, read)
         # Building and comparing paths is slow, and every file asks the same questions.
         self.file_at = cache(self._file_at)
         self._children = cache(self._child)

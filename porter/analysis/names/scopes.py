@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from porter.analysis.names.bindings import (
     EACH,
@@ -12,24 +12,26 @@ from porter.analysis.names.bindings import (
     Function,
     Origin,
     Scope,
-    imported_module,
+    imported_name,
     unnarrowed,
 )
+from porter.analysis.names.narrowing import drop_idle_narrowing, narrow
+from porter.analysis.names.reach import MAX_BINDINGS, Bindings, Changes, Reach, merged
 from porter.analysis.source.file import MAX_DEPTH, Source, SourceError
 from porter.analysis.source.fstrings import place_fields
 from porter.analysis.source.syntax import children_of
 
-Reach = dict[str, tuple[Binding, ...]]
+_MAX_NAME_LENGTH = 80  # a longer string is prose, and names nothing
+_LEAVING = (ast.Return, ast.Raise, ast.Continue, ast.Break)
 
 
-def _merged(branches: Sequence[Reach]) -> Reach:
-    result = dict(branches[0])
-    for branch in branches[1:]:
-        for name, bindings in branch.items():
-            known = result.get(name, ())
-            if known is not bindings:
-                result[name] = tuple(dict.fromkeys(known + bindings))
-    return result
+class _OpenLoop(NamedTuple):
+    start: int  # a mark of the reach
+    jumps: list[Changes]  # what has changed at each `break` and `continue`
+
+
+def _leaves(block: Sequence[ast.AST]) -> bool:
+    return bool(block) and isinstance(block[-1], _LEAVING)
 
 
 class Scopes:
@@ -37,9 +39,9 @@ class Scopes:
 
     def __init__(self, tree: ast.Module, source: Source) -> None:
         self.parents: dict[ast.AST, ast.AST] = {}
-        self.reaching: dict[ast.Name, tuple[Binding, ...]] = {}
+        self.reaching: dict[ast.Name, Bindings] = {}
         self.stored: dict[ast.AST, Binding] = {}
-        self.top = self._scope = Scope(tree, None)
+        self.top = Scope(tree, None)
         self.of: dict[ast.AST, Scope] = {tree: self.top}
         self.imports: list[ast.Import | ast.ImportFrom] = []
         self.calls: list[ast.Call] = []
@@ -49,36 +51,74 @@ class Scopes:
         self.strings: set[str] = set()
         self._source = source
         self._depth = 0
-        self._reach: Reach = {}
+        self._scope = self.top
+        self._reach = Reach()
+        self._loops: list[_OpenLoop] = []
         self._free: list[tuple[ast.Name, Scope]] = []
         self._bound: list[Binding] = []
+        self._bound_from_inside: list[Binding] = []  # through `global` or `nonlocal`
         self._all(tree.body, tree)
-        self.final = self._reach
-        for name, scope in self._free:
-            self._resolve_free(name, scope)
-        for name, bindings in self.reaching.items():
-            for binding in unnarrowed(bindings):
-                binding.uses.append(name)
+        self.final = self._final_bindings()  # what another file can import
+        self._add_bindings_from_inside()
+        self._resolve_free_names()
+        self._list_uses()
 
-    def _resolve_free(self, name: ast.Name, start: Scope) -> None:
-        scope: Scope | None = start
-        while scope is not None:
-            if name.id in scope.bindings and not isinstance(scope.node, ast.ClassDef):
-                self.reaching[name] = tuple(scope.bindings[name.id])
-                return
-            scope = scope.parent
-        self.unbound.append(name)
+    def _final_bindings(self) -> dict[str, Bindings]:
+        final = {
+            name: tuple(unnarrowed(bindings) or self.top.bindings.get(name, ()))
+            for name, bindings in self._reach.current.items()
+        }
+        for binding in self._bound_from_inside:
+            if binding.scope is self.top:
+                final[binding.name] = (*final.get(binding.name, ()), binding)
+        return final
+
+    def _add_bindings_from_inside(self) -> None:
+        """Any call may have run a function that assigns to an outer name, so its uses may see all its bindings."""
+        shared = {(binding.scope, binding.name) for binding in self._bound_from_inside}
+        if not shared:
+            return
+        for use, bindings in self.reaching.items():
+            first = bindings[0]
+            if first.origin is not Origin.NARROWED and (first.scope, use.id) in shared:
+                self._free.append((use, first.scope))
+
+    def _resolve_free_names(self) -> None:
+        """A name that the walk could not follow may have any binding of the nearest scope that has one."""
+        known: dict[tuple[Scope, str], Bindings] = {}
+        for use, start in self._free:
+            home = start.home_of(use.id)
+            if home is None:
+                self.unbound.append(use)
+                continue
+            if (home, use.id) not in known:
+                known[home, use.id] = tuple(home.bindings[use.id])
+            self.reaching[use] = known[home, use.id]
+        for bindings in known.values():
+            if len(bindings) > MAX_BINDINGS:
+                for binding in bindings:
+                    binding.uses = bindings[0].uses  # one list for all of them
+
+    def _list_uses(self) -> None:
+        for use, bindings in self.reaching.items():
+            if len(bindings) > MAX_BINDINGS:  # they share their list
+                bindings = bindings[:1]
+            elif len(bindings) > 1 or bindings[0].earlier:
+                bindings = tuple(unnarrowed(bindings))
+            for binding in bindings:
+                if not binding.uses or binding.uses[-1] is not use:
+                    binding.uses.append(use)
 
     def _bind(self, name: str, origin: Origin, node: ast.AST, path: tuple[int, ...] = (), target: str = "") -> Binding:
         scope = self._scope
         while scope.parent and name in scope.outer_names:
-            scope = scope.parent
-            while scope.parent and (name not in scope.bindings or isinstance(scope.node, ast.ClassDef)):
-                scope = scope.parent
+            scope = scope.parent.home_of(name) or self.top
         binding = Binding(name, scope, origin, node, path, target)
         scope.bindings.setdefault(name, []).append(binding)
-        self._reach[name] = (binding,)
+        self._reach.set(name, (binding,))
         self._bound.append(binding)
+        if scope is not self._scope:
+            self._bound_from_inside.append(binding)
         return binding
 
     def _store(self, target: ast.expr, parent: ast.AST, origin: Origin, node: ast.AST, path: tuple[int, ...]) -> None:
@@ -86,50 +126,49 @@ class Scopes:
         if isinstance(target, ast.Name):
             self.stored[target] = self._bind(target.id, origin, node, path)
         elif isinstance(target, ast.Tuple | ast.List):
-            after_star = False
-            for index, item in enumerate(target.elts):
-                after_star |= isinstance(item, ast.Starred)
-                step = REST if isinstance(item, ast.Starred) else EACH if after_star else index
+            for item, step in zip(target.elts, _unpacking_steps(target.elts), strict=True):
                 self._store(item, target, origin, node, (*path, step))
         elif isinstance(target, ast.Starred):
             self._store(target.value, target, origin, node, path)
         else:
             self._visit(target, parent)
 
-    def _all(self, nodes: Iterable[Any], parent: ast.AST) -> None:
+    def _all(self, nodes: Iterable[ast.AST | None], parent: ast.AST) -> None:
         """The commonest nodes are dealt with here, since a call for each would double the time."""
-        parents = self.parents
         self._depth += 1
         if self._depth > MAX_DEPTH:
             raise SourceError(f"it is nested more than {MAX_DEPTH} levels deep", getattr(parent, "lineno", 1))
+        parents = self.parents
         for node in nodes:
             if node is None:
                 continue
             parents[node] = parent
-            kind = type(node)
-            if kind is ast.Name:
-                if node.id in self._reach:
-                    self.reaching[node] = self._reach[node.id]
+            if type(node) is ast.Name:
+                if bindings := self._reach.current.get(node.id):
+                    self.reaching[node] = bindings
                 else:
                     self._free.append((node, self._scope))
                 self.names.append(node)
-            elif kind is ast.Constant:
-                if type(node.value) is str and len(node.value) < 80:
+            elif type(node) is ast.Constant:
+                if type(node.value) is str and len(node.value) < _MAX_NAME_LENGTH:
                     self.strings.add(node.value)
-            elif kind is ast.Attribute:
+            elif type(node) is ast.Attribute:
                 self.attributes.append(node)
                 self._all((node.value,), node)
-            elif kind is ast.Call:
+            elif type(node) is ast.Call:
                 self.calls.append(node)
                 self._all([node.func, *node.args, *node.keywords], node)
-            elif kind in _HANDLERS:
-                _HANDLERS[kind](self, node)
+            elif handler := _HANDLERS.get(type(node)):
+                handler(self, node)
             else:
                 self._all(children_of(node), node)
         self._depth -= 1
 
     def _visit(self, node: ast.AST, parent: ast.AST) -> None:
         self._all((node,), parent)
+
+    def _narrow(self, test: ast.expr, *, holds: bool) -> None:
+        narrow(self._reach, self._scope, test, holds=holds)
 
     def _fstring(self, node: ast.JoinedStr) -> None:
         if not isinstance(self.parents[node], ast.FormattedValue):
@@ -157,46 +196,56 @@ class Scopes:
             if alias.name == "*":
                 continue
             if isinstance(node, ast.ImportFrom):
-                name, target = alias.name, f"{imported_module(node)}{'.' * bool(node.module)}{alias.name}"
+                name, target = alias.name, imported_name(node, alias)
+            elif alias.asname:
+                name, target = alias.asname, alias.name
             else:
-                name = alias.name.partition(".")[0]
-                target = alias.name if alias.asname else name
+                name = target = alias.name.partition(".")[0]
             self.stored[alias] = self._bind(alias.asname or name, Origin.IMPORT, alias, target=target)
 
-    def _enter(self, node: ast.AST, reach: Reach) -> tuple[Scope, Reach]:
-        outer = self._scope, self._reach
-        self._scope, self._reach = self.of.setdefault(node, Scope(node, self._scope)), reach
+    def _enter(self, node: ast.AST) -> Scope:
+        """Gives the scope to go back to."""
+        outer = self._scope
+        self._scope = self.of[node] = Scope(node, outer)
         return outer
 
     def _function(self, node: Function) -> None:
-        spec, first_name, first_attribute = node.args, len(self.names), len(self.attributes)
-        self.parents[spec] = node
-        parameters = [*spec.posonlyargs, *spec.args, *spec.kwonlyargs, *filter(None, [spec.vararg, spec.kwarg])]
-        self._all([*spec.defaults, *spec.kw_defaults], spec)
-        for parameter in parameters:
-            self.parents[parameter] = spec
-            if parameter.annotation:
-                self._all([parameter.annotation], parameter)
-        if not isinstance(node, ast.Lambda):
-            self._all([*node.decorator_list, node.returns], node)
-            self.stored[node] = self._bind(node.name, Origin.DEFINITION, node)
-        outer = self._enter(node, {})
+        first_name, first_attribute = len(self.names), len(self.attributes)
+        parameters = self._signature(node)
+        outer, outer_reach, outer_loops = self._enter(node), self._reach, self._loops
+        self._reach, self._loops = Reach(), []
         for parameter in parameters:
             self.stored[parameter] = self._bind(parameter.arg, Origin.PARAMETER, parameter)
         self._all([node.body] if isinstance(node, ast.Lambda) else node.body, node)
         self._scope.names = range(first_name, len(self.names))
         self._scope.attributes = range(first_attribute, len(self.attributes))
-        self._scope, self._reach = outer
+        self._scope, self._reach, self._loops = outer, outer_reach, outer_loops
+
+    def _signature(self, node: Function) -> list[ast.arg]:
+        """Walk what runs where the function is defined. Gives its parameters."""
+        spec = node.args
+        self.parents[spec] = node
+        self._all([*spec.defaults, *spec.kw_defaults], spec)
+        parameters = [*spec.posonlyargs, *spec.args, *spec.kwonlyargs, *filter(None, [spec.vararg, spec.kwarg])]
+        for parameter in parameters:
+            self.parents[parameter] = spec
+            if parameter.annotation:
+                self._visit(parameter.annotation, parameter)
+        if not isinstance(node, ast.Lambda):
+            self._all([*node.decorator_list, node.returns], node)
+            self.stored[node] = self._bind(node.name, Origin.DEFINITION, node)
+        return parameters
 
     def _class(self, node: ast.ClassDef) -> None:
         self._all([*node.decorator_list, *node.bases, *node.keywords], node)
-        outer = self._enter(node, dict(self._reach))
+        outer, start = self._enter(node), self._reach.mark()
         self._all(node.body, node)
-        self._scope, self._reach = outer
+        self._scope = outer
+        self._reach.rewind(start)
         self.stored[node] = self._bind(node.name, Origin.DEFINITION, node)
 
     def _comprehension(self, node: Comprehension) -> None:
-        outer = self._enter(node, dict(self._reach))
+        outer, start = self._enter(node), self._reach.mark()
         for generator in node.generators:
             self.parents[generator] = node
             self._visit(generator.iter, generator)
@@ -205,87 +254,104 @@ class Scopes:
                 self._visit(test, generator)
                 self._narrow(test, holds=True)
         self._all([node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt], node)
-        self._scope, self._reach = outer
-
-    def _narrow(self, test: ast.expr, *, holds: bool) -> None:
-        match test:
-            case ast.UnaryOp(ast.Not(), operand):
-                self._narrow(operand, holds=not holds)
-            case ast.BoolOp(operator, operands) if isinstance(operator, ast.And) is holds:
-                for operand in operands:
-                    self._narrow(operand, holds=holds)
-            case ast.BoolOp(_, operands):
-                self._branches(lambda operand: self._narrow(operand, holds=holds), operands)
-            case ast.Call(ast.Name("isinstance"), [ast.Name(name), kind]) if holds:
-                self._narrow_name(name, kind)
-            case ast.Compare(ast.Call(ast.Name("type"), [ast.Name(name)]), [ast.Eq() | ast.Is() | ast.In()], [kind]):
-                if holds:
-                    self._narrow_name(name, kind)
-
-    def _narrow_name(self, name: str, kind: ast.expr) -> None:
-        if name in self._reach:
-            earlier = tuple(unnarrowed(self._reach[name]))
-            self._reach[name] = (Binding(name, self._scope, Origin.NARROWED, kind, earlier=earlier),)
-
-    def _branches(self, run: Callable[[Any], bool | None], options: Iterable[object]) -> None:
-        """Run each option from the same start. One that returns True has left, so nothing follows from it."""
-        start, ends = self._reach, []
-        for option in options:
-            self._reach = dict(start)
-            if not run(option):
-                ends.append(self._reach)
-        self._reach = _merged(ends) if ends else start
+        self._scope = outer
+        self._reach.rewind(start)
 
     def _if(self, node: ast.If | ast.IfExp) -> None:
-        def run(holds: bool) -> bool:
-            self._narrow(node.test, holds=holds)
-            body = node.body if holds else node.orelse
-            self._all(body if isinstance(body, list) else [body], node)
-            return isinstance(body, list) and bool(body) and isinstance(body[-1], ast.Return | ast.Raise)
-
         self._visit(node.test, node)
-        self._branches(run, [True, False])
+        start, paths = self._reach.mark(), []
+        for holds, arm in ((True, node.body), (False, node.orelse)):
+            block: Sequence[ast.AST] = arm if isinstance(arm, list) else [arm]
+            self._narrow(node.test, holds=holds)
+            self._all(block, node)
+            changes = self._reach.rewind(start)
+            if not _leaves(block):
+                paths.append(changes)
+        if any(paths):
+            if len(paths) > 1:
+                drop_idle_narrowing(self._reach, paths)
+            self._reach.join(paths)
+
+    def _assert(self, node: ast.Assert) -> None:
+        self._all([node.test, node.msg], node)
+        self._narrow(node.test, holds=True)
 
     def _boolean(self, node: ast.BoolOp) -> None:
-        before = dict(self._reach)
+        start = self._reach.mark()
         for operand in node.values:
             self._visit(operand, node)
             self._narrow(operand, holds=isinstance(node.op, ast.And))
-        self._reach = self._reach | before
+        if changes := self._reach.rewind(start):
+            paths = [{}, changes]
+            drop_idle_narrowing(self._reach, paths)
+            self._reach.join(paths)
 
     def _loop(self, node: ast.For | ast.AsyncFor | ast.While) -> None:
         if not isinstance(node, ast.While):
             self._visit(node.iter, node)
-        before, first_use, first_binding = dict(self._reach), len(self.names), len(self._bound)
+        loop = _OpenLoop(self._reach.mark(), [])
+        first_use, first_binding = len(self.names), len(self._bound)
         if isinstance(node, ast.While):
             self._visit(node.test, node)
         else:
             self._store(node.target, node, Origin.VALUE, node.iter, (EACH,))
+        self._loops.append(loop)
         self._all(node.body, node)
-        inside = set(self._bound[first_binding:])
-        for use in self.names[first_use:]:  # what a pass leaves reaches the uses that saw the value from before
-            found = self.reaching.get(use, ())
-            if any(binding not in inside for binding in unnarrowed(found)):
-                carried = tuple(binding for binding in self._reach.get(use.id, ()) if binding in inside)
-                self.reaching[use] = tuple(dict.fromkeys(found + carried))
-        self._reach = _merged([before, self._reach])
+        self._loops.pop()
+        paths = [{}, *loop.jumps, self._reach.rewind(loop.start)]
+        drop_idle_narrowing(self._reach, paths)
+        self._reach.join(paths)
+        self._carry_over(self.names[first_use:], set(self._bound[first_binding:]), loop.start)
+        after_passes = self._reach.mark()
         self._all(node.orelse, node)
+        self._reach.join([{}, self._reach.rewind(after_passes)])  # a `break` skips the `else`
+
+    def _carry_over(self, uses: list[ast.Name], inside: set[Binding], start: int) -> None:
+        """What one pass of a loop leaves reaches the uses that saw the value from before the loop."""
+        left = self._reach.changes_since(start)
+        for use in uses:
+            if use.id not in left or use not in self.reaching:
+                continue
+            found = self.reaching[use]
+            if inside.issuperset(unnarrowed(found)):
+                continue
+            carried = tuple(binding for binding in unnarrowed(left[use.id]) if binding in inside)
+            if left[use.id] and not carried:
+                continue
+            if together := merged([found, carried]):
+                self.reaching[use] = together
+            else:
+                self._free.append((use, self.reaching.pop(use)[0].scope))
+
+    def _jump(self, node: ast.Break | ast.Continue) -> None:
+        if self._loops:
+            loop = self._loops[-1]
+            loop.jumps.append(self._reach.changes_since(loop.start))
 
     def _try(self, node: ast.Try) -> None:
-        def run(handler: ast.ExceptHandler | None) -> bool:
-            if handler is None:
-                self._all(node.orelse, node)
-                return False
-            self._reach = _merged([before, self._reach])
+        start, first_binding = self._reach.mark(), len(self._bound)
+        self._all(node.body, node)
+        interrupted = self._any_of(self._bound[first_binding:])
+        self._all(node.orelse, node)
+        paths = [self._reach.rewind(start)]
+        for handler in node.handlers:
+            self._reach.join([{}, interrupted])
             if handler.name:
                 self._bind(handler.name, Origin.OTHER, handler)
             self._visit(handler, node)
-            return isinstance(handler.body[-1], ast.Return | ast.Raise)
-
-        before = dict(self._reach)
-        self._all(node.body, node)
-        self._branches(run, [None, *node.handlers])
+            changes = self._reach.rewind(start)
+            if not _leaves(handler.body):
+                paths.append(changes)
+        self._reach.join(paths)
         self._all(node.finalbody, node)
+
+    def _any_of(self, bindings: list[Binding]) -> Changes:
+        """An error may come after any of these."""
+        by_name: dict[str, list[Bindings]] = {}
+        for binding in bindings:
+            if binding.scope is self._scope:
+                by_name.setdefault(binding.name, []).append((binding,))
+        return {name: merged(alternatives) for name, alternatives in by_name.items()}
 
     def _with_item(self, node: ast.withitem) -> None:
         self._visit(node.context_expr, node)
@@ -294,7 +360,12 @@ class Scopes:
 
     def _match(self, node: ast.Match) -> None:
         self._visit(node.subject, node)
-        self._branches(lambda case: self._all([case], node), [*node.cases, None])
+        start = self._reach.mark()
+        paths: list[Changes] = []
+        for case in node.cases:
+            self._visit(case, node)
+            paths.append(self._reach.rewind(start))
+        self._reach.join([*paths, {}])
 
     def _capture(self, node: ast.MatchAs | ast.MatchStar) -> None:
         self._all(children_of(node), node)
@@ -305,8 +376,19 @@ class Scopes:
         self._scope.returns.append(node)
         self._all([node.value], node)
 
+    def _yield(self, node: ast.Yield | ast.YieldFrom) -> None:
+        self._scope.yields.append(node)
+        self._all([node.value], node)
+
     def _declaration(self, node: ast.Global | ast.Nonlocal) -> None:
         self._scope.outer_names.update(node.names)
+
+
+def _unpacking_steps(targets: list[ast.expr]) -> list[int]:
+    for star, target in enumerate(targets):
+        if isinstance(target, ast.Starred):
+            return [*range(star), REST, *[EACH] * (len(targets) - star - 1)]
+    return list(range(len(targets)))
 
 
 _HANDLERS: dict[type, Callable[[Scopes, Any], None]] = {
@@ -319,10 +401,13 @@ _HANDLERS: dict[type, Callable[[Scopes, Any], None]] = {
     ast.ClassDef: Scopes._class,
     **dict.fromkeys((ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp), Scopes._comprehension),
     **dict.fromkeys((ast.If, ast.IfExp), Scopes._if),
+    ast.Assert: Scopes._assert,
     ast.BoolOp: Scopes._boolean,
     **dict.fromkeys((ast.For, ast.AsyncFor, ast.While), Scopes._loop),
+    **dict.fromkeys((ast.Break, ast.Continue), Scopes._jump),
     ast.Try: Scopes._try,
     ast.Return: Scopes._return,
+    **dict.fromkeys((ast.Yield, ast.YieldFrom), Scopes._yield),
     ast.withitem: Scopes._with_item,
     ast.Match: Scopes._match,
     **dict.fromkeys((ast.MatchAs, ast.MatchStar), Scopes._capture),

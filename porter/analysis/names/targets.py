@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from porter.analysis.names.bindings import Binding, Origin, imported_module, unnarrowed
 from porter.analysis.names.modules import Module, Project
+from porter.analysis.names.reach import MAX_BINDINGS
 from porter.analysis.source.file import SourceError
 from porter.mapping import Table, settings
 
@@ -51,6 +52,8 @@ class Names:
         self.table = table
         self.consulted: dict[PurePosixPath, Module | None] = {}
         self.glanced_at: set[PurePosixPath] = set()  # consulted too, but their text sufficed
+        self.searched: set[str] = set()  # the searches of the whole tree that its port depends on
+        self._long_lists: dict[int, Target] = {}
         self._stars: dict[ast.ImportFrom, Target] = {}
         self._needs_torch = settings("libraries")["needs_torch"]
         self._members: dict[tuple[Module, str], Target] = {}
@@ -66,6 +69,17 @@ class Names:
             except SourceError:  # reported when that file's own turn comes
                 self.consulted[path] = None
         return self.consulted[path]
+
+    def files_that_mention(self, *keys: str) -> tuple[PurePosixPath, ...]:
+        """Those with all of the keys. A list longer than `mentions.MAX_FILES` is cut short."""
+        query = " ".join(keys)
+        self.searched.add(query)
+        return self.project.mentions.search(query)
+
+    def any_file_mentions(self, *keys: str) -> bool:
+        query = " ".join(keys)
+        self.searched.add(f"?{query}")
+        return bool(self.project.mentions.search(query))
 
     def is_library(self, dotted: str) -> bool:
         """Is it torch's, or of a package that needs torch?"""
@@ -94,6 +108,13 @@ class Names:
     def of_bindings(self, module: Module, bindings: tuple[Binding, ...]) -> Target:
         if len(bindings) == 1 and bindings[0].origin is not Origin.NARROWED:  # nearly always
             return self.of_binding(module, bindings[0]) or Local(module, bindings)
+        if len(bindings) <= MAX_BINDINGS:
+            return self._common_target(module, bindings)
+        if id(bindings) not in self._long_lists:  # many uses share this one tuple
+            self._long_lists[id(bindings)] = self._common_target(module, bindings)
+        return self._long_lists[id(bindings)]
+
+    def _common_target(self, module: Module, bindings: tuple[Binding, ...]) -> Target:
         live = _without_replaced_imports(module, unnarrowed(bindings))
         targets = {self.of_binding(module, binding) for binding in live if not _is_fallback(binding)}
         only = targets.pop() if len(targets) == 1 else None

@@ -169,6 +169,8 @@ class Inference:
             case Origin.DEFINITION, ast.FunctionDef() as node:
                 return kinds.of("function", Definition(module, node))
             case Origin.NARROWED, node:
+                if not binding.holds:
+                    return union(self.binding(module, one) for one in binding.before)
                 narrowed = instances_of(self, module, node)
                 before = union(self.binding(module, earlier) for earlier in binding.earlier)
                 if "unknown" in tags(narrowed):

@@ -1,4 +1,4 @@
-"""Changing a tensor so that all its names see it. MindSpore's own in-place methods change nothing on CPU."""
+"""Changing a tensor so that all its names and views see it. MindSpore's own in-place methods change nothing on CPU."""
 
 from __future__ import annotations
 
@@ -6,7 +6,23 @@ import operator
 from typing import Any, Callable
 
 import mindspore as ms
+import numpy as np
 from mindspore import ops
+
+from .indices import chosen_positions, gives_view, index_parts
+from .internals import grad_mode, indexed_parent, is_graph_leaf, is_tracked, set_tracked
+from .shared_memory import (
+    memory_address,
+    memory_positions,
+    memory_size,
+    move_to_new_memory,
+    other_users,
+    overwrite,
+    owns_its_memory,
+    views_among,
+    with_history,
+)
+from .tensor_reads import indexable
 
 _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "+=": operator.iadd,
@@ -29,65 +45,173 @@ def _in_layout_of(tensor: ms.Tensor, value: ms.Tensor) -> ms.Tensor:
     return value
 
 
-def _owns_its_memory(tensor: ms.Tensor) -> bool:
-    return tensor.is_contiguous() and tensor.untyped_storage().nbytes() == tensor.nbytes
+def _fitted(value: Any, shape: tuple[int, ...], dtype: Any) -> ms.Tensor:
+    """Cast and broadcast. As in PyTorch, leading axes of size 1 are dropped."""
+    if not isinstance(value, ms.Tensor):
+        value = ms.Tensor(np.array(value))
+    if value.dtype != dtype:
+        value = value.to(dtype)
+    if value.ndim > len(shape):
+        value = value.reshape(value.shape[value.ndim - len(shape) :])
+    if value.shape == shape:
+        return value
+    return value.reshape((1,) * (len(shape) - value.ndim) + value.shape).broadcast_to(shape)
+
+
+def _is_trainable(tensor: ms.Tensor) -> bool:
+    """Such a tensor stays a leaf, in its own memory, whatever is written to it."""
+    return isinstance(tensor, ms.Parameter) or (is_tracked(tensor) and is_graph_leaf(tensor))
+
+
+def _has_history(tensor: ms.Tensor) -> bool:
+    return is_tracked(tensor) and not _is_trainable(tensor)
+
+
+def _joins_graph(tensor: ms.Tensor, value: Any) -> bool:
+    """Is writing the value an operation that gradients pass through?"""
+    if not grad_mode() or _is_trainable(tensor) or not (tensor.is_floating_point() or tensor.is_complex()):
+        return False
+    return is_tracked(tensor) or (isinstance(value, ms.Tensor) and is_tracked(value))
+
+
+def _merged(tensor: ms.Tensor, value: ms.Tensor, choices: np.ndarray) -> ms.Tensor:
+    """For each element, the one of the flat `value` that `choices` names, or its own where that is -1."""
+    choices = choices.reshape(-1)
+    sources = np.where(choices < 0, np.arange(choices.size), choices.size + choices)
+    both = ops.cat([tensor.reshape(-1), value.reshape(-1)])
+    return ops.gather(both, ms.Tensor(sources), 0).reshape(tensor.shape)
+
+
+def _choices(count: int, positions: np.ndarray) -> np.ndarray:
+    choices = np.full(count, -1)
+    choices[positions.reshape(-1)] = np.arange(positions.size)
+    return choices
+
+
+def _write_with_history(tensor: ms.Tensor, value: ms.Tensor) -> None:
+    """The tensor, its base and their other views all get the new values, and gradients that lead to `value`."""
+    others = other_users(tensor)
+    if is_tracked(tensor) and not others:
+        tensor.assign_value(ms.Tensor.copy(value))
+        return
+    if is_tracked(tensor):
+        views = [other for other in others if _has_history(other)]
+    else:
+        views = views_among(tensor, [other for other in others if not _is_trainable(other)])
+    choices = _choices(memory_size(tensor), memory_positions(tensor))
+    histories = [_merged(view, value, choices[memory_positions(view)]) for view in views]
+    history = ms.Tensor.copy(value)
+    if is_tracked(tensor) and not any(map(_is_trainable, others)):
+        move_to_new_memory([tensor, *others])
+    overwrite(tensor, history)
+    for user, source in zip([tensor, *views], [history, *histories]):
+        user.assign_value(with_history(user, source))
+
+
+def _write_values(tensor: ms.Tensor, value: ms.Tensor) -> None:
+    if _has_history(tensor) and not grad_mode():
+        value, others = ms.Tensor.copy(value), other_users(tensor)
+        if not any(map(_is_trainable, others)):
+            move_to_new_memory([tensor, *others])
+    overwrite(tensor, value)
+
+
+def _pass_on_to_parents(tensor: ms.Tensor) -> None:
+    """An index tensor without axes gives a view in PyTorch, and a copy in MindSpore."""
+    parent, index = indexed_parent(tensor)
+    while parent is not None:
+        parts = index if isinstance(index, tuple) else (index,)
+        tensors = [part for part in parts if isinstance(part, (ms.Tensor, list))]
+        if any(isinstance(part, list) or part.ndim or part.dtype == ms.bool_ for part in tensors):
+            return
+        if tensors and memory_address(parent) != memory_address(tensor):
+            writable(parent)[index] = tensor
+            return
+        tensor = parent
+        parent, index = indexed_parent(tensor)
 
 
 def assign(tensor: ms.Tensor, value: Any) -> ms.Tensor:
-    """Write `value` into `tensor`, cast and broadcast."""
-    if not isinstance(value, ms.Tensor):
-        value = ms.tensor(value, tensor.dtype)
+    """`tensor.copy_(value)`: write `value` into `tensor`, cast and broadcast."""
     if not tensor.numel():
         return tensor
-    value = _in_layout_of(tensor, value).to(tensor.dtype)
-    if value.shape != tensor.shape:
-        value = value.broadcast_to(tensor.shape) if tensor.ndim else value.reshape(())
-    if isinstance(tensor, ms.Parameter):
-        ops.assign(tensor, ops.stop_gradient(value))
-    elif tensor._requires_grad and tensor._is_leaf and _owns_its_memory(tensor):
-        with ms._no_grad():  # PyTorch allows no other change of a leaf
-            tensor.copy_(value.contiguous())
-    elif tensor._requires_grad or value._requires_grad:
-        tensor[...] = value  # `copy_` gives a wrong gradient if the tensor is a view, as many layers' outputs are
-    elif _owns_its_memory(tensor):
-        tensor.copy_(value.contiguous())
+    if isinstance(value, ms.Tensor):
+        value = _in_layout_of(tensor, value)
+    value = _fitted(value, tensor.shape, tensor.dtype)
+    if _joins_graph(tensor, value):
+        _write_with_history(tensor, value)
     else:
-        untracked(tensor)[...] = value
+        _write_values(tensor, value)
+    _pass_on_to_parents(tensor)
     return tensor
 
 
-class _Untracked:
-    def __init__(self, tensor: Any) -> None:
+class _Writable:
+    def __init__(self, tensor: ms.Tensor) -> None:
         self.tensor = tensor
 
-    def __getitem__(self, index: Any) -> Any:
-        return self.tensor[index]
+    def __getitem__(self, index: Any) -> ms.Tensor:
+        """For `writable(x)[i] *= y`, whose backward pass needs the values that it overwrites."""
+        return ms.Tensor.copy(indexable(self.tensor)[index])
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        with ms._no_grad():
-            self.tensor[index] = value
+        tensor, parts = self.tensor, index_parts(index)
+        if not tensor.numel():
+            return
+        if gives_view(parts) and not (_joins_graph(tensor, value) or _has_history(tensor)):
+            view = ops.stop_gradient(tensor)[tuple(parts)]
+            assign(view, ops.stop_gradient(value) if isinstance(value, ms.Tensor) else value)
+            _pass_on_to_parents(tensor)
+            return
+        positions = chosen_positions(tensor.shape, parts)
+        if positions.size:
+            value = _fitted(value, positions.shape, tensor.dtype)
+            assign(tensor, _merged(tensor, value, _choices(tensor.numel(), positions)))
 
 
-def untracked(tensor: Any) -> Any:
-    """Assign to an index of this: while gradients are recorded, a write to `x.data[i]` does not reach `x`."""
-    return _Untracked(tensor)
+def writable(value: Any) -> Any:
+    """Assign to an index of this. MindSpore's own assignment cuts a tensor off from its views, changes the tensor
+    that it was selected from, and raises for an empty tensor or a value with leading axes of size 1."""
+    return _Writable(value) if isinstance(value, ms.Tensor) else value
 
 
 def update(target: Any, symbol: str, operand: Any) -> Any:
     """`target += operand` and its like; a tensor is changed, not replaced."""
     if not isinstance(target, ms.Tensor):
         return _OPERATORS[symbol](target, operand)
-    old = target.copy()  # the backward pass may need these values
-    return assign(target, _OPERATORS[symbol](old, old if operand is target else operand))
+    if not target.numel():
+        return target
+    if isinstance(operand, (np.ndarray, np.generic)):
+        operand = ms.Tensor(np.array(operand))
+    old = ms.Tensor.copy(target)  # the backward pass may need these values
+    if isinstance(operand, ms.Tensor) and memory_address(operand) == memory_address(target):
+        operand = ms.Tensor.copy(operand)
+    return assign(target, _OPERATORS[symbol](old, operand))
 
 
-def set_data(tensor: ms.Tensor, value: ms.Tensor) -> None:
-    """`tensor.data = value`."""
-    value = ops.stop_gradient(_in_layout_of(tensor, value)).copy()
+def update_item(container: Any, key: Any, symbol: str, operand: Any) -> None:
+    """`container[key] += operand` and its like, for a list, a dict or a tensor."""
+    container = writable(container)
+    container[key] = update(container[key], symbol, operand)
+
+
+def set_data(tensor: Any, value: Any) -> None:
+    """`tensor.data = value`: the tensor keeps its history, and shares the memory of `value`."""
+    if isinstance(tensor, ms.Tensor):
+        value = ops.stop_gradient(_in_layout_of(tensor, value))
+        if isinstance(tensor, ms.Parameter) and not owns_its_memory(value):
+            value = value.copy()  # MindSpore's optimizers cannot write to a view
+    tensor.data = value
+
+
+def detach_(tensor: ms.Tensor) -> ms.Tensor:
     if isinstance(tensor, ms.Parameter):
-        tensor.set_data(value)
+        tensor.requires_grad = False
+    elif is_graph_leaf(tensor):
+        set_tracked(tensor, False)
     else:
-        tensor.assign_value(value)
+        tensor.assign_value(ops.stop_gradient(tensor))
+    return tensor
 
 
 def write_out(value: Any, out: Any) -> Any:
@@ -107,16 +231,17 @@ def in_place_function(function: Callable[..., Any]) -> Callable[..., Any]:
     names = function.__code__.co_varnames[1 : function.__code__.co_argcount]
 
     def call(tensor: ms.Tensor, *args: Any, **kwargs: Any) -> ms.Tensor:
-        if not {**dict(zip(names, args)), **kwargs}.get("inplace"):
+        options = {**dict(zip(names, args)), **kwargs}
+        if not options.get("inplace"):
             return function(tensor, *args, **kwargs)
-        return assign(tensor, function(tensor.copy(), *args, **kwargs))
+        return assign(tensor, function(ms.Tensor.copy(tensor), *args, **kwargs))
 
     return call
 
 
 def _write_back(layer: Any, inputs: Any, output: ms.Tensor) -> ms.Tensor:
     # Computed again from a copy, since the backward pass may need the values that this overwrites.
-    return assign(inputs[0], layer.construct(inputs[0].copy()))
+    return assign(inputs[0], layer.construct(ms.Tensor.copy(inputs[0])))
 
 
 def in_place_layer(layer: Any, inplace: bool = True) -> Any:

@@ -132,11 +132,23 @@ def node_result_shapes(node: Any) -> list[Sequence[int]]:
     return [result.shape for result in node._input_metadata]
 
 
-def forget_indexed_parent(tensor: ms.Tensor) -> ms.Tensor:
-    """The result of indexing remembers its parent, and passes each write on to it."""
-    tensor.parent_tensor_ = None
-    tensor.index_of_parent_ = None
-    return tensor
+def indexed_parent(tensor: ms.Tensor) -> tuple[ms.Tensor | None, Any]:
+    """The tensor and the index that this one was read from. MindSpore passes each item assignment on to it."""
+    return tensor.parent_tensor_, tensor.index_of_parent_
+
+
+@_needs("_version", ms.Tensor)
+def write_count(tensor: ms.Tensor) -> int:
+    """Rises with each `copy_`. A tensor shares it with its views, but not with its `.data`."""
+    return tensor._version
+
+
+# Writes into the memory behind any view. `copy_` on a view changes nothing, and raises no error.
+copy_into_view = _private("mindspore.ops.composite.multitype_ops._compile_utils:copy_with_slice")
+
+
+# Takes a tensor, a shape, strides and an offset, and gives that view of the tensor's whole memory.
+strided_view = _private("mindspore.ops.auto_generate.as_strided")
 
 
 @_needs("_cells", nn.Cell())

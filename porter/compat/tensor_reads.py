@@ -9,11 +9,9 @@ import mindspore as ms
 import numpy as np
 from mindspore import ops
 
-
-def _axes_taken(part: Any) -> int:
-    if isinstance(part, ms.Tensor) and part.dtype == ms.bool_:
-        return int(part.ndim)
-    return int(part is not None and part is not ...)
+from .indices import chosen_positions, first_axes, gives_view, index_parts, integers_first
+from .internals import grad_mode, is_tracked
+from .shared_memory import with_history
 
 
 class _Indexable:
@@ -21,33 +19,56 @@ class _Indexable:
         self.tensor = tensor
 
     def __getitem__(self, index: Any) -> ms.Tensor:
-        tensor, parts, axis = self.tensor, list(index) if isinstance(index, tuple) else [index], 0
-        for place, part in enumerate(parts):
-            if part is ...:
-                axis += tensor.ndim - sum(map(_axes_taken, parts))
-            elif isinstance(part, slice) and part.step not in (None, 1) and axis < tensor.ndim - 1:
-                rows = np.arange(*part.indices(tensor.shape[axis]))
-                if rows.size:
-                    tensor, parts[place] = ops.gather(tensor, ms.Tensor(rows), axis), slice(None)
-            elif isinstance(part, ms.Tensor) and part.dtype in (ms.int32, ms.int64) and part.numel():
-                parts[place] = ops.where(part < 0, part + tensor.shape[axis], part)
-            axis += _axes_taken(part)
-        return tensor[tuple(parts) if isinstance(index, tuple) else parts[0]]
+        tensor, parts = self.tensor, index_parts(index)
+        if not gives_view(parts):
+            return _selected(tensor, parts)
+        if _steps_inner_axis(parts, tensor.ndim) and is_tracked(tensor) and grad_mode():
+            return _stepped_view(tensor, parts)
+        return tensor[tuple(parts)]
 
-    def __setitem__(self, index: Any, value: Any) -> None:
-        """For slices and integers only."""
-        tensor = self.tensor
-        if not (tensor._requires_grad or getattr(value, "_requires_grad", False)):
-            tensor[index] = value
-            return
-        places = np.arange(tensor.numel()).reshape(tensor.shape)[index]
-        values = (ops.zeros(places.shape, tensor.dtype) + value).to(tensor.dtype).reshape(-1)
-        flat = ops.tensor_scatter_elements(tensor.copy().reshape(-1), ms.Tensor(places.reshape(-1)), values)
-        tensor[...] = flat.reshape(tensor.shape)
+
+def _selected(tensor: ms.Tensor, parts: list[Any]) -> ms.Tensor:
+    """Indexing by masks and index tensors."""
+    if any(isinstance(part, slice) and part.step not in (None, 1) for part in parts):
+        return _gathered(tensor, parts)
+    if any(type(part) is int for part in parts):
+        integers, parts = integers_first(parts, tensor.ndim)
+        tensor = tensor[integers]
+    for place, axis in enumerate(first_axes(parts, tensor.ndim)):
+        part = parts[place]
+        if isinstance(part, ms.Tensor) and part.dtype == ms.int64 and part.numel():
+            parts[place] = ops.where(part < 0, part + tensor.shape[axis], part)
+    return tensor[parts[0] if len(parts) == 1 else tuple(parts)]
+
+
+def _steps_inner_axis(parts: list[Any], rank: int) -> bool:
+    stepping = [isinstance(part, slice) and part.step not in (None, 1) for part in parts]
+    return any(steps and axis < rank - 1 for steps, axis in zip(stepping, first_axes(parts, rank)))
+
+
+def _gathered(tensor: ms.Tensor, parts: list[Any]) -> ms.Tensor:
+    positions = chosen_positions(tensor.shape, parts)
+    if not positions.size:
+        return ops.zeros(positions.shape, tensor.dtype)
+    return ops.gather(tensor.reshape(-1), ms.Tensor(positions.reshape(-1)), 0).reshape(positions.shape)
+
+
+def _stepped_view(tensor: ms.Tensor, parts: list[Any]) -> ms.Tensor:
+    """The view's memory, with the gradient of a gather along each inner axis that has a step."""
+    view, rest = ops.stop_gradient(tensor)[tuple(parts)], list(parts)
+    if not view.numel():
+        return view
+    for place, axis in enumerate(first_axes(parts, tensor.ndim)):
+        part = parts[place]
+        if isinstance(part, slice) and part.step not in (None, 1) and axis < tensor.ndim - 1:
+            rows = np.arange(*part.indices(tensor.shape[axis]))
+            tensor, rest[place] = ops.gather(tensor, ms.Tensor(rows), axis), slice(None)
+    return with_history(view, tensor[tuple(rest)])
 
 
 def indexable(value: Any) -> Any:
-    """Index this instead: a step on an inner axis fails in backward, and a negative index gets no gradient."""
+    """Index this instead: MindSpore rejects NumPy's indices, gives a negative index no gradient, and fails in the
+    backward pass of a step on an inner axis."""
     return _Indexable(value) if isinstance(value, ms.Tensor) else value
 
 

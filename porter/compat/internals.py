@@ -183,3 +183,33 @@ def forward_pre_hooks(cell: nn.Cell) -> dict[int, Any]:
 def numbered_child_flags(container: nn.SequentialCell) -> list[bool]:
     """The live list that says of each child whether its name is just its position."""
     return container._is_dynamic_name
+
+
+@_needs("_load_from_state_dict", nn.Cell)
+def load_own_state(
+    cell: nn.Cell, state: Any, prefix: str, missing: list[str], unexpected: list[str], errors: list[str]
+) -> None:
+    """Loads the tensors of this very Cell, and adds what went wrong to the three lists."""
+    cell._load_from_state_dict(state, prefix, {}, True, missing, unexpected, errors)
+
+
+@_needs("_load_state_dict_post_hooks", nn.Cell())
+def load_post_hooks(cell: nn.Cell) -> dict[int, Any]:
+    return cell._load_state_dict_post_hooks
+
+
+@_needs("total_instance_count", nn.Cell)
+def cells_built() -> int:
+    return nn.Cell.total_instance_count
+
+
+def next_operator_seeds(kernel: str) -> tuple[int, int]:
+    """The global seed, and the next seed of this random operator."""
+    return _private("mindspore.common.seed:_get_graph_seed")(0, kernel)
+
+
+def draw_initializer_seeds_from(source: Callable[[], int]) -> None:
+    """MindSpore's initializers otherwise take their seeds from np.random."""
+    module = _private("mindspore.common.initializer:")
+    _private("_numpy_seed", module)
+    module._numpy_seed = source

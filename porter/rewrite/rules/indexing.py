@@ -54,7 +54,8 @@ def port_index(port: Port, node: ast.Subscript) -> None:
         needs_gradient = by_tensor and any(k.tag == "tensor" and k.ref != "buffer" for k in port.kinds(node.value))
         risky = needs_gradient and len(parts) == 1 and not _never_negative(port, parts[0])
     if risky:
-        port.replace(node, f"{port.helper('indexable', port.text(node.value))}[{port.text(node.slice)}]")
+        helper = "indexable" if isinstance(node.ctx, ast.Load) else "writable"
+        port.replace(node, f"{port.helper(helper, port.text(node.value))}[{port.text(node.slice)}]")
 
 
 RULES = {ast.Subscript: port_index}

@@ -67,7 +67,7 @@ def port_index(port: Port, node: ast.Subscript) -> None:
     if not (port.uses_torch and isinstance(node.ctx, ast.Store)):
         return
     if port.aliasing.is_detached(node.value) and not port.aliasing.is_fresh(node.value):
-        port.replace(node.value, port.helper("untracked", port.text(node.value)))
+        port.replace(node.value, port.helper("writable", port.text(node.value)))
     else:
         warn_if_view(port, node, node.value)
 

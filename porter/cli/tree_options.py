@@ -17,6 +17,10 @@ ExcludeOption = Annotated[list[str] | None, typer.Option("--exclude", metavar="P
 AlsoOption = Annotated[
     list[str] | None, typer.Option("--also", metavar="PATTERN", help="These files too, although ignored or large.")
 ]
+LibraryOption = Annotated[
+    list[str] | None, typer.Option("--library", metavar="NAME[=PATH]", help="Port all of this package along.")
+]
+NoLibrariesFlag = Annotated[bool, typer.Option("--no-libraries", help="Port no library along, not even a known one.")]
 JobsOption = Annotated[
     int | None, typer.Option("-j", "--jobs", metavar="N", help="Worker processes. By default all cores, if it pays.")
 ]

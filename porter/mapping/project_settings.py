@@ -10,7 +10,7 @@ from porter.errors import PorterError
 from porter.mapping.toml_files import read_toml
 
 _Item = TypeVar("_Item")
-_KEYS = ("mappings", "include", "exclude", "also")
+_KEYS = ("mappings", "include", "exclude", "also", "libraries")
 
 
 @dataclass

@@ -14,12 +14,13 @@ from porter.paths import relative_path
 from porter.project.diffs import unified_diff
 from porter.project.generating import Generation
 from porter.project.helper_files import helper_files
-from porter.project.options import PathLike, read_options
+from porter.project.libraries import Libraries, Record, read_with_libraries
+from porter.project.options import PathLike, library_requests, read_options
 from porter.project.plan import Generated, Plan, Step
 from porter.project.result import Change, ConvertResult, FileResult
 from porter.project.reuse import Engine, Progress
-from porter.project.sources import Sources, digest_of
-from porter.project.state import Entry, State, read_state
+from porter.project.sources import digest_of
+from porter.project.state import FOLDER, Entry, State, read_state
 from porter.project.tree import CODE_SUFFIXES, Tree, check_source, find_files
 from porter.project.tuning import tuned_interpreter
 from porter.project.writing import write_output
@@ -34,6 +35,8 @@ def convert(
     include: Iterable[str] = (),
     exclude: Iterable[str] = (),
     also: Iterable[str] = (),
+    libraries: Iterable[str] = (),
+    no_libraries: bool = False,
     jobs: int | None = None,
     dry_run: bool = False,
     force: bool = False,
@@ -43,25 +46,33 @@ def convert(
 
     `include`, `exclude` and `also` are patterns as in .gitignore: only these, not these, and these although they are
     ignored or large. With `dry_run` nothing is written, and each of the result's `changes` has a diff. `force` replaces
-    files that porter did not write. `progress(stage, done, total)` is called after each file.
+    files that porter did not write. `libraries` are NAME or NAME=PATH of packages to port along, besides those that
+    porter knows; `no_libraries` ports none. `progress(stage, done, total)` is called after each file.
     """
     source, output = Path(source), Path(output)
     root = output_root(source, output)
-    given = [Path(path) for path in listed(mappings)] or remembered.remembered_arguments(root)
-    options = read_options(check_source(source), given, include, exclude, also)
+    earlier = Record.read(root)
+    given_rows = [Path(path) for path in listed(mappings)] or remembered.remembered_arguments(root)
+    given_libraries = library_requests(libraries, no_libraries) or earlier.requests(root)
+    options = read_options(check_source(source), given_rows, include, exclude, also, given_libraries, no_libraries)
     tree, state, engine = find_files(source, options), read_state(root), Engine(options.mappings)
-    sources = Sources(tree)
-    generation = Generation(tree, sources, state, {path: path if root == output else output.name for path in tree.code})
+    along = read_with_libraries(tree, engine, options, earlier.ported)
+    sources = along.sources
+    names = {path: path if root == output else output.name for path in tree.code}
+    generation = Generation(tree, sources, state, names | {path: path for path in along.code})
     generation.add_ports(engine, jobs, progress)
-    generation.add_copies()
-    for path, data in remembered.files_to_remember(root, engine.packs, given).items():
+    generation.add_copies(along.requirements())
+    extra_files = remembered.files_to_remember(root, engine.packs, given_rows) | along.other_files(
+        root, given_libraries
+    )
+    for path, data in extra_files.items():
         generation.files[path] = Generated(Entry("copy", digest_of(data)), data)
     origin = state.source if tree.is_one_file else relative_path(tree.root, root)
     new_state = State(root, origin, sources.paths, extras=state.extras)
-    plan = _plan(generation, engine, new_state)
+    plan = _plan(generation, engine, new_state, along)
     plan.check(force=force)
     result = ConvertResult(source, output, tree.root, root, [], new_state.helpers, written=not dry_run)
-    _account(result, generation, plan)
+    _account(result, generation, plan, along)
     if not dry_run:
         write_output(state, new_state, plan.steps, generation.new_texts(), tree.empty_folders)
     return result
@@ -91,7 +102,7 @@ def output_root(source: Path, output: Path) -> Path:
     return root
 
 
-def _plan(generation: Generation, engine: Engine, new_state: State) -> Plan:
+def _plan(generation: Generation, engine: Engine, new_state: State, along: Libraries) -> Plan:
     state, tree = generation.state, generation.tree
     plan = Plan(state, new_state.entries)
     for path, file in generation.files.items():
@@ -103,7 +114,7 @@ def _plan(generation: Generation, engine: Engine, new_state: State) -> Plan:
             plan.carry(path)
         else:
             plan.retire(path, may_remove=state.source == new_state.source and not entry.stays)
-    helpers = helper_files(engine, generation.sources, plan, new_state)
+    helpers = helper_files(engine, generation.sources, plan, new_state, along.top_files)
     generation.files |= helpers
     for path, file in helpers.items():
         plan.place(path, file)
@@ -118,23 +129,30 @@ def _is_only_left_out(tree: Tree, path: str) -> bool:
     return is_hidden or os.path.isfile(tree.root / path) or os.path.islink(tree.root / path)
 
 
-def _account(result: ConvertResult, generation: Generation, plan: Plan) -> None:
+def _account(result: ConvertResult, generation: Generation, plan: Plan, along: Libraries) -> None:
     tree = generation.tree
+    in_libraries: dict[str, list[Finding]] = {path: [] for path in along.code}
     for path, name in generation.names.items():
         port, edited = generation.ports[path], plan.edited.get(name)
         findings = port.findings if edited is None else _still_marked(port.findings, edited)
         findings = findings + [finding for finding in plan.findings if finding.path == name]
-        result.files.append(FileResult(path, port.status, findings, port.uses, edited is not None, port.loops))
+        if path in in_libraries:
+            in_libraries[path] = findings
+        else:
+            result.files.append(FileResult(path, port.status, findings, port.uses, edited is not None, port.loops))
+    result.libraries = along.results(in_libraries)
     ported = set(generation.names.values())
-    result.other_findings = tree.findings + [finding for finding in plan.findings if finding.path not in ported]
+    result.other_findings = generation.tree_findings() + [
+        finding for finding in plan.findings if finding.path not in ported
+    ]
     result.copied = [*tree.data, *tree.links]
     result.left_out = tree.left_out
     result.notes = generation.notes + generation.dependency_notes(plan.edited)
-    result.notes += _speed_notes(result)
+    result.notes += along.notes() + _speed_notes(result)
     result.launches = generation.launches(plan.edited)
     result.reused = generation.reused
     for step in sorted(plan.steps, key=lambda step: step.path):
-        if step.path.startswith(f"{remembered.FOLDER}/"):
+        if step.path.startswith(f"{FOLDER}/"):
             continue
         result.changes.append(Change(step.path, step.action, "" if result.written else _diff(plan.state.root, step)))
 

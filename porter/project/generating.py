@@ -1,12 +1,13 @@
 """What the output would hold had nobody edited it: the ports and the copies."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from porter.errors import PorterError
 from porter.findings import Finding
+from porter.mapping import settings
 from porter.project.launchers import msrun_lines
 from porter.project.plan import Generated, Link, link_digest
 from porter.project.requirements import is_requirements_file, may_list_dependencies, names_torch, port_requirements
@@ -54,15 +55,21 @@ class Generation:
                 file = self.tree.root / path
                 self.files[name] = Generated(replace(entry, digest=file_digest(file)), file)
 
-    def add_copies(self) -> None:
+    def add_copies(self, needed_by_libraries: Iterable[str]) -> None:
         self.notes += self.tree.notes
+        helpers = {name for port in self.ports.values() for name in port.helpers}
+        known = settings("libraries")["helper_requirements"]
+        needed_by_helpers = [known[name] for name in helpers.intersection(known)]
+        gained = sorted({*needed_by_helpers, *needed_by_libraries})
+        if gained and not any(map(is_requirements_file, self.tree.data)):
+            self.notes.append(f"Besides MindSpore, the port needs {', '.join(gained)}.")
         still_imported = {name for port in self.ports.values() for name in port.kept_libraries}
         for path in self.tree.data:
             file = self.tree.root / path
             try:
                 content: bytes | Path = file
                 if is_requirements_file(path):
-                    content = port_requirements(file.read_bytes(), still_imported)
+                    content = port_requirements(file.read_bytes(), still_imported, gained)
                 digest = digest_of(content) if isinstance(content, bytes) else file_digest(file)
             except OSError as error:
                 raise PorterError(f"Cannot read {file}: {error.strerror}.", "Leave it out with --exclude.") from error
@@ -76,7 +83,7 @@ class Generation:
         return [
             f"{path} still asks for torch; name mindspore there."
             for path in self.files
-            if may_list_dependencies(path) and names_torch(self._content(path, edited))
+            if path in self.tree.data and may_list_dependencies(path) and names_torch(self._content(path, edited))
         ]
 
     def launches(self, edited: Mapping[str, bytes]) -> list[LaunchLine]:

@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from porter.errors import PorterError
+from porter.project.helper_layout import forwarders
 from porter.project.plan import Generated, Plan
 from porter.project.reuse import Engine
 from porter.project.sources import Sources, digest_of
@@ -15,8 +16,10 @@ from porter.project.tree import CODE_SUFFIXES
 _USE = re.compile(rb"\bms_compat_*\.(\w+)|\bms_compat import (\([^)]*|.*)")
 
 
-def helper_files(engine: Engine, sources: Sources, plan: Plan, new: State) -> dict[str, Generated]:
-    """Also notes in `new` which helpers the files hold."""
+def helper_files(
+    engine: Engine, sources: Sources, plan: Plan, new: State, libraries: Sequence[str]
+) -> dict[str, Generated]:
+    """Also notes in `new` which helpers the files hold. `libraries` are the top files of those that are ported."""
     old = plan.state
     ports = {path: entry.port for path, entry in plan.entries.items() if entry.port}
     used = {path: set(port.helpers) for path, port in ports.items() if port.helpers}
@@ -27,13 +30,13 @@ def helper_files(engine: Engine, sources: Sources, plan: Plan, new: State) -> di
     if wanted := {name for names in by_hand.values() for name in names} - helpers:
         helpers |= wanted & {*engine.table.helpers.homes, *old.adapters}
     used |= {path: names for path, names in by_hand.items() if names & helpers}
-    if not helpers or _source_provides(sources, plan, helpers):
+    if not (helpers or libraries) or _source_provides(sources, plan, helpers):
         return {}
     adapters = old.adapters | {name: subject for port in ports.values() for name, subject in port.adapters.items()}
     new.helpers = sorted(helpers)
     new.adapters = {name: adapters[name] for name in new.helpers if name in adapters}
     scripts = sorted(path for path, port in ports.items() if port.is_script)
-    facts = engine.digest, sources.layout, sources.paths, new.helpers, new.adapters, sorted(used), scripts
+    facts = engine.digest, sources.layout, sources.paths, new.helpers, new.adapters, sorted(used), scripts, libraries
     new.helper_key = digest_of(ascii(facts).encode())
     earlier = {path: entry for path, entry in old.entries.items() if entry.kind == "helper" and not entry.stays}
     if new.helper_key == old.helper_key and all(entry.digest in old.texts for entry in earlier.values()):
@@ -41,9 +44,21 @@ def helper_files(engine: Engine, sources: Sources, plan: Plan, new: State) -> di
     from porter.rewrite.helper_package import helper_package
 
     package = helper_package(engine.table, helpers, new.adapters)
-    files = sources.layout.files(sources.project(), map(PurePosixPath, used), map(PurePosixPath, scripts), package)
+    files = {PurePosixPath("ms_compat", name): text for name, text in package.items()}
+    folders = _entry_folders(sources, used, scripts, libraries)
+    for file in ("ms_compat/__init__.py", *libraries):
+        files |= forwarders(folders, file)
     contents = {str(path): text.encode() for path, text in files.items() if str(path) not in ports}
     return {path: Generated(Entry("helper", digest_of(data)), data) for path, data in sorted(contents.items())}
+
+
+def _entry_folders(
+    sources: Sources, users: Iterable[str], scripts: list[str], libraries: Sequence[str]
+) -> set[PurePosixPath]:
+    """With libraries, every script counts as a user: without a forwarder it would import the installed one."""
+    inside_libraries = tuple(file.removesuffix("__init__.py") for file in libraries)
+    paths = [path for path in (sources.paths if libraries else users) if not path.startswith(inside_libraries)]
+    return sources.layout.entry_folders(sources.project(), map(PurePosixPath, paths), map(PurePosixPath, scripts))
 
 
 def _mentions(data: bytes) -> set[str]:

@@ -1,7 +1,7 @@
-"""Where ms_compat goes, so that every script and package runs from where the original ran, with no path edits.
+"""Where ms_compat and ported libraries go, so that every script and package runs from where the original ran.
 
-There is one copy, at the root. Any other folder that Python may put on its path gets a module that forwards to it.
-A source that is itself a package imports the copy relatively.
+There is one copy of each, at the root. Any other folder that Python may put on its path gets a module that forwards
+to it. A source that is itself a package imports the copy relatively.
 """
 
 import ast
@@ -14,17 +14,27 @@ from pathlib import PurePosixPath
 from porter.analysis.names.modules import Module, Project
 
 _ROOT = PurePosixPath()
-_FORWARDER = '''"""Lets the scripts in this folder import the ms_compat package from further up. Written by porter."""
+_FORWARDER = '''"""Lets the scripts in this folder import {name} from further up. Written by porter."""
 
 import importlib.util
 import sys
 from pathlib import Path
 
-_package = Path(__file__).resolve().parents[{levels}] / "ms_compat"
-_spec = importlib.util.spec_from_file_location(__name__, _package / "__init__.py")
+_file = Path(__file__).resolve().parents[{levels}] / "{file}"
+_spec = importlib.util.spec_from_file_location(__name__, _file)
 sys.modules[__name__] = importlib.util.module_from_spec(_spec)
 _spec.loader.exec_module(sys.modules[__name__])
 '''
+
+
+def forwarders(folders: Iterable[PurePosixPath], file: str) -> dict[PurePosixPath, str]:
+    """`file` is that of a package or module at the root."""
+    name = PurePosixPath(file).parts[0].removesuffix(".py")
+    return {
+        folder / f"{name}.py": _FORWARDER.format(name=name, file=file, levels=len(folder.parts))
+        for folder in folders
+        if folder != _ROOT
+    }
 
 
 def is_script(module: Module) -> bool:
@@ -64,21 +74,16 @@ class HelperLayout:
             ["if __package__:", f"    {relative}", "else:", f"    import {name}"] if is_script(module) else [relative]
         )
 
-    def files(
-        self,
-        project: Project,
-        users: Iterable[PurePosixPath],
-        scripts: Iterable[PurePosixPath],
-        package: dict[str, str],
-    ) -> dict[PurePosixPath, str]:
-        """The package's files and the forwarders, given the files that use helpers and those that may be run."""
+    def entry_folders(
+        self, project: Project, users: Iterable[PurePosixPath], scripts: Iterable[PurePosixPath]
+    ) -> set[PurePosixPath]:
+        """Those that Python may put on its path, given the files that need the root and those that may be run."""
         above_users = {folder for path in users for folder in path.parents}
         entries = {path.parent for path in scripts} & above_users
-        if not self.in_package:
-            with_code = {path.parent for path in project.paths}
-            holds_package = {folder.parent for folder in above_users if project.is_package(folder)}
-            entries |= {
-                folder for folder in above_users & (with_code | holds_package) if not project.is_package(folder)
-            }
-        found = {PurePosixPath("ms_compat", name): text for name, text in package.items()}
-        return found | {f / "ms_compat.py": _FORWARDER.format(levels=len(f.parts)) for f in entries - {_ROOT}}
+        if self.in_package:
+            return entries
+        with_code = {path.parent for path in project.paths}
+        holds_package = {folder.parent for folder in above_users if project.is_package(folder)}
+        return entries | {
+            folder for folder in above_users & (with_code | holds_package) if not project.is_package(folder)
+        }

@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from porter.errors import PorterError
+from porter.libraries.installed import LibraryRequest
 from porter.mapping.project_settings import listed, read_project_settings
 
 PathLike = str | os.PathLike[str]
@@ -43,6 +44,8 @@ class Options:
     include: Patterns
     exclude: Patterns
     also: Patterns
+    libraries: list[LibraryRequest] = field(default_factory=list)
+    no_libraries: bool = False
 
 
 def read_options(
@@ -51,6 +54,8 @@ def read_options(
     include: Iterable[str] = (),
     exclude: Iterable[str] = (),
     also: Iterable[str] = (),
+    libraries: Iterable[LibraryRequest] = (),
+    no_libraries: bool = False,
 ) -> Options:
     """Arguments add to the settings, but `include` replaces them. Later mapping files override earlier ones."""
     folder = folder.resolve()
@@ -65,4 +70,14 @@ def read_options(
     options.include.add(include)
     options.exclude.add(listed(exclude))
     options.also.add(listed(also))
+    options.no_libraries = no_libraries
+    options.libraries = [LibraryRequest.parse(text, found.folder) for text in found.values.get("libraries", ())]
+    options.libraries += libraries
     return options
+
+
+def library_requests(texts: Iterable[str], no_libraries: bool) -> list[LibraryRequest]:
+    requests = [LibraryRequest.parse(text) for text in listed(texts)]
+    if requests and no_libraries:
+        raise PorterError("--library asks for a library, and --no-libraries for none.", "Leave one of them out.")
+    return requests

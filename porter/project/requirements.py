@@ -2,7 +2,7 @@
 
 import codecs
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from urllib.parse import unquote
@@ -38,15 +38,29 @@ def names_torch(data: bytes) -> bool:
     return bool(re.search(rb"""(?mi)(?:["']|^[ \t-]*|install .*|FROM )(?:py)?torch\b""", data))
 
 
-def port_requirements(data: bytes, still_imported: Collection[str]) -> bytes:
-    """A line that goes stays as a comment. `still_imported` are packages that the port's code still uses."""
+def without_torch(requirements: Iterable[str]) -> list[str]:
+    """Of a library's requirements, those that its port has too."""
+    lines = [_Line(text) for text in requirements]
+    replaced = _needs_torch() | {"numpy"}  # MindSpore has its own range for NumPy
+    return [line.text for line in lines if line.package not in replaced and "extra ==" not in line.text]
+
+
+def _needs_torch() -> set[str]:
+    return {"torch", "pytorch", *map(str.lower, settings("libraries")["needs_torch"])}
+
+
+def port_requirements(data: bytes, still_imported: Collection[str], gained: Sequence[str] = ()) -> bytes:
+    """A line that goes stays as a comment.
+
+    `still_imported` are packages that the port's code still uses; `gained` are what its helpers and libraries need.
+    """
     mark = next((mark for mark in _ENCODINGS if data.startswith(mark)), b"")
     encoding = _ENCODINGS.get(mark, "latin-1")
     try:
         text = data[len(mark) :].decode(encoding)
     except UnicodeDecodeError:
         return data
-    return mark + _RequirementsFile(text, still_imported).ported().encode(encoding)
+    return mark + _RequirementsFile(text, still_imported, gained).ported().encode(encoding)
 
 
 @dataclass
@@ -99,13 +113,14 @@ class _Line:
 
 
 class _RequirementsFile:
-    def __init__(self, text: str, still_imported: Collection[str]) -> None:
+    def __init__(self, text: str, still_imported: Collection[str], gained: Sequence[str]) -> None:
+        self._gained = gained
         self._text = text
         self._lines = [_Line(line) for line in _LOGICAL_LINE.findall(text)]
         libraries = settings("libraries")["needs_torch"]
-        needs_torch = {"torch", "pytorch", *libraries}
+        needs_torch = _needs_torch()
         partly_usable = {name for name, library in libraries.items() if "keep" in library}
-        self._dropped = needs_torch - partly_usable - set(still_imported)
+        self._dropped = needs_torch - partly_usable - set(map(str.lower, still_imported))
         self._keeps_torch = bool(still_imported)
         self._first_with_torch = next((line for line in self._lines if line.package in needs_torch), None)
 
@@ -134,7 +149,8 @@ class _RequirementsFile:
         numpy_versions = [_versions(other) for other in self._lines if other.package == "numpy"]
         if not any(_suits_mindspore(versions) and _rules_out_numpy_2(versions) for versions in numpy_versions):
             added.append(wanted["numpy"])
-        return added
+        present = {other.package for other in self._lines}
+        return added + [text for text in self._gained if _Line(text).package not in present]
 
 
 def _versions(line: _Line) -> SpecifierSet:

@@ -55,6 +55,21 @@ class LaunchLine:
 
 
 @dataclass
+class LibraryResult:
+    """A library that is ported along. The project can reach `findings`; `unreached` counts the others."""
+
+    name: str
+    version: str
+    root: Path  # the folder that holds the user's copy, to which `files` are relative
+    files: list[str]
+    findings: list[Finding]
+    unreached: int
+
+    def to_json(self) -> dict[str, Any]:
+        return {"name": self.name, "version": self.version, "files": self.files, "unreached": self.unreached}
+
+
+@dataclass
 class ConvertResult:
     """`source` and `output` are as they were given; paths in the lists are relative to the two roots."""
 
@@ -72,9 +87,14 @@ class ConvertResult:
     notes: list[str] = field(default_factory=list)
     reused: int = 0  # files whose port an earlier run had made
     written: bool = True
+    libraries: list[LibraryResult] = field(default_factory=list)
 
     @property
     def findings(self) -> list[Finding]:
+        return self.own_findings + [finding for library in self.libraries for finding in library.findings]
+
+    @property
+    def own_findings(self) -> list[Finding]:
         return [finding for file in self.files for finding in file.findings] + self.other_findings
 
     @property
@@ -106,6 +126,7 @@ class ConvertResult:
             "findings": [finding.to_json() for finding in self.findings],
             "loops": [asdict(loop) for loop in self.loops],
             "helpers": self.helpers,
+            "libraries": [library.to_json() for library in self.libraries],
             "copied": self.copied,
             "left_out": [asdict(item) for item in self.left_out],
             "changes": [{key: value for key, value in asdict(item).items() if value} for item in self.changes],

@@ -7,10 +7,11 @@ from pathlib import Path
 from porter.explanation.rows import STATUSES, Description, describe
 from porter.findings import Finding, Use
 from porter.mapping import Table, settings
-from porter.project.options import PathLike, read_options
+from porter.project.libraries import read_with_libraries
+from porter.project.options import PathLike, library_requests, read_options
+from porter.project.result import LibraryResult
 from porter.project.reuse import Engine, Progress
 from porter.project.scan_result import ApiUse, Library, Place, ScanResult
-from porter.project.sources import Sources
 from porter.project.tree import Tree, check_source, find_files
 
 _KERNEL_SUFFIXES = (".cu", ".cuh")
@@ -25,6 +26,8 @@ def scan(
     include: Iterable[str] = (),
     exclude: Iterable[str] = (),
     also: Iterable[str] = (),
+    libraries: Iterable[str] = (),
+    no_libraries: bool = False,
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> ScanResult:
@@ -33,11 +36,15 @@ def scan(
     The other arguments are those of `convert`.
     """
     source = Path(source)
-    options = read_options(check_source(source), mappings, include, exclude, also)
+    requests = library_requests(libraries, no_libraries)
+    options = read_options(check_source(source), mappings, include, exclude, also, requests, no_libraries)
     tree, engine = find_files(source, options), Engine(options.mappings)
-    outcomes = engine.port(Sources(tree), tree.code, jobs, progress)
+    along = read_with_libraries(tree, engine, options)
+    outcomes = engine.port(along.sources, [*tree.code, *along.code], jobs, progress)
     ports = [outcomes[path][0] for path in tree.code]
+    ported_along = along.results({path: outcomes[path][0].findings for path in along.code})
     findings = [finding for port in ports for finding in port.findings] + tree.findings
+    findings += [finding for library in ported_along for finding in library.findings]
     apis = _api_uses(engine.table, [use for port in ports for use in port.uses], findings)
     return ScanResult(
         source,
@@ -45,7 +52,7 @@ def scan(
         len(ports),
         sum(port.status == "ported" for port in ports),
         apis,
-        _libraries(apis) + _native_kernels(tree),
+        [*_libraries(apis), *map(_ported_library, ported_along), *_native_kernels(tree)],
         [finding for finding in findings if not finding.api],
         tree.left_out,
     )
@@ -88,6 +95,11 @@ def _libraries(apis: list[ApiUse]) -> list[Library]:
             blocks = any(api.blocks for api in used)
             found.append(Library(name, library["advice"] if blocks else "porter ports all that is used", files, blocks))
     return sorted(found, key=lambda library: (not library.blocks, library.name))
+
+
+def _ported_library(library: LibraryResult) -> Library:
+    blocks = any(finding.level != "check" for finding in library.findings)
+    return Library(library.name, f"porter ports {len(library.files)} of its files along", [], blocks)
 
 
 def _native_kernels(tree: Tree) -> list[Library]:

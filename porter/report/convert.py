@@ -3,9 +3,10 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from porter.findings import Finding, Reason
-from porter.project.result import ConvertResult
+from porter.project.result import ConvertResult, LibraryResult
 from porter.report.text import counted, printable
 
 _NAMED = 4
@@ -13,16 +14,27 @@ _IN_OUTPUT = (Reason.CONFLICT.value, Reason.GONE_UPSTREAM.value)
 
 
 def finding_lines(result: ConvertResult, limit: int | None = None) -> list[str]:
-    """`path:line:column: code message`, with paths that open from here. Within a `limit`, the gravest come first."""
-    findings = result.findings
+    """`path:line:column: code message`, with paths that open from here. Each library has a section of its own."""
+    lines = _listed([_from_here(result, finding, result.source_root) for finding in result.own_findings], limit)
+    for library in result.libraries:
+        findings = [_from_here(result, finding, library.root) for finding in library.findings]
+        if findings:
+            lines += [f"In {library.name}, where the project can reach them:", *_listed(findings, limit)]
+    return lines
+
+
+def _listed(findings: list[Finding], limit: int | None) -> list[str]:
+    """Within a `limit`, the gravest come first."""
     if limit is not None:
         findings = sorted(findings, key=lambda finding: ("error", "todo", "check").index(finding.level))
-    lines = [printable(str(_from_here(result, finding))) for finding in findings[:limit]]
-    return lines + ([f"… and {len(findings) - len(lines)} more"] if len(findings) > len(lines) else [])
+    lines = [printable(str(finding)) for finding in findings[:limit]]
+    if len(findings) > len(lines):
+        lines.append(f"… and {len(findings) - len(lines)} more")
+    return lines
 
 
-def _from_here(result: ConvertResult, finding: Finding) -> Finding:
-    root = result.output_root if finding.code in _IN_OUTPUT else result.source_root
+def _from_here(result: ConvertResult, finding: Finding, source_root: Path) -> Finding:
+    root = result.output_root if finding.code in _IN_OUTPUT else source_root
     return replace(finding, path=str(root / finding.path))
 
 
@@ -49,6 +61,7 @@ def summary_lines(result: ConvertResult) -> list[str]:
     for reason, paths in left_out_by_reason(result).items():
         if reason != "cache":
             lines.append(f"Not copied ({reason}): {some(paths)}.")
+    lines += map(library_summary, result.libraries)
     if result.helpers:
         lines.append(f"{result.output_root / 'ms_compat'} holds {counted(len(result.helpers), 'helper')}.")
     if forms := Counter(loop.form for loop in result.loops):
@@ -60,6 +73,14 @@ def summary_lines(result: ConvertResult) -> list[str]:
         lines.append(f"The report and --json have all {len(result.launches)} msrun lines.")
     lines += [f"note: {note}" for note in result.notes]
     return [printable(line) for line in [*lines, verdict(result)]]
+
+
+def library_summary(library: LibraryResult) -> str:
+    title = f"{library.name} {library.version}".strip()
+    text = f"{title} is ported along: {counted(len(library.files), 'file')}."
+    if library.unreached:
+        text += f" The project does not reach {counted(library.unreached, 'mark')} there."
+    return text
 
 
 def left_out_by_reason(result: ConvertResult) -> dict[str, list[str]]:

@@ -7,7 +7,7 @@ from typing import Any
 from porter.findings import Finding
 from porter.project.diffs import readable_lines, side_by_side
 from porter.project.result import ConvertResult, FileResult
-from porter.report.convert import left_out_by_reason, verdict
+from porter.report.convert import left_out_by_reason, library_summary, verdict
 from porter.report.html import render
 
 _LEVELS = ("error", "todo", "check", "done")
@@ -22,7 +22,7 @@ def convert_context(result: ConvertResult) -> dict[str, Any]:
     """What convert_section.html.j2 needs, all under the name `code`. It reads the source and the output."""
     files = sorted(result.files, key=lambda file: (_LEVELS.index(file.state), file.status == "unchanged", file.path))
     groups: dict[tuple[str, str], list[Finding]] = {}
-    for finding in result.findings:
+    for finding in result.own_findings:
         groups.setdefault((finding.code, finding.message), []).append(finding)
     causes = sorted(groups.values(), key=lambda group: (_LEVELS.index(group[0].level), -len(group), group[0].message))
     room, listed = _MAX_DIFF_ROWS, []
@@ -44,9 +44,9 @@ def convert_context(result: ConvertResult) -> dict[str, Any]:
     }
     states = Counter(file.state for file in files if file.status != "unchanged" or file.findings)
     left_out = {reason: paths for reason, paths in left_out_by_reason(result).items() if reason != "cache"}
-    return {
-        "code": {"result": result, "verdict": verdict(result), "states": states, "left_out": left_out, "data": data}
-    }
+    libraries = [(library_summary(library), library.findings) for library in result.libraries]
+    code = {"result": result, "verdict": verdict(result), "states": states, "left_out": left_out, "data": data}
+    return {"code": code | {"libraries": libraries}}
 
 
 def _hunks(result: ConvertResult, file: FileResult) -> Any:

@@ -7,7 +7,16 @@ import typer
 
 from porter.cli.common import ForceFlag, JsonFlag, finish, print_json, progress_bar
 from porter.cli.terminal import echo
-from porter.cli.tree_options import AlsoOption, ExcludeOption, IncludeOption, JobsOption, MappingsOption, SourceArgument
+from porter.cli.tree_options import (
+    AlsoOption,
+    ExcludeOption,
+    IncludeOption,
+    JobsOption,
+    LibraryOption,
+    MappingsOption,
+    NoLibrariesFlag,
+    SourceArgument,
+)
 from porter.files import write_whole
 
 
@@ -24,6 +33,8 @@ def scan(
     include: IncludeOption = None,
     exclude: ExcludeOption = None,
     also: AlsoOption = None,
+    libraries: LibraryOption = None,
+    no_libraries: NoLibrariesFlag = False,
     jobs: JobsOption = None,
     verbose: Annotated[bool, typer.Option("-v", "--verbose", help="Print every place, not only the first.")] = False,
     force: ForceFlag = False,
@@ -44,6 +55,8 @@ def scan(
             include=include or (),
             exclude=exclude or (),
             also=also or (),
+            libraries=libraries or (),
+            no_libraries=no_libraries,
             jobs=jobs,
             progress=progress,
         )

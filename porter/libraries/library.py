@@ -1,0 +1,89 @@
+"""One library's source, after its pack's changes."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from porter.errors import PorterError
+from porter.findings import Finding, Reason
+from porter.libraries.installed import Installed
+from porter.libraries.outline import Outline, from_document, outline_document
+from porter.libraries.recipes import Recipe
+from porter.mapping.parsed_files import parsed_contents
+
+
+@dataclass
+class LibraryModule:
+    name: str
+    path: str  # in the port
+    outline: Outline
+    is_thin: bool  # an __init__.py that keeps only the imports in use
+
+    @property
+    def is_package(self) -> bool:
+        return self.path.endswith("/__init__.py")
+
+    def absolute(self, module: str) -> str:
+        """The full name of a module that this one imports."""
+        rest = module.lstrip(".")
+        levels = len(module) - len(rest)
+        if not levels:
+            return module
+        package = self.name.split(".") if self.is_package else self.name.split(".")[:-1]
+        base = package[: len(package) - levels + 1]
+        return ".".join([*base, rest] if rest else base)
+
+
+@dataclass
+class Library:
+    """`whole` keeps every file, and not only those that the project needs."""
+
+    installed: Installed
+    recipe: Recipe
+    whole: bool
+    misfits: list[Finding] = field(default_factory=list)  # the pack's changes that this version has no place for
+
+    @property
+    def name(self) -> str:
+        return self.installed.name
+
+    @cached_property
+    def code(self) -> dict[str, bytes]:
+        try:
+            code = {path: file.read_bytes() for path, file in self.installed.files.items() if path.endswith(".py")}
+        except OSError as error:
+            raise PorterError(f"Cannot read {error.filename}: {error.strerror}.", "Check its permissions.") from error
+        for file, text in self.recipe.replace.items():
+            if f"{self.name}/{file}" in code:
+                code[f"{self.name}/{file}"] = text.encode()
+        self._apply_changes(code)
+        return code
+
+    def _apply_changes(self, code: dict[str, bytes]) -> None:
+        for change in self.recipe.changes:
+            path = f"{self.name}/{change.file}"
+            if path not in code:
+                continue
+            text = code[path].replace(b"\r\n", b"\n")
+            if change.old.encode() in text:
+                code[path] = text.replace(change.old.encode(), change.new.encode())
+                continue
+            message = (
+                f"porter's change to this file ({change.why}) does not fit {self.name} {self.installed.version}; "
+                f"it was tested with {self.recipe.tested}. Install that version, or make the change in the port"
+            )
+            self.misfits.append(Finding(path, 1, 1, Reason.MAY_DIFFER.value, message, self.name))
+
+    @cached_property
+    def modules(self) -> dict[str, LibraryModule]:
+        documents = parsed_contents(self.code, outline_document, f"library-{self.name}")
+        modules = {}
+        for path, document in zip(self.code, documents, strict=True):
+            name = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+            outline = from_document(document)
+            modules[name] = LibraryModule(name, path, outline, self._is_thin(path, outline))
+        return modules
+
+    def _is_thin(self, path: str, outline: Outline) -> bool:
+        if not self.recipe.thin or self.whole or not path.endswith("/__init__.py"):
+            return False
+        return not any("__getattr__" in part.names for part in outline.parts)  # a thin file gets one of ours

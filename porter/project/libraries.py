@@ -1,0 +1,182 @@
+"""The libraries that are ported along with a tree: choosing them, remembering the choice, and accounting for them."""
+
+import ast
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path, PurePosixPath
+
+from porter.analysis.source.file import Source
+from porter.errors import PorterError
+from porter.findings import Finding
+from porter.libraries.installed import LibraryRequest
+from porter.libraries.library import Library
+from porter.libraries.reach import Index, Wanted
+from porter.libraries.recipes import read_recipes
+from porter.libraries.selection import COMPILED_SUFFIXES, Selection, select
+from porter.libraries.wanted import wanted_by
+from porter.mapping.packs import built_in_packs
+from porter.mapping.toml_files import FORMAT_VERSION, check_version
+from porter.paths import relative_path
+from porter.project.options import Options
+from porter.project.requirements import without_torch
+from porter.project.result import LibraryResult
+from porter.project.reuse import Engine
+from porter.project.sources import Sources
+from porter.project.tree import Tree
+
+RECORD = ".porter/libraries.json"
+_FINDER_FILE = "ms_libraries.py"
+_FINDER_IMPORT = "from . import ms_libraries  # noqa: F401 (lets this package import the libraries beside it)"
+_FINDER = '''"""Makes the packages that porter put into this one importable under their own names. Written by porter."""
+
+import sys
+from importlib.machinery import PathFinder
+from pathlib import Path
+
+
+class PortedLibraries:
+    @staticmethod
+    def find_spec(name, path=None, target=None):
+        return PathFinder.find_spec(name, [str(Path(__file__).parent)]) if name in {names} else None
+
+
+sys.meta_path.insert(0, PortedLibraries)
+'''
+
+
+@dataclass
+class Record:
+    """What a port remembers: the `--library` arguments, and which libraries it holds."""
+
+    asked: list[str] = field(default_factory=list)  # with paths relative to the port
+    ported: list[str] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, port: Path) -> "Record":
+        file = port / RECORD
+        if not os.path.isfile(file):
+            return cls()
+        try:
+            document = json.loads(file.read_bytes())
+            check_version(file, document["version"])
+            return cls(list(map(str, document["asked"])), list(map(str, document["ported"])))
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise PorterError(f"{file} is damaged ({error}).", "Delete it, and convert again.") from error
+
+    def requests(self, port: Path) -> list[LibraryRequest]:
+        return [LibraryRequest.parse(text, port) for text in self.asked]
+
+
+@dataclass
+class Libraries:
+    """`sources` hold the project's code and theirs."""
+
+    sources: Sources
+    selection: Selection
+
+    @cached_property
+    def names(self) -> list[str]:
+        return sorted(library.name for library in self.selection.libraries)
+
+    @property
+    def top_files(self) -> list[str]:
+        candidates = (path for name in self.names for path in (f"{name}/__init__.py", f"{name}.py"))
+        return [path for path in candidates if path in self.selection.code]
+
+    @property
+    def code(self) -> list[str]:
+        finder = [_FINDER_FILE] if self.names and _FINDER_FILE in self.sources.paths else []
+        return [*self.selection.code, *finder]
+
+    def other_files(self, port: Path, asked: Iterable[LibraryRequest]) -> dict[str, bytes]:
+        """Their licences and data, and the record."""
+        if not self.names:
+            return {}
+        texts = [f"{one.name}={relative_path(one.path, port)}" if one.path else one.name for one in asked]
+        document = {"version": FORMAT_VERSION, "asked": texts, "ported": self.names}
+        data = {path: file.read_bytes() for path, file in self.selection.data.items()}
+        return data | {RECORD: json.dumps(document, indent=2).encode() + b"\n"}
+
+    def results(self, findings: Mapping[str, list[Finding]]) -> list[LibraryResult]:
+        """`findings` are those of each of the libraries' files."""
+        return [self._result(library, findings) for library in self.selection.libraries]
+
+    def _result(self, library: Library, findings: Mapping[str, list[Finding]]) -> LibraryResult:
+        paths = [path for path in library.code if path in self.selection.code]
+        every = [finding for path in paths for finding in findings[path]]
+        reached = [finding for finding in every if self.selection.concerns_project(finding)]
+        misfits = [finding for finding in library.misfits if finding.path in self.selection.code]
+        installed = library.installed
+        return LibraryResult(
+            library.name,
+            installed.version,
+            installed.location.parent,
+            paths,
+            misfits + reached,
+            len(every) - len(reached),
+        )
+
+    def requirements(self) -> list[str]:
+        distributions = (library.installed.distribution for library in self.selection.libraries)
+        return without_torch(text for one in distributions if one for text in one.requires or ())
+
+    def notes(self) -> list[str]:
+        notes = []
+        for library in self.selection.libraries:
+            if not library.installed.licences():
+                notes.append(f"No licence of {library.name} was found; check its terms before you ship the port.")
+            compiled = [path for path in library.installed.files if path.endswith(COMPILED_SUFFIXES)]
+            if compiled and not library.recipe.tested:
+                notes.append(f"{library.name} has compiled code, which is not copied: {compiled[0]}.")
+        return notes
+
+
+def read_with_libraries(tree: Tree, engine: Engine, options: Options, held: Iterable[str] = ()) -> Libraries:
+    """`held` are the libraries that the port has from an earlier run."""
+    project = Sources(tree)
+    if options.no_libraries:
+        return Libraries(project, Selection(Index([]), Wanted()))
+    selection = _select(project, engine, options.libraries)
+    if lost := selection.absent.intersection(held):
+        raise PorterError(
+            f"The port holds {min(lost)}, which is not installed here, so this run would remove it.",
+            f"Install it, or pass --library {min(lost)}=PATH; --no-libraries removes it.",
+        )
+    if not selection.libraries:
+        return Libraries(project, selection)
+    added = dict(selection.code)
+    if project.layout.in_package and not tree.is_one_file:  # its folder will not be on Python's path
+        names = (*sorted(library.name for library in selection.libraries), "ms_compat")
+        added[_FINDER_FILE] = _FINDER.format(names=names).encode()
+        added["__init__.py"] = _with_first_import(project.data("__init__.py"), _FINDER_IMPORT)
+    return Libraries(Sources(tree, added), selection)
+
+
+def _select(project: Sources, engine: Engine, asked: Iterable[LibraryRequest]) -> Selection:
+    requests = {request.name: request for request in asked}
+    packages = (PurePosixPath(project.name, path) for path in project.paths)
+    own = {path.parent.name for path in packages if path.name == "__init__.py"}
+    at_top = {path.partition("/")[0].removesuffix(".py") for path in project.paths}
+    if taken := at_top & requests.keys():
+        raise PorterError(f"The source has its own {min(taken)}.", "Leave out --library for it.")
+    recipes = read_recipes([*built_in_packs(), *engine.packs])
+    recipes = {name: recipe for name, recipe in recipes.items() if name in requests or name not in own | at_top}
+    files = {path: project.data(path) for path in project.paths}
+    reader = project.project().read
+    wanted = wanted_by(files, lambda path: reader(PurePosixPath(path)), {*recipes, *requests})
+    return select(wanted, [request.find() for request in requests.values()], recipes, lambda: engine.table)
+
+
+def _with_first_import(data: bytes, line: str) -> bytes:
+    source = Source.decode(data)
+    tree = source.parse()
+    opening = tree.body[:1] if ast.get_docstring(tree) is not None else []
+    opening += [node for node in tree.body if isinstance(node, ast.ImportFrom) and node.module == "__future__"]
+    if len(opening) == len(tree.body):
+        return (source.text + source.newline + line + source.newline).encode(source.encoding)
+    first = tree.body[len(opening)]
+    start = source.line_starts[min(node.lineno for node in [first, *getattr(first, "decorator_list", ())]) - 1]
+    return (source.text[:start] + line + source.newline + source.text[start:]).encode(source.encoding)

@@ -58,4 +58,5 @@ def _add_needs(whole: FilePort, part: FilePort) -> None:
     whole.helpers = sorted({*whole.helpers, *part.helpers})
     whole.adapters = dict(sorted((whole.adapters | part.adapters).items()))
     whole.consulted = sorted({*whole.consulted, *part.consulted})
+    whole.searched = sorted({*whole.searched, *part.searched})
     whole.kept_libraries = sorted({*whole.kept_libraries, *part.kept_libraries})

@@ -1,5 +1,7 @@
 """Steps that become value_and_grad: they must train as the original does, and read as if written by hand."""
 
+import ast
+
 import pytest
 
 from tests.training.loop_runner import IMPORTS, converted
@@ -171,6 +173,53 @@ for x, y in batches():
     optimizer.step()
     log.append(loss.item())
 """,
+    "epochs with a weight that changes": """
+for epoch in range(2):
+    weight = epoch + 1
+    with open(__file__):
+        for x, y in batches():
+            optimizer.zero_grad()
+            loss = F.mse_loss(
+                model(x),
+                y,
+            ) * weight
+            loss.backward()
+            optimizer.step()
+""",
+    "a new optimizer in each epoch": """
+for epoch in range(2):
+    optimizer = torch.optim.SGD(list(model.parameters())[epoch:], lr=0.1)
+    for x, y in batches():
+        optimizer.zero_grad()
+        loss = F.mse_loss(model(x), y)
+        loss.backward()
+        optimizer.step()
+""",
+    "one loop for training and evaluation": """
+def run(optimizer=None):
+    for x, y in batches():
+        if optimizer is not None:
+            optimizer.zero_grad()
+            loss = F.mse_loss(model(x), y)
+            loss.backward()
+            optimizer.step()
+
+run(optimizer)
+run()
+""",
+    "evaluation that leaves the pass early": """
+def run(optimizer=None):
+    for x, y in batches():
+        if optimizer is None:
+            continue
+        optimizer.zero_grad()
+        loss = F.mse_loss(model(x), y)
+        loss.backward()
+        optimizer.step()
+
+run(optimizer)
+run()
+""",
     "the same tensor as input and target": """
 for x, _ in batches():
     y = x
@@ -187,6 +236,8 @@ def test_a_local_step_becomes_value_and_grad(case, tmp_path):
     port = converted(f"{SETUP}{LOCAL[case]}result = [log, weights(model)]\n")
     assert [loop.why for loop in port.loops if loop.form != "value_and_grad"] == []
     assert "ms.value_and_grad(" in port.text and "record_gradients" not in port.text
+    loops = [node for node in ast.walk(ast.parse(port.text)) if isinstance(node, ast.For)]
+    assert not any(isinstance(inner, ast.FunctionDef) for loop in loops for inner in ast.walk(loop))
     port.assert_trains_the_same(tmp_path)
 
 

@@ -269,6 +269,14 @@ def test_a_forward_pass_may_run_while_a_file_is_imported(tmp_path):
     converted(main, early=early).assert_trains_the_same(tmp_path)
 
 
+@pytest.mark.parametrize("depth", [30, 110])
+def test_that_file_may_be_far_down_the_imports(depth):
+    early = "from parts import Net, draw, seeded\nfirst = Net(3, 3)\nh = first(draw(5, 3))\n"
+    chain = {f"link{number}": f"import link{number + 1}\n" for number in range(depth)} | {f"link{depth}": early}
+    text = converted("import link0\nNet()(draw(5, 3)).sum().backward()\n", **chain).text
+    assert text.index("record_gradients()") < text.index("import link0")
+
+
 def test_a_step_in_one_file_and_the_tape_in_another(tmp_path):
     warm = "import torch\nimport torch.nn.functional as F\nfrom parts import batches\n\ndef warm(model):\n"
     warm += "    optimizer = torch.optim.SGD(model.parameters(), 0.1)\n    for x, y in batches():"

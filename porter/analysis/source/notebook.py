@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from porter.analysis.source.cells import CellModule, FileCell, Placed
+from porter.analysis.source.cells import CellModule, FileCell
 from porter.analysis.source.file import SourceError
 from porter.analysis.source.magics import MaskedCell, is_cell_of_other_magic, syntax_error
 from porter.findings import Finding, Reason
@@ -139,16 +139,6 @@ class Notebook:
     @property
     def text(self) -> str:
         return self.code.kernel.text
-
-    @property
-    def findings(self) -> list[Finding]:
-        return self.code.findings
-
-    def located(self, item: Placed) -> Placed:
-        return self.code.kernel.located(item)
-
-    def with_text(self, text: str) -> bytes:
-        return self.with_sources(self.code.kernel.sources(text))
 
     def with_sources(self, sources: Mapping[int, str]) -> bytes:
         cells = list(self.cells)

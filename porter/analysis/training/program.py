@@ -8,64 +8,59 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from porter.analysis.names.bindings import Binding, Function, Origin, unnarrowed
+from porter.analysis.names.bindings import Binding, Origin, unnarrowed
 from porter.analysis.names.classes import ClassInfo, receiver_of
 from porter.analysis.names.modules import Module
 from porter.analysis.names.targets import Local
 from porter.analysis.source.syntax import last_name
+from porter.analysis.training.knowledge import knowledge
+from porter.analysis.values import kinds
 from porter.analysis.values.calls import returned_values
 from porter.analysis.values.import_graph import imported_paths
 from porter.analysis.values.inference import Inference
-from porter.analysis.values.kinds import Kind
 from porter.analysis.values.parameters import default_of, passed_values
-from porter.mapping import settings
 
 Place = tuple[Module, ast.AST]
+PlacedCall = tuple[Module, ast.Call]
+UNSEEN = None  # in a list of places: a value that cannot be seen whole
 
 
 def stored_value(module: Module, target: ast.AST) -> ast.AST:
-    """What is assigned to a target, or what that is taken out of; the target itself if there is no telling."""
-    for outer in module.ancestors(target):
-        match outer:
-            case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if target in targets:
-                is_paired = not any(isinstance(item, ast.Starred) for item in targets + values)
-                return values[targets.index(target)] if is_paired and len(values) == len(targets) else outer.value
-            case ast.Assign(value=value) | ast.AugAssign(value=value) | ast.For(iter=value):
-                return value
-            case ast.AnnAssign(value=value):
-                return value or ast.Constant(None)
-            case ast.Delete():
-                return ast.Constant(None)
-            case ast.stmt():
-                break
-    return module.statement(target)
+    """What is assigned to a target, or what that is taken out of; the target's statement if there is no telling."""
+    statement = module.statement(target)
+    match statement:
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if target in targets:
+            is_paired = len(values) == len(targets) and not _has_star(targets + values)
+            return values[targets.index(target)] if is_paired else statement.value
+        case ast.Assign(value=value) | ast.AugAssign(value=value) | ast.For(iter=value):
+            return value
+        case ast.AnnAssign(value=value):
+            return value or ast.Constant(None)
+        case ast.Delete():
+            return ast.Constant(None)
+    return statement
+
+
+def _has_star(items: Iterable[ast.expr]) -> bool:
+    return any(isinstance(item, ast.Starred) for item in items)
 
 
 class Program:
     def __init__(self, inference: Inference, module: Module) -> None:
         self.inference = inference
         self.names = inference.names
-        self.files = [
-            module,
-            *filter(None, map(self.names.load, imported_paths(self.names, module, module.scopes.imports))),
-        ]
+        self.module = module
+        imported = map(self.names.load, imported_paths(self.names, module, module.scopes.imports))
+        self.files = [module, *filter(None, imported)]
 
-    def owner(self, module: Module, node: ast.Attribute) -> ClassInfo | None:
-        """The class of `self` in `self.name`."""
-        info = self.inference.classes.around(module, node)
-        return info if info and node in info.self_attributes.get(node.attr, ()) else None
-
-    def attributes(self, name: str, owner: ClassInfo | None = None) -> list[tuple[Module, ast.Attribute]]:
-        """With an `owner`, without the `self.name` of classes that no object shares with it."""
-        found = [(file, node) for file in self.files for node in file.attributes_by_name.get(name, ())]
-        if owner is None:
-            return found
-        classes = [info for file in self.files for info in self.inference.classes.defined_in(file)]
-        related = {None, *(known for info in classes if owner in info.lineage for known in info.lineage)}
-        return [place for place in found if self.owner(*place) in related]
+    def describe(self, file: Module, node: ast.AST) -> str:
+        """A place, for a message."""
+        line = f"line {vars(node)['lineno']}"
+        return line if file is self.module else f"{line} of {file.path}"
 
     @cached_property
-    def calls(self) -> dict[str, list[tuple[Module, ast.Call]]]:
+    def calls(self) -> dict[str, list[PlacedCall]]:
+        """By the last part of the callee's name."""
         found = defaultdict(list)
         for file in self.files:
             for call in file.scopes.calls:
@@ -73,75 +68,89 @@ class Program:
         return found
 
     @cached_property
+    def _classes(self) -> list[tuple[Module, ClassInfo]]:
+        return [(file, info) for file in self.files for info in self.inference.classes.defined_in(file)]
+
+    @cached_property
     def methods(self) -> dict[str, list[tuple[Module, ast.FunctionDef]]]:
         found = defaultdict(list)
-        for file in self.files:
-            for info in self.inference.classes.defined_in(file):
-                for name, node in info.own_methods.items():
-                    found[name].append((file, node))
+        for file, info in self._classes:
+            for name, node in info.own_methods.items():
+                found[name].append((file, node))
         return found
+
+    def owner(self, module: Module, node: ast.Attribute) -> ClassInfo | None:
+        """The class of `self` in `self.name`."""
+        info = self.inference.classes.around(module, node)
+        if info and node in info.self_attributes.get(node.attr, ()):
+            return info
+        return None
+
+    def attributes(self, name: str, owner: ClassInfo | None = None) -> list[tuple[Module, ast.Attribute]]:
+        """With an `owner`, without the `self.name` of classes that no object shares with it."""
+        found = [(file, node) for file in self.files for node in file.attributes_by_name.get(name, ())]
+        if owner is None:
+            return found
+        related: set[object] = {None}  # an attribute of anything but `self` may be this one
+        for _, info in self._classes:
+            if owner in info.lineage:
+                related.update(info.lineage)
+        return [(file, node) for file, node in found if self.owner(file, node) in related]
 
     def stored(self, module: Module, attribute: ast.Attribute) -> list[Place]:
         """Every value that may be assigned to the attribute."""
-        name = attribute.attr
-        uses = self.attributes(name, self.owner(module, attribute))
+        uses = self.attributes(attribute.attr, self.owner(module, attribute))
         found = [(file, stored_value(file, node)) for file, node in uses if isinstance(node.ctx, ast.Store)]
-        for file, call in [*self.calls["register_buffer"], *self.calls["setattr"]]:
-            match call.args[last_name(call.func) == "setattr" :]:
-                case [ast.Constant(key), value, *_] if key == name:
-                    found.append((file, value))
+        for setter, name_position in (("register_buffer", 0), ("setattr", 1)):
+            for file, call in self.calls[setter]:
+                match call.args[name_position:]:
+                    case [ast.Constant(name), value, *_] if name == attribute.attr:
+                        found.append((file, value))
         return found
 
     def bindings(self, module: Module, node: ast.AST) -> list[tuple[Module, Binding]]:
-        """What a name may be bound to, counting other functions' `global`, and paths that `continue` cuts short."""
+        """What a name may be bound to."""
         target = self.names.target(module, node)
         if not isinstance(target, Local):
             return []
-        file, found = target.module, unnarrowed(target.bindings)
-        scope = found[0].scope
-        owner = scope.node if isinstance(scope.node, Function) else None
-        rivals = scope.bindings.get(found[0].name, [])
-        found += [other for other in rivals if file.function(other.node) not in (owner, other.node)]
-        for loop in (outer for outer in module.ancestors(node) if isinstance(outer, ast.For | ast.While)):
-            inside = [other for other in rivals if loop in file.ancestors(other.node)]
-            if not set(found) <= set(inside) and any(isinstance(inner, ast.Continue) for inner in ast.walk(loop)):
-                found += inside
-        return [(file, binding) for binding in dict.fromkeys(found)]
+        return [(target.module, binding) for binding in dict.fromkeys(unnarrowed(target.bindings))]
 
     def arguments(self, module: Module, parameter: ast.arg) -> list[Place | None]:
-        """What the calls pass for a parameter. None stands for calls that cannot be read, or for no call at all."""
+        """What the calls pass for a parameter. UNSEEN stands for calls that cannot be read, or for no call at all."""
         function = module.function(parameter)
         assert function is not None
         if isinstance(function, ast.Lambda) or parameter in (function.args.vararg, function.args.kwarg):
-            return [None]
-        found = [(module, value) if value else None for value in passed_values(self.inference, module, parameter)]
-        name = getattr(module.parents[function], "name", "") if function.name == "__init__" else function.name
-        positional = [*function.args.posonlyargs, *function.args.args][receiver_of(module, function) is not None :]
-        for file, call in (entry for entry in self.calls[name] if entry[0] is not module):
-            given = dict(zip((one.arg for one in positional), call.args, strict=False))
-            given |= {keyword.arg or "**": keyword.value for keyword in call.keywords}
-            if any(isinstance(item, ast.Starred) for item in call.args) or "**" in given:
-                found.append(None)
-            elif parameter.arg in given:
-                found.append((file, given[parameter.arg]))
-        default = default_of(function, parameter)
-        is_called = bool(found or self.calls[name])
-        return [*found, *([(module, default)] if default else []), *([] if is_called else [None])]
+            return [UNSEEN]
+        name = function.name
+        if name == "__init__":
+            name = getattr(module.parents[function], "name", "")
+        passed = passed_values(self.inference, module, parameter)
+        found: list[Place | None] = [(module, value) if value else UNSEEN for value in passed]
+        for file, call in self.calls[name]:
+            if file is not module:
+                found += _passed_by(file, call, parameter, _positional_parameters(module, function))
+        if not found and not self.calls[name]:
+            found.append(UNSEEN)
+        if default := default_of(function, parameter):
+            found.append((module, default))
+        return found
 
     def values(self, module: Module, node: ast.AST) -> list[Place | None]:
-        """One step back from a name or an attribute. None stands for a value that cannot be seen whole."""
-        found: list[Place | None] = []
+        """One step back from a name or an attribute."""
         bindings = self.bindings(module, node)
-        for file, binding in bindings:
-            if isinstance(binding.node, ast.arg):
-                found += self.arguments(file, binding.node)
-            elif isinstance(binding.node, ast.AnnAssign) and binding.node.value:
-                found.append((file, binding.node.value))
-            else:
-                found += (binding.origin is Origin.VALUE and self.unpacked(file, binding.node, binding.path)) or [None]
+        found = [place for file, binding in bindings for place in self._values_of_binding(file, binding)]
         if isinstance(node, ast.Attribute) and not bindings:
             found += self.stored(module, node)
-        return found or [None]
+        return found or [UNSEEN]
+
+    def _values_of_binding(self, module: Module, binding: Binding) -> list[Place | None]:
+        if isinstance(binding.node, ast.arg):
+            return self.arguments(module, binding.node)
+        if isinstance(binding.node, ast.AnnAssign) and binding.node.value:
+            return [(module, binding.node.value)]
+        if binding.origin is Origin.VALUE and (parts := self.unpacked(module, binding.node, binding.path)):
+            return [*parts]
+        return [UNSEEN]
 
     def unpacked(self, module: Module, node: ast.AST, path: tuple[int, ...]) -> list[Place] | None:
         """The part of a tuple, written out or returned, that an unpacking assignment takes."""
@@ -149,11 +158,12 @@ class Program:
             return [(module, node)]
         found: list[Place] = []
         for file, value in self._returned(module, node) or [(module, node)]:
-            items = value.elts if isinstance(value, ast.Tuple) else []
-            is_plain = 0 <= path[0] < len(items) and not any(isinstance(item, ast.Starred) for item in items)
-            if not (part := is_plain and self.unpacked(file, items[path[0]], path[1:])):
+            if not isinstance(value, ast.Tuple) or _has_star(value.elts) or not 0 <= path[0] < len(value.elts):
                 return None
-            found += part
+            parts = self.unpacked(file, value.elts[path[0]], path[1:])
+            if not parts:
+                return None
+            found += parts
         return found
 
     def _returned(self, module: Module, node: ast.AST) -> list[Place]:
@@ -161,42 +171,49 @@ class Program:
         if not isinstance(node, ast.Call) or len(self.calls[last_name(node.func)]) != 1:
             return []
         match list(self.inference.kinds(module, node.func)):
-            case [Kind("function", definition)] if not getattr(definition.node, "decorator_list", None):
+            case [kinds.OwnFunction(definition)] if not getattr(definition.node, "decorator_list", None):
                 return [(definition.module, value) for value in returned_values(definition)]
         return []
 
-    def builders(self, module: Module, node: ast.AST) -> list[tuple[Module, ast.Call]] | None:
+    def builders(self, module: Module, node: ast.AST) -> list[PlacedCall] | None:
         """The calls that may have made an object; None if there may be others."""
-        found, pending = [], [(module, node)]
-        for file, value in pending:
-            steps: list[Place | None] = []
-            match value:
-                case ast.Name() | ast.Attribute():
-                    steps = self.values(file, value)
-                case ast.IfExp(_, body, otherwise):
-                    steps = [(file, body), (file, otherwise)]
-                case ast.Call(ast.Attribute(inner, "to" | "cuda" | "cpu" | "train" | "eval" | "float" | "double")):
-                    steps = [(file, inner)]
-                case ast.Call():
-                    steps = [*self._returned(file, value)]
-                    found += [] if steps else [(file, value)]
-                case ast.Constant(None):
-                    pass
-                case _:
-                    return None
-            if None in steps:
+        found: list[PlacedCall] = []
+        places: list[Place] = [(module, node)]
+        for file, value in places:  # which grows on the way
+            sources = self._sources_of_object(file, value)
+            if UNSEEN in sources:
                 return None
-            pending += [step for step in dict.fromkeys(steps) if step and step not in pending]
+            if isinstance(value, ast.Call) and not sources:
+                found.append((file, value))
+            places += [source for source in dict.fromkeys(sources) if source and source not in places]
         return found or None
 
+    def _sources_of_object(self, module: Module, node: ast.AST) -> list[Place | None]:
+        """The expressions that give the same object."""
+        match node:
+            case ast.Name() | ast.Attribute():
+                return self.values(module, node)
+            case ast.IfExp(_, body, otherwise):
+                return [(module, body), (module, otherwise)]
+            case ast.Call(ast.Attribute(receiver, method)) if method in knowledge().returning_self:
+                return [(module, receiver)]
+            case ast.Call():
+                return [*self._returned(module, node)]
+            case ast.Constant(None):
+                return []
+        return [UNSEEN]
+
     def is_data_source(self, module: Module, node: ast.AST) -> bool:
-        name = self.names.api(module, node.func) if isinstance(node, ast.Call) else None
-        return bool(name and name.startswith(tuple(settings("training")["data_packages"])))
+        if not isinstance(node, ast.Call):
+            return False
+        name = self.names.api(module, node.func) or ""
+        return name.startswith(tuple(knowledge().data_packages))
 
     def reached(self, module: Module, nodes: Iterable[ast.AST]) -> Iterator[Place]:
         """Every node of the given code, and of the project's code that it may run or take a value from."""
         pending: list[Place] = [(module, node) for node in nodes]
-        seen: set[object] = set()
+        seen: set[ast.AST] = set()
+        seen_members: set[tuple[str, ClassInfo | None]] = set()
         while pending:
             file, node = pending.pop()
             if node in seen or not node._fields or self.is_data_source(file, node):
@@ -204,15 +221,37 @@ class Program:
             seen.add(node)
             yield file, node
             pending += [(file, child) for child in ast.iter_child_nodes(node)]
-            if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
-                for home, binding in self.bindings(file, node):
-                    passed = self.arguments(home, binding.node) if isinstance(binding.node, ast.arg) else []
-                    pending += [(home, binding.node), *filter(None, passed)]
-                if isinstance(node, ast.Attribute) and not self.names.target(file, node):
-                    if (key := (node.attr, self.owner(file, node))) not in seen:
-                        seen.add(key)
-                        pending += [*self.stored(file, node), *self._methods_called(node.attr)]
+            if not isinstance(node, ast.Name | ast.Attribute) or not isinstance(node.ctx, ast.Load):
+                continue
+            pending += self._behind_name(file, node)
+            if isinstance(node, ast.Attribute) and not self.names.target(file, node):
+                member = node.attr, self.owner(file, node)
+                if member not in seen_members:
+                    seen_members.add(member)
+                    pending += self._behind_member(file, node)
 
-    def _methods_called(self, name: str) -> list[tuple[Module, ast.FunctionDef]]:
-        """A class is read whole where it is named, so this is for methods of objects that arrive unnamed."""
-        return [] if name in ("forward", "__init__") else self.methods[name]
+    def _behind_name(self, module: Module, node: ast.AST) -> Iterator[Place]:
+        for file, binding in self.bindings(module, node):
+            yield file, binding.node
+            if isinstance(binding.node, ast.arg):
+                yield from filter(None, self.arguments(file, binding.node))
+
+    def _behind_member(self, module: Module, node: ast.Attribute) -> Iterator[Place]:
+        yield from self.stored(module, node)
+        # A class is read whole where it is named. This is for the methods of objects that arrive unnamed.
+        if node.attr not in ("forward", "__init__"):
+            yield from self.methods[node.attr]
+
+
+def _positional_parameters(module: Module, function: ast.FunctionDef | ast.AsyncFunctionDef) -> list[ast.arg]:
+    """Without `self`."""
+    receiver = receiver_of(module, function)
+    return [parameter for parameter in [*function.args.posonlyargs, *function.args.args] if parameter is not receiver]
+
+
+def _passed_by(file: Module, call: ast.Call, parameter: ast.arg, positional: list[ast.arg]) -> list[Place | None]:
+    if _has_star(call.args) or any(keyword.arg is None for keyword in call.keywords):
+        return [UNSEEN]
+    by_position = [value for taker, value in zip(positional, call.args, strict=False) if taker is parameter]
+    by_name = [keyword.value for keyword in call.keywords if keyword.arg == parameter.arg]
+    return [(file, value) for value in by_name or by_position]

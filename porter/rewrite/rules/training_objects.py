@@ -1,51 +1,60 @@
-"""Calls around an optimizer that the table alone would port worse: its own methods, and new parameters."""
+"""An optimizer's `zero_grad()` stays as it is written.
+
+`nn.Parameter(value)` gets `ops.stop_gradient` around a value that is computed from another parameter. While the tape
+runs, the new parameter would otherwise be no leaf, and its gradient would train the other one.
+"""
 
 import ast
 
-from porter.analysis.names.classes import ClassInfo
 from porter.analysis.source.syntax import last_name
-from porter.analysis.training.steps import is_optimizer_row
+from porter.analysis.training.knowledge import knowledge
+from porter.analysis.training.optimizers import is_optimizer
+from porter.analysis.values import kinds
 from porter.mapping.code import marked
-from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
+from porter.rewrite.rule import Stage, rule
+
+
+@rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "zero_grad", after=["training_steps"])
+def keep_zero_grad(port: Port, call: ast.Call) -> bool:
+    return isinstance(call.func, ast.Attribute) and _is_optimizer(port, call.func.value)
 
 
 def _is_optimizer(port: Port, node: ast.expr) -> bool:
     """A wrong guess raises, since a Cell has no `zero_grad`."""
-    known = [kind.ref for kind in port.kinds(node) if kind.tag not in ("unknown", "none")]
-    if known:
-        rows = [ref.stock_base and ref.stock_base.name if isinstance(ref, ClassInfo) else ref for ref in known]
-        return all(map(is_optimizer_row, rows))
-    uses = (port.parents[use] for use in port.receivers.same_value(node))
-    return "optimizer" in last_name(node).lower() or any(last_name(use) == "param_groups" for use in uses)
+    if known := port.kinds(node).without(kinds.Unknown, kinds.Null):
+        return all(map(is_optimizer, known))
+    if "optimizer" in last_name(node).lower():
+        return True
+    return any(last_name(port.parents[use]) == "param_groups" for use in port.receivers.same_value(node))
+
+
+@rule(ast.Call, stage=Stage.PREPARE, when=lambda seen: seen.is_api)
+def make_parameter_a_leaf(port: Port, call: ast.Call) -> None:
+    row = port.row(call.func)
+    if row is None or row.name != "torch.nn.Parameter" or not call.args:
+        return
+    value = call.args[0]
+    if not isinstance(value, ast.Starred) and _follows_a_parameter(port, value, set()):
+        port.replace(value, f"{marked('ops.')}stop_gradient({port.text(value)})")
 
 
 def _follows_a_parameter(port: Port, node: ast.AST, seen: set[ast.AST]) -> bool:
-    name = last_name(getattr(node, "func", node))
-    is_constant = name in ("data", "detach", "shape", "size", "dtype", "device", "numel", "item")
-    if is_constant or name.endswith("_like") or name.startswith("new") or node in seen:
+    if node in seen or not isinstance(node, ast.expr) or _has_no_gradient(node):
         return False
     seen.add(node)
-    if isinstance(node, ast.Call) and "module" in port.tags(node.func):
+    if isinstance(node, ast.Call) and port.kinds(node.func).shows(kinds.Layer):
         return True
-    if isinstance(node, ast.Name | ast.Attribute) and any(kind.ref == "parameter" for kind in port.kinds(node)):
+    if isinstance(node, ast.Name | ast.Attribute) and port.kinds(node).shows(kinds.Parameter):
         return True
-    earlier = [b.node for b in port.module.scopes.reaching.get(node, ())] if isinstance(node, ast.Name) else []
-    return any(
-        _follows_a_parameter(port, inner, seen)
-        for inner in [*ast.iter_child_nodes(node), *earlier]
-        if isinstance(inner, ast.expr)
-    )
+    sources = list(ast.iter_child_nodes(node))
+    if isinstance(node, ast.Name):
+        sources += [binding.node for binding in port.module.scopes.reaching.get(node, ())]
+    return any(_follows_a_parameter(port, source, seen) for source in sources)
 
 
-@when(lambda seen: seen.is_api or seen.name == "zero_grad")
-def port_call(port: Port, call: ast.Call) -> None:
-    if isinstance(call.func, ast.Attribute) and call.func.attr == "zero_grad" and _is_optimizer(port, call.func.value):
-        port.settled.add(call)
-    elif call.args and (row := port.row(call.func)) and row.name == "torch.nn.Parameter":
-        # While the tape runs, ms.Parameter(other.weight.t()) would be no leaf, and train `other` instead.
-        if not isinstance(call.args[0], ast.Starred) and _follows_a_parameter(port, call.args[0], set()):
-            port.replace(call.args[0], f"{marked('ops.')}stop_gradient({port.text(call.args[0])})")
-
-
-RULES = {ast.Call: port_call}
+def _has_no_gradient(node: ast.expr) -> bool:
+    member = node.func if isinstance(node, ast.Call) else node
+    if not isinstance(member, ast.Attribute):
+        return False
+    return member.attr in knowledge().detaching or member.attr.endswith("_like") or member.attr in ("new", "new_tensor")

@@ -117,6 +117,10 @@ class MNIST(VisionDataset):
     def __len__(self) -> int:
         return len(self.data)
 
+    # torchvision's old names, which scripts still use.
+    train_labels = test_labels = property(lambda self: self.targets)
+    train_data = test_data = property(lambda self: self.data)
+
 
 class FashionMNIST(MNIST):
     mirrors = ("http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",)

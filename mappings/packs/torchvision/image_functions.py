@@ -11,7 +11,12 @@ from typing import Any, Callable
 
 import mindspore as ms
 import numpy as np
+from ms_compat import is_tracked
 from PIL import Image, ImageEnhance, ImageOps
+
+from .image_resampling import Taps, resampling_taps
+
+_FLOATS = (ms.float16, ms.bfloat16, ms.float32, ms.float64)
 
 
 class InterpolationMode(enum.Enum):
@@ -25,8 +30,9 @@ class InterpolationMode(enum.Enum):
 
 
 def _mode(interpolation: Any) -> InterpolationMode:
-    if isinstance(interpolation, InterpolationMode):
-        return interpolation
+    """From a mode, its name, or Pillow's number for it."""
+    if isinstance(interpolation, (InterpolationMode, str)):
+        return InterpolationMode(interpolation)
     return InterpolationMode[Image.Resampling(interpolation).name]
 
 
@@ -38,8 +44,10 @@ def _compute(tensor: Any, function: Callable[[Any, Callable[[Any], Any]], Any]) 
     """Runs `function(pixels, constant)` in NumPy, as a worker process must, unless a gradient is wanted."""
     if not isinstance(tensor, ms.Tensor):
         raise TypeError(f"img should be a PIL Image or a Tensor. Got {type(tensor)}")
-    if tensor._requires_grad:
+    if is_tracked(tensor):
         return function(tensor, lambda values: ms.Tensor(np.asarray(values), tensor.dtype))
+    if tensor.dtype == ms.bfloat16:  # NumPy lacks it
+        return _compute(tensor.float(), function).astype(ms.bfloat16)
     pixels = tensor.asnumpy()
     kind = pixels.dtype if pixels.dtype.kind == "f" else np.float32
     return ms.Tensor(np.ascontiguousarray(function(pixels, lambda values: np.asarray(values, kind)), pixels.dtype))
@@ -91,8 +99,12 @@ def to_pil_image(pic: Any, mode: str | None = None) -> Any:
 
 
 def convert_image_dtype(image: ms.Tensor, dtype: Any = ms.float32) -> ms.Tensor:
-    if image.dtype == dtype or (image.is_floating_point() and dtype in (ms.float16, ms.float32, ms.float64)):
+    if image.dtype == dtype or (image.dtype in _FLOATS and dtype in _FLOATS):
         return image.astype(dtype)
+    if dtype == ms.bfloat16:
+        return convert_image_dtype(image).astype(dtype)
+    if image.dtype == ms.bfloat16:
+        return convert_image_dtype(image.float(), dtype)
     pixels, target = image.asnumpy(), ms.Tensor(0, dtype).asnumpy().dtype
     if pixels.dtype.kind == "f":
         return ms.Tensor((pixels * (np.iinfo(target).max + 1 - 1e-3)).astype(target))
@@ -104,7 +116,7 @@ def convert_image_dtype(image: ms.Tensor, dtype: Any = ms.float32) -> ms.Tensor:
 
 
 def image_normalize(tensor: ms.Tensor, mean: Any, std: Any, inplace: bool = False) -> ms.Tensor:
-    if not isinstance(tensor, ms.Tensor) or tensor.dtype not in (ms.float16, ms.float32, ms.float64):
+    if not isinstance(tensor, ms.Tensor) or tensor.dtype not in _FLOATS:
         raise TypeError(f"Input should be a float tensor. Got {getattr(tensor, 'dtype', type(tensor))}.")
     mean, std = (np.reshape(v.asnumpy() if isinstance(v, ms.Tensor) else v, (-1, 1, 1)) for v in (mean, std))
     if not std.all():
@@ -117,27 +129,31 @@ def image_normalize(tensor: ms.Tensor, mean: Any, std: Any, inplace: bool = Fals
     return tensor if inplace else result
 
 
-def _resize_matrix(before: int, after: int, mode: InterpolationMode, antialias: bool) -> Any:
-    """Resizing one axis is a product with this. Pillow's filters are PyTorch's antialiased ones."""
-    identity, centres = np.eye(before, dtype=np.float32), (np.arange(after) + 0.5) * before / after
-    if mode is InterpolationMode.NEAREST:
-        return identity[:, (np.arange(after, dtype=np.float32) * np.float32(before / after)).astype(int)]
-    if mode is InterpolationMode.NEAREST_EXACT:
-        return identity[:, centres.astype(int)]
-    if antialias:
-        return np.asarray(Image.fromarray(identity).resize((after, before), _filter(mode)))
-    if mode is not InterpolationMode.BILINEAR:
-        raise NotImplementedError(f"resizing a tensor with {mode} is ported for antialias=True only")
-    return np.maximum(0, 1 - abs(np.arange(before)[:, None] - np.clip(centres - 0.5, 0, before - 1)))
+def _resampled(pixels: Any, taps: Taps, axis: int, constant: Callable[[Any], Any]) -> Any:
+    """`axis` is -2 for rows or -1 for columns."""
+    later_axes = (slice(None),) * (-1 - axis)
+    total = None
+    for positions, weights in zip(taps.positions.T, taps.weights.T):
+        taken = (
+            pixels.take(positions, axis)
+            if isinstance(pixels, np.ndarray)
+            else pixels[(..., positions.tolist(), *later_axes)]
+        )
+        term = taken * constant(weights.reshape(-1, *[1] * len(later_axes)))
+        total = term if total is None else total + term
+    return total
 
 
 def _resized_shape(img: Any, size: Any, max_size: int | None) -> tuple[int, int]:
     if isinstance(size, (tuple, list)) and len(size) == 2:
         return image_pair(size)
     width, height = image_size(img)
-    short = image_pair(size)[0]
-    long = int(short * max(width, height) / min(width, height))
-    if max_size is not None and long > max_size:
+    short, long = sorted((width, height))
+    if size is not None:
+        short, long = image_pair(size)[0], int(image_pair(size)[0] * long / short)
+    elif max_size is None:
+        raise ValueError("max_size must be an integer when size is None")
+    if max_size is not None and (size is None or long > max_size):
         short, long = int(max_size * short / long), max_size
     return (long, short) if width <= height else (short, long)
 
@@ -154,11 +170,14 @@ def image_resize(
         return img
     if isinstance(img, Image.Image):
         return img.resize((width, height), _filter(interpolation))
-    rows = _resize_matrix(img.shape[-2], height, _mode(interpolation), bool(antialias)).T
-    columns = _resize_matrix(img.shape[-1], width, _mode(interpolation), bool(antialias))
+    mode = _mode(interpolation).value
 
-    def resized(pixels: Any, constant: Any) -> Any:
-        values = constant(rows) @ (pixels @ constant(columns))
+    def resized(values: Any, constant: Any) -> Any:
+        for axis, side in ((-2, height), (-1, width)):
+            if side != img.shape[axis]:
+                values = _resampled(
+                    values, resampling_taps(img.shape[axis], side, mode, bool(antialias)), axis, constant
+                )
         if img.dtype == ms.uint8:
             return values.round().clip(0, 255)
         return values if img.is_floating_point() else values.round()
@@ -174,8 +193,11 @@ def _fill(fill: Any, img: Any) -> Any:
 
 
 def _padded_positions(size: int, before: int, after: int, mode: str) -> list[int]:
+    """Where each pixel of the result comes from. Negative padding crops."""
+    if mode == "constant":  # it is overwritten outside the image
+        return list(np.arange(-before, size + after).clip(0, size - 1).tolist())
     kept = np.arange(max(-before, 0), size + min(after, 0))
-    return list(np.pad(kept, (max(before, 0), max(after, 0)), "edge" if mode == "constant" else mode).tolist())
+    return list(np.pad(kept, (max(before, 0), max(after, 0)), mode).tolist())
 
 
 def image_pad(img: Any, padding: Any, fill: Any = 0, padding_mode: str = "constant") -> Any:
@@ -192,7 +214,7 @@ def image_pad(img: Any, padding: Any, fill: Any = 0, padding_mode: str = "consta
             padded.putpalette(img.getpalette() or [])
         return padded
     border = np.ones((len(rows), len(columns)), bool)
-    border[max(top, 0) : len(rows) - max(bottom, 0), max(left, 0) : len(columns) - max(right, 0)] = False
+    border[max(top, 0) : max(top + height, 0), max(left, 0) : max(left + width, 0)] = False
 
     def pad(pixels: Any, constant: Any) -> Any:
         values = pixels[..., rows, :][..., columns]

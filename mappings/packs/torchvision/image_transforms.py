@@ -8,7 +8,7 @@ from typing import Any
 
 import mindspore as ms
 import numpy as np
-from ms_compat import numpy_generator
+from ms_compat import is_tracked, numpy_generator
 
 from .image_functions import (
     InterpolationMode,
@@ -353,7 +353,7 @@ class RandomErasing(_Transform):
                 else:
                     patch = np.reshape(self.value, (-1, 1, 1))
                 box = (..., slice(top, top + height), slice(left, left + width))
-                if self.inplace or img._requires_grad:
+                if self.inplace or is_tracked(img):
                     img = img if self.inplace else img.copy()
                     img[box] = ms.Tensor(patch).astype(img.dtype)
                     return img

@@ -26,6 +26,12 @@ FOR_ANY_IMAGE = {
     "nearest": T.Resize((5, 7), interpolation=Image.NEAREST),
     "nearest exact": T.Resize((5, 7), InterpolationMode.NEAREST_EXACT),
     "aliased": T.Resize((4, 13), antialias=False),
+    "aliased bicubic": T.Resize((4, 13), InterpolationMode.BICUBIC, antialias=False),
+    "longer side": v2.Resize(None, max_size=6),
+    "longer side, enlarged": v2.Resize(None, max_size=14),
+    "by name": v2.Resize((5, 7), "nearest-exact"),
+    "crop beyond": lambda image: TF.crop(image, 9, 12, 2, 3),
+    "crop below": lambda image: TF.crop(image, 8, 1, 2, 3),
     "centre": T.CenterCrop(4),
     "centre, padded": T.CenterCrop((10, 5)),
     "crop outside": lambda image: TF.crop(image, -1, 6, 4, 6),
@@ -80,6 +86,12 @@ def transformed():
         yield f"mode {mode}", TF.to_tensor(colour.convert(mode))
     batch = torch.from_numpy(np.random.RandomState(1).randn(5, 1, 3, 2).astype(np.float32))
     yield "normalized batch", TF.normalize(batch, [0.5], [2.0])
+    yield "normalized bfloat16", TF.normalize(tensors["byte"].bfloat16(), [64.0], [2.0]).float()
+    spoiled = tensors["float"].clone()
+    spoiled[1, 3, 4] = float("nan")
+    for mode in (InterpolationMode.NEAREST, InterpolationMode.BILINEAR, InterpolationMode.BICUBIC):
+        for antialias in (False, True):
+            yield f"NaN, {mode.value}, {antialias}", torch.isnan(TF.resize(spoiled, [5, 13], mode, None, antialias))
     yield "grid", make_grid(batch, nrow=3, padding=1, pad_value=0.5)
     yield "grid, each scaled", make_grid([batch[0], batch[1]], normalize=True, scale_each=True)
     yield "grid of one", make_grid(batch[0, 0], normalize=True, value_range=(-1, 1))
@@ -139,6 +151,7 @@ def loaded(root):
         yield f"{name} targets", dataset.targets
         yield f"{name} classes", [dataset.classes, list(dataset.class_to_idx)]
     yield "MNIST data", sets["MNIST"].data
+    yield "MNIST old names", [sets["MNIST"].train_labels.tolist(), list(sets["MNIST"].test_data.shape)]
     fake = datasets.FakeData(2, (3, 4, 5), transform=T.ToTensor())
     yield "FakeData", [len(fake), *fake[1][0].shape]
 

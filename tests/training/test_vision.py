@@ -24,7 +24,7 @@ RECORDED = dict(np.load(FOLDER / "recorded.npz"))
 def cases(tmp_path_factory):
     source, output = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("port") / "port"
     (source / "cases.py").write_text((FOLDER / "cases.py").read_text().partition("if __name__")[0])
-    porter.convert(source, output)
+    porter.convert(source, output, no_libraries=True)
     assert "# porter:" not in (output / "cases.py").read_text()
     others = {name: sys.modules.pop(name) for name in list(sys.modules) if name.startswith("ms_compat")}
     with pytest.MonkeyPatch.context() as patch:
@@ -48,7 +48,7 @@ def mismatches(cases, results):
         if (got.shape, got.dtype) != (want.shape, want.dtype):
             yield f"{name}: {got.dtype} {got.shape}, not {want.dtype} {want.shape}"
         elif want.dtype.kind == "f" or name.endswith("of byte"):  # a byte tensor is rounded from floats
-            if (error := np.abs(got * 1.0 - want).max()) > (1e-5 if want.dtype.kind == "f" else 1):
+            if (error := np.abs(got * 1.0 - want).max(initial=0)) > (1e-5 if want.dtype.kind == "f" else 1):
                 yield f"{name}: off by {error}"
         elif not np.array_equal(got, want):
             yield name
@@ -56,6 +56,14 @@ def mismatches(cases, results):
 
 def test_transforms_and_grids_give_torchvisions_pixels(cases):
     assert list(mismatches(cases, cases.transformed())) == []
+
+
+def test_operators_on_boxes_give_torchvisions_values_and_gradients(cases):
+    assert list(mismatches(cases, cases.on_boxes())) == []
+
+
+def test_codecs_give_torchvisions_pixels(cases):
+    assert list(mismatches(cases, cases.coded())) == []
 
 
 def test_data_sets_give_torchvisions_items(cases, root):

@@ -99,6 +99,48 @@ def transformed():
     yield "saved", Image.open(file)
 
 
+def on_boxes():
+    """Each operator's result, and its gradients."""
+    values = np.random.RandomState(3)
+
+    def normal(*shape):
+        return torch.tensor(values.randn(*shape), dtype=torch.float32, requires_grad=True)
+
+    features, offset, mask = normal(2, 12, 7, 9), normal(2, 24, 4, 9), normal(2, 12, 4, 9)
+    weight, bias = normal(6, 4, 3, 2), normal(6)
+    corners = [[1.2, 0.4, 9.0, 7.7], [-5, -4, 3.3, 2.1], [4.0, 3, 4, 3], [9, 5, 30, 21], [1.0, 0.5, 9.1, 7.5]]
+    boxes = torch.tensor(corners)
+    rows = torch.cat([torch.tensor([[1.0], [0], [0], [1], [0]]), boxes], 1)
+    scores = torch.tensor([0.5, 0.1, 0.7, 0.7, 0.6])
+    yield "nms", torchvision.ops.nms(boxes, scores, 0.5)
+    yield "nms of none", torchvision.ops.nms(torch.zeros(0, 4), torch.zeros(0), 0.5)
+    yield "roi_align of none", torchvision.ops.roi_align(features, torch.zeros(0, 5), 2).detach()
+    operators = {
+        "roi_align": lambda: torchvision.ops.roi_align(features, rows, (2, 3), 0.5),
+        "roi_align, aligned": lambda: torchvision.ops.roi_align(features, [boxes[:2], boxes[2:]], 3, 0.7, -1, True),
+        "roi_align, sampled": lambda: torchvision.ops.roi_align(features, rows, 2, sampling_ratio=2),
+        "ps_roi_align": lambda: torchvision.ops.ps_roi_align(features, rows, (2, 3), 0.5, 2),
+        "roi_pool": lambda: torchvision.ops.roi_pool(features, rows, (2, 3), 0.5),
+        "deform_conv2d": lambda: torchvision.ops.deform_conv2d(
+            features, offset, weight, bias, (2, 1), (1, 1), (1, 2), mask
+        ),
+    }
+    for name, operator in operators.items():
+        inputs = [features, offset, weight, bias, mask] if name == "deform_conv2d" else [features]
+        result = operator()
+        gradients = torch.autograd.grad((result * result).mean(), inputs)
+        yield name, result.detach()
+        yield f"{name}, gradients", torch.cat([gradient.flatten() for gradient in gradients])
+
+
+def coded():
+    pixels = TF.pil_to_tensor(Image.fromarray(PIXELS))
+    for mode in (0, 1, 3):
+        yield f"JPEG, mode {mode}", torch.ops.image.decode_jpeg(torch.ops.image.encode_jpeg(pixels, 90), mode, False)
+    for mode in (0, 3, 4):
+        yield f"PNG, mode {mode}", torch.ops.image.decode_image(torch.ops.image.encode_png(pixels, 6), mode, False)
+
+
 def drawn():
     """The mean and the spread of each pixel."""
     torch.manual_seed(0)
@@ -160,5 +202,8 @@ if __name__ == "__main__":
     datasets.cifar.check_integrity = lambda *args: True  # it knows the real files' MD5 sums only
     with tempfile.TemporaryDirectory() as folder:
         write_data(Path(folder))
-        results = {name: as_array(value) for name, value in [*transformed(), *drawn(), *loaded(Path(folder))]}
+        results = {
+            name: as_array(value)
+            for name, value in [*transformed(), *on_boxes(), *coded(), *drawn(), *loaded(Path(folder))]
+        }
     np.savez_compressed(Path(__file__).with_name("recorded.npz"), **results)

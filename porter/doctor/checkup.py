@@ -1,15 +1,13 @@
 """The samples of many rows, on the installed MindSpore and its device."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
-from porter.doctor.programs import programs_of
-from porter.doctor.running import Trial, run_programs
-from porter.errors import PorterError
+from porter.doctor.examining import Examination, Examiner
+from porter.doctor.programs import edge_programs_of, is_declared, programs_of
+from porter.doctor.running import Trial
 from porter.mapping import Row, Table
-
-_BATCH = 200
+from porter.runtime.watching import Progress
 
 
 @dataclass
@@ -19,8 +17,10 @@ class DoctorResult:
     device: str
     apis: int = 0
     programs: int = 0
+    declared: int = 0  # edge cases that differ in the way that their rows declare
     problems: list[Trial] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)  # APIs with a sample that this PyTorch rejects
+    untried: dict[str, str] = field(default_factory=dict)  # APIs of which it rejects every sample, with its error
     without_samples: list[str] = field(default_factory=list)
 
     @property
@@ -31,44 +31,41 @@ class DoctorResult:
     def failing_apis(self) -> list[str]:
         return list(dict.fromkeys(trial.program.api for trial in self.problems))
 
-    def to_json(self) -> dict[str, Any]:
-        problems = [
-            {"api": t.program.api, "spelling": t.program.spelling, "verdict": t.verdict, "detail": t.detail}
-            | {"sample": t.program.body}
-            for t in self.problems
-        ]
-        return {"schema_version": 1, "ok": self.ok} | vars(self) | {"problems": problems}
+    def to_json(self) -> dict[str, object]:
+        problems = [_problem_to_json(trial) for trial in self.problems]
+        return {"schema_version": 1, "ok": self.ok, **vars(self), "problems": problems}
 
 
-def _select_device(device: str | None) -> DoctorResult:
-    import mindspore as ms
-    import torch
-
-    try:
-        if device:
-            ms.set_device(device)
-        ms.ops.ones(1).asnumpy()
-    except (RuntimeError, ValueError) as error:
-        cause = " ".join(str(error).split())[:200]
-        raise PorterError(f"MindSpore cannot use that device: {cause}", "Give CPU, GPU or Ascend.") from error
-    return DoctorResult(ms.__version__, str(torch.__version__), ms.get_context("device_target"))
+def _problem_to_json(trial: Trial) -> dict[str, str]:
+    return {
+        "api": trial.program.api,
+        "spelling": trial.program.spelling,
+        "verdict": trial.verdict,
+        "detail": trial.detail,
+        "sample": trial.program.body,
+    }
 
 
-def check_rows(
-    table: Table, rows: Iterable[Row], device: str | None, progress: Callable[[str, int, int], None] | None
-) -> DoctorResult:
-    result = _select_device(device)
+def _is_known(trial: Trial) -> bool:
+    return trial.verdict in ("differs", "fails") and is_declared(trial.program, raised=trial.verdict == "fails")
+
+
+def check_rows(table: Table, rows: Iterable[Row], examination: Examination, progress: Progress | None) -> DoctorResult:
     ported = [row for row in rows if not (row.todo or row.namespace)]
+    programs = [program for row in ported for program in (*programs_of(table, row), *edge_programs_of(table, row))]
+    examiner = Examiner(table, programs, progress)
+    installed = examiner.run(examination)
+
+    result = DoctorResult(installed.mindspore, installed.torch, installed.device)
     result.without_samples = [row.name for row in ported if not row.samples]
     result.apis = len(ported) - len(result.without_samples)
-    programs = [program for row in ported for program in programs_of(table, row)]
-    for start in range(0, len(programs), _BATCH):
-        for done, trial in enumerate(run_programs(table, programs[start : start + _BATCH]), start + 1):
-            if trial.verdict != "skipped":
-                result.programs += 1
-                result.problems += [trial] if trial.verdict != "passes" else []
-            elif not trial.program.derived and trial.program.api not in result.skipped:
-                result.skipped.append(trial.program.api)
-            if progress:
-                progress(trial.program.api, done, len(programs))
+    tried = [trial for trial in examiner.trials if trial.verdict != "skipped"]
+    result.programs = len(tried)
+    failing = [trial for trial in tried if trial.verdict != "passes"]
+    result.problems = [trial for trial in failing if not _is_known(trial)]
+    result.declared = len(failing) - len(result.problems)
+    rejected = [trial for trial in examiner.trials if trial.verdict == "skipped" and not trial.program.derived]
+    result.skipped = list(dict.fromkeys(trial.program.api for trial in rejected))
+    tried_apis = {trial.program.api for trial in tried}
+    result.untried = {trial.program.api: trial.detail for trial in rejected if trial.program.api not in tried_apis}
     return result

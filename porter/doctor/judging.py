@@ -1,103 +1,163 @@
 """Whether a ported program does what the original does."""
 
-from typing import Any
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
-from porter.checkpoint.pairing import pair_tensors
-from porter.doctor.sides import Side, plain
-from porter.mapping.schema import Sample
-from porter.runtime import to_tensor
+from porter.doctor.edges import Leeway
+from porter.doctor.programs import Program
+from porter.doctor.sides import ProgramSide, plain
+from porter.mapping import Table
+from porter.runtime.differences import largest_gap, peak
+from porter.runtime.distributions import gap_between_samples
+from porter.runtime.pairing.keys import pair_tensors
+from porter.runtime.tensors import Array, Nested, Tensor
 
-# Of the largest expected magnitude. MindSpore's tanh alone is up to 1e-4 off on CPU.
-VALUES, GRADIENTS, WITH_TANH = 2e-5, 1e-4, 5e-4
-_ENOUGH_FOR_STATISTICS = 200
+# These two are relative to the largest expected magnitude.
+_GRADIENTS = 1e-4  # long sums, which the frameworks add up in different orders
+_WITH_TANH = 5e-4  # MindSpore's tanh alone is up to 1e-4 off on CPU
+_ONLY_FLOAT64_REACHES = 1e-9  # a relative leeway below this is meant for float64 values
+_LAST_PLACES = 4  # no dtype is held to fewer units in its last place
+_SHIFT_OF_WEIGHTS = 0.1  # enough for a wrong use of a bias or a scale to show
 
 
 class Differs(Exception):
-    pass
+    """The port's values are not the original's."""
 
 
-def compare(what: str, want: Any, got: Any, tolerance: float | None) -> None:
-    """With no tolerance the values are random, and only their distribution is compared."""
-    if isinstance(want, list):
-        if not isinstance(got, list) or len(got) != len(want):
-            raise Differs(f"{what}: {got!r:.80}, not a sequence of {len(want)}")
-        for index, pair in enumerate(zip(want, got, strict=True)):
-            compare(f"{what}[{index}]", pair[0], pair[1], tolerance)
-    elif type(want) is not type(got):
-        raise Differs(f"{what}: a {type(got).__name__}, not a {type(want).__name__}")
-    elif isinstance(want, np.ndarray | float):
-        _compare_arrays(what, np.asarray(want), np.asarray(got), tolerance)
-    elif tolerance is not None and want != got:
-        raise Differs(f"{what}: {got!r}, not {want!r}")
+class _WeightPair(NamedTuple):
+    name: str
+    original: Tensor
+    ported: Tensor
 
 
-def _compare_arrays(what: str, want: Any, got: Any, tolerance: float | None) -> None:
-    if (want.shape, want.dtype) != (got.shape, got.dtype):
-        raise Differs(f"{what}: {got.dtype} {got.shape}, not {want.dtype} {want.shape}")
-    if tolerance is None:
-        _compare_distributions(what, want.astype("f8"), got.astype("f8"))
+def compare(what: str, expected: Nested, actual: Nested, leeway: Leeway | None) -> None:
+    """With no leeway the values are random, and only their distribution is compared."""
+    if isinstance(expected, list):
+        if not isinstance(actual, list) or len(actual) != len(expected):
+            raise Differs(f"{what}: {actual!r:.80}, not a sequence of {len(expected)}")
+        for index, item in enumerate(expected):
+            compare(f"{what}[{index}]", item, actual[index], leeway)
+    elif type(expected) is not type(actual):
+        raise Differs(f"{what}: a {type(actual).__name__}, not a {type(expected).__name__}")
+    elif isinstance(expected, np.ndarray | float):
+        _compare_arrays(what, np.asarray(expected), np.asarray(actual), leeway)
+    elif leeway is not None and expected != actual:
+        raise Differs(f"{what}: {actual!r}, not {expected!r}")
+
+
+def _compare_arrays(what: str, expected: Array, actual: Array, leeway: Leeway | None) -> None:
+    if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
+        raise Differs(f"{what}: {actual.dtype} {actual.shape}, not {expected.dtype} {expected.shape}")
+    if leeway is None:
+        if gap := gap_between_samples(expected, actual):
+            raise Differs(f"{what}: {gap}")
         return
-    bound = 0.0
-    if want.dtype.kind in "fc":
-        bound = max(tolerance, 4 * np.finfo(want.dtype).eps) * np.abs(want[np.isfinite(want)]).max(initial=0) + 1e-6
-    if not (np.allclose(got, want, rtol=0, atol=bound, equal_nan=True) if bound else np.array_equal(got, want)):
-        raise Differs(f"{what}: values differ by up to {np.abs(got * 1.0 - want * 1.0).max():.2g}")
+    if expected.dtype.kind not in "biufc":
+        if not np.array_equal(expected, actual):
+            raise Differs(f"{what}: {actual!r:.80}, not {expected!r:.80}")
+        return
+    if leeway.nan_is_undefined:
+        defined = ~np.isnan(expected)
+        expected, actual = expected[defined], actual[defined]
+    largest = largest_gap(expected, actual)
+    if largest and largest > _allowed_gap(expected, leeway):
+        raise Differs(f"{what}: values differ by up to {largest:.2g}")
 
 
-def _compare_distributions(what: str, want: Any, got: Any) -> None:
-    """Six standard errors for the mean, and a generous band for the spread."""
-    if want.size >= _ENOUGH_FOR_STATISTICS:
-        margin = 6 * np.sqrt(2 / want.size) * want.std() + 1e-6
-        if not (abs(want.mean() - got.mean()) <= margin and abs(want.std() - got.std()) <= margin):
-            raise Differs(f"{what}: {got.mean():.3g} ± {got.std():.3g}, not {want.mean():.3g} ± {want.std():.3g}")
+def _allowed_gap(expected: Array, leeway: Leeway) -> float:
+    if expected.dtype.kind not in "fc":
+        return 0.0
+    precision = np.finfo(expected.dtype)
+    if leeway.relative < _ONLY_FLOAT64_REACHES and precision.bits < 64:
+        leeway = Leeway()
+    relative = max(leeway.relative, _LAST_PLACES * float(precision.eps))
+    return relative * peak(expected) + leeway.absolute
 
 
-def _share_weights(module: Any, cell: Any) -> list[tuple[str, Any, Any]]:
-    """Check the fresh weights, move them off their zeros and ones, and copy them to the Cell."""
-    originals, ported = module.state_dict(keep_vars=True), cell.state_dict()
-    rng, pairs = np.random.default_rng(3), []
-    for slot in pair_tensors(module, cell):
+def _for_sample(program: Program, leeway: Leeway) -> Leeway | None:
+    if program.sample.random:
+        return None
+    if program.sample.uses_tanh and leeway.relative >= _ONLY_FLOAT64_REACHES:
+        return replace(leeway, relative=max(leeway.relative, _WITH_TANH))
+    return leeway
+
+
+def judge_function(original: ProgramSide, port: ProgramSide, expected: Nested, program: Program) -> None:
+    """For a program without a model, whose original has given `expected`."""
+    compare("result", expected, plain(port.run()), _for_sample(program, program.leeway))
+    _judge_gradients(original, port, [], program)
+
+
+def judge_model(original: ProgramSide, port: ProgramSide, program: Program, table: Table) -> None:
+    """The models run as built, and then in eval mode."""
+    leeway = _for_sample(program, program.leeway)
+    pairs = _pair_weights(original, port, table)
+    _share_weights(original, port, pairs)
+    compare("result", plain(original.run()), plain(port.run()), leeway)
+    trained = {id(pair.original): pair for pair in pairs if pair.original.requires_grad}
+    _judge_gradients(original, port, list(trained.values()), program)
+    for pair in pairs:
+        after = plain(pair.ported).reshape(pair.original.shape)
+        compare(f"{pair.name} afterwards", plain(pair.original), after, _with_undefined_nan(program))
+    for side in (original, port):
+        side.adapter.set_training(side.model, False)
+    compare("result in eval mode", plain(original.run()), plain(port.run()), leeway)
+
+
+def _with_undefined_nan(program: Program) -> Leeway | None:
+    """For what is no result: the usual leeway, whatever the edge case."""
+    return _for_sample(program, Leeway(nan_is_undefined=program.leeway.nan_is_undefined))
+
+
+def _pair_weights(original: ProgramSide, port: ProgramSide, table: Table) -> list[_WeightPair]:
+    """Also checks that the fresh weights are drawn alike."""
+    originals = original.adapter.saved_tensors(original.model)
+    ported = port.adapter.saved_tensors(port.model)
+    pairs = []
+    for slot in pair_tensors(original.model, port.model, table):
         if not (slot.torch_key and slot.cell_key):
             if slot.fill is None and not slot.why:
                 raise Differs(f"{slot.torch_key or slot.cell_key} has no partner")
             continue
-        ours, theirs = originals[slot.torch_key], ported[slot.cell_key]
-        fresh = plain(ours)
-        compare(f"fresh {slot.torch_key}", fresh, plain(theirs).reshape(fresh.shape), None)
-        if ours.requires_grad != bool(getattr(theirs, "requires_grad", False)):
-            raise Differs(f"{slot.torch_key} trains on one side only")
-        pairs.append((slot.torch_key, ours, theirs))
-    for _, ours, theirs in pairs:
-        values = plain(ours)
-        if ours.requires_grad:
-            values = np.asarray(values + rng.normal(0, 0.1, values.shape), values.dtype)
-        ours.data.copy_(to_tensor(values.copy(), "torch"))
-        theirs.data.copy_(to_tensor(values.reshape(theirs.shape).copy(), "mindspore"))
+        pair = _WeightPair(slot.torch_key, originals[slot.torch_key], ported[slot.cell_key])
+        fresh = plain(pair.original)
+        compare(f"fresh {pair.name}", fresh, plain(pair.ported).reshape(fresh.shape), None)
+        if pair.original.requires_grad != bool(getattr(pair.ported, "requires_grad", False)):
+            raise Differs(f"{pair.name} trains on one side only")
+        pairs.append(pair)
     return pairs
 
 
-def judge(original: Side, port: Side, want: Any, sample: Sample) -> None:
-    """`want` is the original's result if it has no model; a model runs as built, then in eval mode."""
-    tolerance = None if sample.random else WITH_TANH if sample.uses_tanh else VALUES
-    pairs = _share_weights(original.model, port.model) if original.model is not None else []
-    compare("result", plain(original.run()) if original.model is not None else want, plain(port.run()), tolerance)
-    trained = list({id(ours): (ours, theirs) for _, ours, theirs in pairs if ours.requires_grad}.values())
+def _share_weights(original: ProgramSide, port: ProgramSide, pairs: list[_WeightPair]) -> None:
+    """Move the weights off their zeros and ones, and give both models the same."""
+    random = np.random.default_rng(3)
+    for pair in pairs:
+        values = plain(pair.original)
+        if pair.original.requires_grad:
+            values = np.asarray(values + random.normal(0, _SHIFT_OF_WEIGHTS, values.shape), values.dtype)
+        original.adapter.write(pair.original, values)
+        port.adapter.write(pair.ported, values)
+
+
+def _judge_gradients(original: ProgramSide, port: ProgramSide, trained: list[_WeightPair], program: Program) -> None:
+    if not program.sample.gradients:
+        return
     floats = original.floats
-    expected = original.gradients(floats, [ours for ours, _ in trained]) if sample.gradients else None
-    if expected:
-        found = port.gradients(floats, [theirs for _, theirs in trained]) or []
-        reshaped = [got.reshape(one.shape) for one, got in zip(expected, found, strict=True)]
-        if tolerance is not None:
-            floor = max(np.abs(one[np.isfinite(one)]).max(initial=0) for one in expected)
-            for index, (one, got) in enumerate(zip(expected, reshaped, strict=True)):
-                # A gradient that cancels to nothing is rounding noise at the scale of the others.
-                with_floor = [np.append(array, array.dtype.type(floor / 10)) for array in (one, got)]
-                compare(f"gradient {index}", with_floor[0], with_floor[1], max(tolerance, GRADIENTS))
-    if original.model is not None:
-        for name, ours, theirs in pairs:
-            compare(f"{name} afterwards", plain(ours), plain(theirs).reshape(ours.shape), tolerance)
-        original.model.eval()
-        port.model.set_train(False)
-        compare("result in eval mode", plain(original.run()), plain(port.run()), tolerance)
+    try:
+        expected = original.gradients(floats, [pair.original for pair in trained])
+    except (RuntimeError, TypeError, ValueError):
+        return  # PyTorch has nothing to differentiate
+    found = port.gradients(floats, [pair.ported for pair in trained])
+    actual = [gradient.reshape(wanted.shape) for wanted, gradient in zip(expected, found, strict=True)]
+    leeway = _with_undefined_nan(program)
+    if leeway is None:
+        return
+    leeway = replace(leeway, relative=max(leeway.relative, _GRADIENTS))
+    # A gradient that cancels to nothing is rounding noise at the scale of the others, so each gets an element
+    # of a tenth of the largest.
+    floor = max(map(peak, expected), default=0) / 10
+    for index, pair in enumerate(zip(expected, actual, strict=True)):
+        wanted, got = (np.append(array, array.dtype.type(floor)) for array in pair)
+        compare(f"gradient {index}", wanted, got, leeway)

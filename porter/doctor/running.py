@@ -11,29 +11,34 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from types import ModuleType
+from typing import Literal
 
 from porter.analysis.names.modules import Project
 from porter.analysis.source.file import Source
-from porter.doctor.judging import Differs, judge
+from porter.doctor.judging import Differs, judge_function, judge_model
 from porter.doctor.programs import Program
-from porter.doctor.sides import Side, plain
+from porter.doctor.sides import ProgramSide, plain
 from porter.mapping import Table
 from porter.rewrite.file import PortedFile, port_file
 from porter.rewrite.helper_package import helper_package
+from porter.runtime.adapters import adapter_named
+from porter.runtime.watching import Monitor
+
+# fails: the port raises. crashes: it kills its process. skipped: this PyTorch rejects the program.
+Verdict = Literal["passes", "differs", "fails", "crashes", "hangs", "not ported", "skipped"]
+_LONGEST_DETAIL = 240  # MindSpore's messages go on with a C++ call stack
 
 
 @dataclass(frozen=True)
 class Trial:
-    """`verdict` is "passes", "differs", "fails", "not ported", or "skipped" where this PyTorch rejects the program."""
-
     program: Program
-    verdict: str
+    verdict: Verdict
     detail: str = ""
     ported: str = ""
 
 
 def _one_line(error: BaseException) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:240]}"
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:_LONGEST_DETAIL]}"
 
 
 @contextlib.contextmanager
@@ -57,28 +62,33 @@ def _importable(table: Table, ports: Sequence[PortedFile]) -> Iterator[str]:
                 del sys.modules[loaded]
 
 
-def _trial(program: Program, port: PortedFile, module_name: str) -> tuple[str, str]:
+def _trial(table: Table, program: Program, port: PortedFile, module_name: str, monitor: Monitor) -> Trial:
+    monitor.begin("original", program.api)
+    monitor.enter(program.spelling)
     try:
         module = ModuleType("original")
         exec(compile(program.source, "<sample>", "exec"), vars(module))
-        original = Side(module, "torch")
-        want = plain(original.run() if original.model is None else Side(module, "torch").run())
-        original = original if original.model is None else Side(module, "torch")
+        original = ProgramSide(module, "torch")
+        expected = plain(original.run())
     except Exception as error:
-        return "skipped", _one_line(error)
+        return Trial(program, "skipped", _one_line(error), port.text)
     if todos := [finding.message for finding in port.findings if finding.level == "todo"]:
-        return "not ported", todos[0]
+        return Trial(program, "not ported", todos[0], port.text)
+    monitor.begin("port", program.api)
+    monitor.enter(program.spelling)
     try:
-        judge(original, Side(importlib.import_module(module_name), "mindspore"), want, program.sample)
+        ported = ProgramSide(importlib.import_module(module_name), "mindspore")
+        if original.model is None:
+            judge_function(original, ported, expected, program)
+        else:
+            judge_model(ProgramSide(module, "torch"), ported, program, table)  # a fresh one: the first has run
     except Differs as error:
-        return "differs", str(error)
+        return Trial(program, "differs", str(error), port.text)
     except Exception as error:
-        return "fails", _one_line(error)
+        return Trial(program, "fails", _one_line(error), port.text)
     finally:
-        executor = importlib.import_module("mindspore.ops.composite.base")._pynative_executor
-        if executor.grad_flag():  # left on by a sample's backward pass, or by a gradient call that failed
-            executor.clear_res()
-    return "passes", ""
+        adapter_named("mindspore").end_recording()
+    return Trial(program, "passes", "", port.text)
 
 
 def _helpers_import(package: str) -> bool:
@@ -89,28 +99,32 @@ def _helpers_import(package: str) -> bool:
     return True
 
 
-def _trials(table: Table, programs: Sequence[Program], ports: Sequence[PortedFile]) -> Iterator[Trial]:
+def _trials(
+    table: Table, programs: Sequence[Program], ports: Sequence[PortedFile], monitor: Monitor
+) -> Iterator[Trial]:
+    monitor.begin("porter", "importing the helpers")
     with _importable(table, ports) as package:
         if len(ports) < 2 or _helpers_import(package):
             for index, (program, port) in enumerate(zip(programs, ports, strict=True)):
                 with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):
                     warnings.simplefilter("ignore")
-                    verdict, detail = _trial(program, port, f"{package}.case_{index}")
-                yield Trial(program, verdict, detail, port.text)
+                    trial = _trial(table, program, port, f"{package}.case_{index}", monitor)
+                yield trial
             return
     # One helper that this MindSpore cannot import must not fail the programs that share its package.
     middle = len(ports) // 2
-    yield from _trials(table, programs[:middle], ports[:middle])
-    yield from _trials(table, programs[middle:], ports[middle:])
+    yield from _trials(table, programs[:middle], ports[:middle], monitor)
+    yield from _trials(table, programs[middle:], ports[middle:], monitor)
 
 
-def run_programs(table: Table, programs: Sequence[Program]) -> Iterator[Trial]:
-    import mindspore as ms
-
-    ms.runtime.launch_blocking()  # errors surface at the faulty call
+def run_programs(table: Table, programs: Sequence[Program], monitor: Monitor | None = None) -> Iterator[Trial]:
+    """One trial for each program, in order and in this process."""
+    monitor = monitor or Monitor()
+    monitor.begin("porter", "porting samples")
+    adapter_named("mindspore").raise_errors_at_once()
     sources = {PurePosixPath(f"case_{index}.py"): Source(program.source) for index, program in enumerate(programs)}
     project = Project(sources, sources.__getitem__)
     ports = [
         port_file(project, table, path, lambda _, name: [f"from . import ms_compat as {name}"]) for path in sources
     ]
-    yield from _trials(table, programs, ports)
+    yield from _trials(table, programs, ports, monitor)

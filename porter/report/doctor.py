@@ -1,12 +1,23 @@
 """The doctor's result for a terminal."""
 
+import textwrap
+
 from porter.doctor.checkup import DoctorResult
+from porter.doctor.running import Trial
+
+
+def _describe(trial: Trial) -> str:
+    line = f"{trial.program.api} {trial.verdict}: {trial.detail}"
+    if trial.verdict in ("crashes", "hangs"):  # no error message says what it was given
+        return f"{line}, in this sample:\n{textwrap.indent(trial.program.body.rstrip(), '    ')}"
+    return line
 
 
 def doctor_text(result: DoctorResult) -> str:
     first_trials = {trial.program.api: trial for trial in reversed(result.problems)}
-    lines = [f"{api} {first_trials[api].verdict}: {first_trials[api].detail}" for api in result.failing_apis]
-    passed = result.apis - len(result.failing_apis)
+    lines = [_describe(first_trials[api]) for api in result.failing_apis]
+    lines += [f"{api} was not tried: its samples raise {reason}" for api, reason in result.untried.items()]
+    passed = result.apis - len(result.failing_apis) - len(result.untried)
     lines.append(
         f"{passed} of {result.apis} APIs match PyTorch {result.torch} on MindSpore {result.mindspore} "
         f"({result.device}), in {result.programs} programs."

@@ -14,9 +14,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from types import CodeType, ModuleType
 
+from porter.compat.processor import avoid_slow_convolutions
 from porter.errors import PorterError
 from porter.runtime.failures import describe_failure, is_users_file
-from porter.runtime.processor import avoid_slow_convolutions
 from porter.runtime.tensors import Layer, is_model
 from porter.runtime.tree import SourceTree
 

@@ -20,6 +20,7 @@ def doctor(
     ] = None,
     device: Annotated[str | None, typer.Option(help="CPU, GPU or Ascend. By default MindSpore's own choice.")] = None,
     mappings: MappingsOption = None,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="Report a slower sample as hanging.")] = 120.0,
     as_json: JsonFlag = False,
 ) -> None:
     """Run the table's samples on your MindSpore and device, and list what fails or differs."""
@@ -27,7 +28,9 @@ def doctor(
     from porter.report.doctor import doctor_text
 
     with progress_bar() as progress, stdout_to_stderr():
-        result = run_doctor(source, only=only or (), mappings=mappings or (), device=device, progress=progress)
+        result = run_doctor(
+            source, only=only or (), mappings=mappings or (), device=device, timeout=timeout, progress=progress
+        )
     if as_json:
         print_json(result.to_json())
     else:

@@ -1,7 +1,7 @@
 """The two frameworks behind one interface. Each is imported only when asked for, as the other may not be installed."""
 
+from porter.compat.processor import avoid_slow_convolutions
 from porter.runtime.adapters.base import Adapter, OwnTensor, Role
-from porter.runtime.processor import avoid_slow_convolutions
 from porter.runtime.tensors import Framework, Layer, framework_of
 
 __all__ = ["Adapter", "OwnTensor", "Role", "adapter_named", "adapter_of"]

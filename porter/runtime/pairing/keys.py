@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from porter.mapping import Table, settings
 from porter.runtime.pairing.slots import Slot, cell_slots, module_slots, unescaped
-from porter.runtime.paths import join, last_name, names_in
+from porter.runtime.paths import join, last_name, names_in, parent_of
 from porter.runtime.tensors import Framework, Layer, Shape
 
 
@@ -17,7 +17,8 @@ def match_keys(
     wrappers = settings("checkpoints")["wrappers"]
 
     def loosely(key: str) -> str:
-        return join(*(unescaped(name, reserved) for name in names_in(key) if name not in wrappers))
+        parents = [name for name in names_in(parent_of(key)) if name not in wrappers]
+        return join(*(unescaped(name, reserved) for name in (*parents, last_name(key))))
 
     found: dict[int, str] = {}
     for spell in (str, loosely):

@@ -5,23 +5,36 @@ from __future__ import annotations
 import mindspore as ms
 from mindspore import nn, ops
 
+# What SELU tends to for very negative inputs.
+_SELU_LIMIT = -1.7580993408473766
 
-def _is_active(p: float, training: bool) -> bool:
-    if not 0 <= p <= 1:
+
+def _check_probability(p: float) -> None:
+    if p < 0 or p > 1:
         raise ValueError(f"dropout probability has to be between 0 and 1, but got {p}")
-    return bool(training and p)
+
+
+def _is_active(input: ms.Tensor, p: float, training: bool) -> bool:
+    _check_probability(p)
+    return training and p > 0 and 0 not in input.shape
 
 
 def dropout(input: ms.Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> ms.Tensor:
-    if not _is_active(p, training):
+    if not _is_active(input, p, training):
         return input
-    return input * 0 if p == 1 else ops.dropout(input, float(p))
+    if p == 1:
+        return input * 0
+    return ops.dropout(input, float(p))
 
 
-def _drop_channels(input: ms.Tensor, p: float, training: bool, leading: int) -> ms.Tensor:
-    if not _is_active(p, training):
+def _one_per_channel(input: ms.Tensor, leading_axes: int) -> tuple[int, ...]:
+    return input.shape[:leading_axes] + (1,) * (input.ndim - leading_axes)
+
+
+def _drop_channels(input: ms.Tensor, p: float, training: bool, leading_axes: int) -> ms.Tensor:
+    if not _is_active(input, p, training):
         return input
-    return input * dropout(ops.ones(input.shape[:leading] + (1,) * (input.ndim - leading), input.dtype), p)
+    return input * dropout(ops.ones(_one_per_channel(input, leading_axes), input.dtype), p)
 
 
 def dropout1d(input: ms.Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> ms.Tensor:
@@ -33,15 +46,18 @@ def dropout2d(input: ms.Tensor, p: float = 0.5, training: bool = True, inplace: 
 
 
 def dropout3d(input: ms.Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> ms.Tensor:
-    return _drop_channels(input, p, training, 2 if input.ndim == 5 else 1)
+    has_batch = input.ndim == 5
+    return _drop_channels(input, p, training, 2 if has_batch else 1)
 
 
 def _drop_to_saturation(input: ms.Tensor, p: float, training: bool, shape: tuple[int, ...]) -> ms.Tensor:
     """Dropped values become SELU's lower limit, and mean and variance are restored."""
-    if not _is_active(p, training) or p == 1:
+    if not _is_active(input, p, training) or p == 1:
         return dropout(input, p, training)
-    limit, kept = -1.7580993408473766, (ops.rand(shape) >= p).to(input.dtype)
-    return (input * kept + limit * (1 - kept - p)) * ((1 - p) * (1 + p * limit**2)) ** -0.5
+    kept = (ops.rand(shape) >= p).to(input.dtype)
+    centred = input * kept + _SELU_LIMIT * (1 - kept - p)
+    variance = (1 - p) * (1 + p * _SELU_LIMIT**2)
+    return centred / variance**0.5
 
 
 def alpha_dropout(input: ms.Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> ms.Tensor:
@@ -49,20 +65,23 @@ def alpha_dropout(input: ms.Tensor, p: float = 0.5, training: bool = False, inpl
 
 
 def feature_alpha_dropout(input: ms.Tensor, p: float = 0.5, training: bool = False, inplace: bool = False) -> ms.Tensor:
-    return _drop_to_saturation(input, p, training, input.shape[:2] + (1,) * (input.ndim - 2))
+    return _drop_to_saturation(input, p, training, _one_per_channel(input, 2))
 
 
-class _DropoutOptions:
+class _DropoutOptions(nn.Cell):
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         nn.Cell.__init__(self)
-        _is_active(p, training=False)
-        self.p, self.inplace = p, inplace
+        _check_probability(p)
+        self.p = p
+        self.inplace = inplace
 
     def extend_repr(self) -> str:
         return f"p={self.p}"
 
 
 class Dropout(_DropoutOptions, nn.Dropout):
+    """Draws from the global random stream. A stock layer has one of its own, which no seed resets."""
+
     def construct(self, input: ms.Tensor) -> ms.Tensor:
         return dropout(input, self.p, self.training)
 
@@ -82,11 +101,18 @@ class Dropout3d(_DropoutOptions, nn.Dropout3d):
         return dropout3d(input, self.p, self.training)
 
 
-class AlphaDropout(_DropoutOptions, nn.Cell):
+class AlphaDropout(_DropoutOptions):
     def construct(self, input: ms.Tensor) -> ms.Tensor:
         return alpha_dropout(input, self.p, self.training)
 
 
-class FeatureAlphaDropout(_DropoutOptions, nn.Cell):
+class FeatureAlphaDropout(_DropoutOptions):
     def construct(self, input: ms.Tensor) -> ms.Tensor:
         return feature_alpha_dropout(input, self.p, self.training)
+
+
+def join_global_stream(layer: object) -> None:
+    """Makes a stock Dropout one of this package; leaves anything else alone."""
+    if type(layer) is nn.Dropout and layer.p is not None:
+        layer.inplace = False
+        layer.__class__ = Dropout

@@ -3,35 +3,40 @@
 from __future__ import annotations
 
 import math
-from typing import Any
 
 import mindspore as ms
 from mindspore import nn, ops
 
+from .initializers import init_ones, init_zeros
 from .normalization import batch_norm, blend_statistic
-from .sizes import with_batch
+from .sizes import Sizes, filled_parameter, shape_tuple, with_batch, zeros_made_from
+
+# The distance from 1 to the next number, which is RMSNorm's default eps.
+_FLOAT32_STEP = 2.0**-23
+_FLOAT64_STEP = 2.0**-52
 
 
 def instance_norm(
     input: ms.Tensor,
-    running_mean: Any = None,
-    running_var: Any = None,
-    weight: Any = None,
-    bias: Any = None,
+    running_mean: ms.Tensor | None = None,
+    running_var: ms.Tensor | None = None,
+    weight: ms.Tensor | None = None,
+    bias: ms.Tensor | None = None,
     use_input_stats: bool = True,
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> ms.Tensor:
     if not use_input_stats:
         return batch_norm(input, running_mean, running_var, weight, bias, False, momentum, eps)
+    if 0 in input.shape:
+        return zeros_made_from(input.shape, input, weight, bias)
     if math.prod(input.shape[2:]) < 2:
         raise ValueError(f"Expected more than 1 spatial element when training, got input size {input.shape}")
-    result = ops.group_norm(input, input.shape[1], weight, bias, float(eps))
     if running_mean is not None:
-        values = input.reshape(*input.shape[:2], -1)
+        values = input.reshape((*input.shape[:2], -1))
         blend_statistic(running_mean, values.mean((0, 2)), momentum)
-        blend_statistic(running_var, ops.var(values, 2, 1).mean(0), momentum)
-    return result
+        blend_statistic(running_var, ops.var(values, axis=2, ddof=1).mean(0), momentum)
+    return ops.group_norm(input, input.shape[1], weight, bias, float(eps))
 
 
 class InstanceNorm(nn.Cell):
@@ -46,33 +51,52 @@ class InstanceNorm(nn.Cell):
         momentum: float | None = 0.1,
         affine: bool = False,
         track_running_stats: bool = False,
-        device: Any = None,
-        dtype: Any = None,
+        device: object = None,
+        dtype: ms.Type = None,
         *,
         bias: bool = True,
     ) -> None:
         nn.Cell.__init__(self)
-        self.num_features, self.eps, self.momentum = num_features, eps, momentum
-        self.affine, self.track_running_stats = affine, track_running_stats
+        self.num_features = int(num_features)
+        self.eps = eps
+        self.momentum = momentum
+        self.affine = affine
+        self.track_running_stats = track_running_stats
+        shape = (self.num_features,)
+        self.gamma = filled_parameter("gamma", shape, 1, dtype) if affine else None
+        self.beta = filled_parameter("beta", shape, 0, dtype) if affine and bias else None
+        self.moving_mean = self.moving_variance = None
+        if track_running_stats:
+            self.moving_mean = filled_parameter("moving_mean", shape, 0, dtype)
+            self.moving_variance = filled_parameter("moving_variance", shape, 1, dtype)
+            self.moving_mean.requires_grad = self.moving_variance.requires_grad = False
 
-        def filled(name: str, value: int, exists: bool, trains: bool) -> Any:
-            return (
-                ms.Parameter(ops.full((int(num_features),), value, dtype=dtype or ms.float32), name, trains)
-                if exists
-                else None
-            )
+    def reset_running_stats(self) -> None:
+        if self.moving_mean is not None:
+            init_zeros(self.moving_mean)
+            init_ones(self.moving_variance)
 
-        self.gamma, self.beta = filled("gamma", 1, affine, True), filled("beta", 0, affine and bias, True)
-        self.moving_mean = filled("moving_mean", 0, track_running_stats, False)
-        self.moving_variance = filled("moving_variance", 1, track_running_stats, False)
+    def reset_parameters(self) -> None:
+        self.reset_running_stats()
+        if self.gamma is not None:
+            init_ones(self.gamma)
+        if self.beta is not None:
+            init_zeros(self.beta)
 
     def extend_repr(self) -> str:
         return f"{self.num_features}, eps={self.eps}, affine={self.affine}"
 
     def construct(self, input: ms.Tensor) -> ms.Tensor:
-        tensors = (self.moving_mean, self.moving_variance, self.gamma, self.beta)
-        from_input = self.training or not self.track_running_stats
-        output = instance_norm(with_batch(input, self._dims), *tensors, from_input, self.momentum or 0.0, self.eps)
+        output = instance_norm(
+            with_batch(input, self._dims),
+            self.moving_mean,
+            self.moving_variance,
+            self.gamma,
+            self.beta,
+            self.training or not self.track_running_stats,
+            self.momentum or 0.0,
+            self.eps,
+        )
         return output if output.ndim == input.ndim else output.squeeze(0)
 
 
@@ -88,48 +112,76 @@ class InstanceNorm3d(InstanceNorm, nn.InstanceNorm3d):
     _dims = 3
 
 
-def rms_norm(input: ms.Tensor, normalized_shape: Any, weight: Any = None, eps: float | None = None) -> ms.Tensor:
-    shape = tuple(int(size) for size in normalized_shape)
+def group_norm(
+    input: ms.Tensor, num_groups: int, weight: ms.Tensor | None = None, bias: ms.Tensor | None = None, eps: float = 1e-5
+) -> ms.Tensor:
+    if 0 in input.shape:
+        return zeros_made_from(input.shape, input, weight, bias)
+    return ops.group_norm(input, int(num_groups), weight, bias, float(eps))
+
+
+def rms_norm(
+    input: ms.Tensor, normalized_shape: Sizes, weight: ms.Tensor | None = None, eps: float | None = None
+) -> ms.Tensor:
+    shape = shape_tuple(normalized_shape)
     if input.shape[-len(shape) :] != shape:
         raise ValueError(f"RMSNorm over {shape} got an input of shape {input.shape}")
-    values = input if input.dtype == ms.float64 else input.float()
-    eps = eps if eps is not None else 2.0**-52 if input.dtype == ms.float64 else 2.0**-23
-    output = values / ops.sqrt(values.square().mean(tuple(range(-len(shape), 0)), True) + eps)
-    return (output if weight is None else output * weight).to(input.dtype)
+    if 0 in input.shape:
+        return zeros_made_from(input.shape, input, weight)
+    is_double = input.dtype == ms.float64
+    if eps is None:
+        eps = _FLOAT64_STEP if is_double else _FLOAT32_STEP
+    values = input if is_double else input.float()
+    mean_square = values.square().mean(tuple(range(-len(shape), 0)), True)
+    output = values / ops.sqrt(mean_square + eps)
+    if weight is not None:
+        output = output * weight
+    return output.to(input.dtype)
 
 
 class RMSNorm(nn.Cell):
     def __init__(
         self,
-        normalized_shape: Any,
+        normalized_shape: Sizes,
         eps: float | None = None,
         elementwise_affine: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: object = None,
+        dtype: ms.Type = None,
     ) -> None:
         super().__init__()
-        sizes = normalized_shape if isinstance(normalized_shape, (tuple, list)) else (normalized_shape,)
-        self.normalized_shape = tuple(int(size) for size in sizes)
-        self.eps, self.elementwise_affine = eps, elementwise_affine
-        self.weight = ms.Parameter(ops.ones(self.normalized_shape, dtype or ms.float32)) if elementwise_affine else None
+        self.normalized_shape = shape_tuple(normalized_shape)
+        self.eps = eps
+        self.elementwise_affine = elementwise_affine
+        self.weight = filled_parameter("weight", self.normalized_shape, 1, dtype) if elementwise_affine else None
 
     def reset_parameters(self) -> None:
         if self.weight is not None:
-            self.weight.set_data(ops.ones_like(self.weight))
+            init_ones(self.weight)
 
     def construct(self, input: ms.Tensor) -> ms.Tensor:
         return rms_norm(input, self.normalized_shape, self.weight, self.eps)
 
 
-def local_response_norm(input: ms.Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> Any:
-    squares = ops.pad(input.square().reshape(input.shape[0], 1, input.shape[1], -1), (0, 0, size // 2, (size - 1) // 2))
-    return input / (ops.avg_pool2d(squares, (size, 1)).reshape(input.shape) * alpha + k) ** beta
+def local_response_norm(
+    input: ms.Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> ms.Tensor:
+    """The channels become the rows of an image, so that a pool can average over neighbouring ones."""
+    if 0 in input.shape:
+        return input
+    size = int(size)
+    squares = input.square().reshape(input.shape[0], 1, input.shape[1], -1)
+    padded = ops.pad(squares, (0, 0, size // 2, (size - 1) // 2))
+    mean_square = ops.avg_pool2d(padded, (size, 1)).reshape(input.shape)
+    return input / (mean_square * alpha + k) ** beta
 
 
 class LocalResponseNorm(nn.Cell):
     def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
         super().__init__()
-        self.size, self.alpha, self.beta, self.k = size, alpha, beta, k
+        self.size = size
+        self.alpha = alpha
+        self.beta = beta
+        self.k = k
 
     def construct(self, input: ms.Tensor) -> ms.Tensor:
         return local_response_norm(input, self.size, self.alpha, self.beta, self.k)

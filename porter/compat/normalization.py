@@ -1,51 +1,73 @@
-"""Normalisation layers with all of PyTorch's options."""
+"""Batch and layer normalisation with all of PyTorch's options."""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import mindspore as ms
 from mindspore import nn, ops
-from mindspore.nn.layer.normalization import _BatchNorm
 
-BATCH_NORMS = (_BatchNorm, nn.BatchNorm3d)
+from .initializers import init_ones, init_zeros
+from .internals import StockBatchNorm
+from .sizes import Sizes, filled_parameter, shape_tuple, zeros_made_from
+
+BATCH_NORMS = (StockBatchNorm, nn.BatchNorm3d)
+
+
+def per_channel(values: ms.Tensor, input: ms.Tensor) -> ms.Tensor:
+    """One value a channel, in a shape that broadcasts over `input`."""
+    return values.reshape((1, -1) + (1,) * (input.ndim - 2))
+
+
+def blend_statistic(statistic: ms.Tensor, value: ms.Tensor, momentum: float) -> None:
+    blended = (1 - momentum) * statistic + momentum * value
+    ops.assign(statistic, ops.stop_gradient(blended).to(statistic.dtype))
 
 
 def batch_norm(
     input: ms.Tensor,
-    running_mean: Any,
-    running_var: Any,
-    weight: Any = None,
-    bias: Any = None,
+    running_mean: ms.Tensor | None,
+    running_var: ms.Tensor | None,
+    weight: ms.Tensor | None = None,
+    bias: ms.Tensor | None = None,
     training: bool = False,
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> ms.Tensor:
-    channels = input.shape[1]
-    shape = (1, channels) + (1,) * (input.ndim - 2)
+    if 0 in input.shape:
+        return zeros_made_from(input.shape, input, weight, bias)
     mean, variance = running_mean, running_var
     if training:
-        count, axes = input.numel() // channels, (0, *range(2, input.ndim))
+        count = input.shape[0] * math.prod(input.shape[2:])
         if count < 2:
             raise ValueError(f"Expected more than 1 value per channel when training, got input size {input.shape}")
+        axes = (0, *range(2, input.ndim))
         mean = input.mean(axes)
-        variance = (input - mean.reshape(shape)).square().mean(axes)
+        variance = (input - per_channel(mean, input)).square().mean(axes)
         if running_mean is not None:
             blend_statistic(running_mean, mean, momentum)
             blend_statistic(running_var, variance * (count / (count - 1)), momentum)
-    output = (input - mean.reshape(shape)) / ops.sqrt(variance.reshape(shape) + eps)
-    output = output if weight is None else output * weight.reshape(shape)
-    return output if bias is None else output + bias.reshape(shape)
+    output = (input - per_channel(mean, input)) / ops.sqrt(per_channel(variance, input) + eps)
+    if weight is not None:
+        output = output * per_channel(weight, input)
+    if bias is not None:
+        output = output + per_channel(bias, input)
+    return output.to(input.dtype)
 
 
-def blend_statistic(statistic: ms.Tensor, value: ms.Tensor, momentum: float) -> None:
-    statistic.data.copy_(ops.stop_gradient((1 - momentum) * statistic + momentum * value))
+def _fits_kernel(input: ms.Tensor, tensors: tuple[ms.Tensor | None, ...], momentum: float, eps: float) -> bool:
+    """MindSpore's fused operator needs all four tensors in float32, and two values a channel."""
+    for tensor in tensors:
+        if not isinstance(tensor, ms.Parameter) or tensor.dtype != ms.float32:
+            return False
+    has_values = math.prod(input.shape) > input.shape[1]
+    return input.dtype == ms.float32 and has_values and 0 <= momentum <= 1 and 0 < eps <= 1
 
 
-class _BatchNormOptions:
+class _BatchNormOptions(nn.Cell):
     """PyTorch's arguments and attributes; `momentum` and `eps` may change at any time."""
 
-    training: bool
     num_batches_tracked = 0
 
     def __init__(
@@ -55,54 +77,78 @@ class _BatchNormOptions:
         momentum: float | None = 0.1,
         affine: bool = True,
         track_running_stats: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: object = None,
+        dtype: ms.Type = None,
         *,
         bias: bool = True,
     ) -> None:
         if affine and not bias:
             raise NotImplementedError("BatchNorm with a weight and no bias is not ported")
-        stock: Any = super()
-        stock.__init__(int(num_features), float(eps), 1.0 - (momentum or 0), bool(affine), dtype=dtype or ms.float32)
-        self.num_features, self.affine, self.track_running_stats = int(num_features), affine, track_running_stats
+        # The stock constructor refuses some of PyTorch's values, so the real ones are set after it.
+        super().__init__(max(int(num_features), 1), affine=bool(affine), dtype=dtype or ms.float32)
         holder = self._holder()
-        holder.affine, holder.momentum, holder.use_batch_statistics = affine, momentum, not track_running_stats or None
+        for layer in (self, holder):
+            layer.num_features = int(num_features)
+            layer.affine = affine
+        self.track_running_stats = track_running_stats
+        holder.eps = eps
+        holder.momentum = momentum
+        holder.use_batch_statistics = None if track_running_stats else True
+        if not num_features:
+            for parameter in holder.get_parameters():
+                parameter.set_data(ops.zeros(0, parameter.dtype))
         self.reset_parameters()
 
-    def _holder(self) -> Any:
-        return getattr(self, "bn2d", self)
+    def _holder(self) -> nn.Cell:
+        """The Cell that has the tensors and settings."""
+        return self
 
     def reset_running_stats(self) -> None:
-        self._holder().moving_mean.set_data(ops.zeros_like(self._holder().moving_mean))
-        self._holder().moving_variance.set_data(ops.ones_like(self._holder().moving_variance))
+        init_zeros(self._holder().moving_mean)
+        init_ones(self._holder().moving_variance)
         self.num_batches_tracked = 0
 
     def reset_parameters(self) -> None:
         self.reset_running_stats()
-        self._holder().gamma.set_data(ops.ones_like(self._holder().gamma))
-        self._holder().beta.set_data(ops.zeros_like(self._holder().beta))
+        init_ones(self._holder().gamma)
+        init_zeros(self._holder().beta)
 
-    def _normalize(self, input: ms.Tensor, statistics: tuple[Any, Any], from_batch: bool, momentum: float) -> ms.Tensor:
+    def extend_repr(self) -> str:
+        return f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, affine={self.affine}"
+
+    def _save_to_state_dict(self, destination: dict[str, ms.Tensor], prefix: str, keep_vars: bool) -> None:
+        """A plain average cannot go on without its count. Other layers keep the stock layer's keys."""
+        super()._save_to_state_dict(destination, prefix, keep_vars)
+        if self.momentum is None and self.num_batches_tracked:
+            destination[prefix + "num_batches_tracked"] = ms.tensor(int(self.num_batches_tracked))
+
+    def _load_from_state_dict(self, state_dict: dict[str, ms.Tensor], prefix: str, *args: Any, **kwargs: Any) -> None:
+        self.num_batches_tracked = int(state_dict.pop(prefix + "num_batches_tracked", self.num_batches_tracked))
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
+
+    def _normalize(
+        self, input: ms.Tensor, mean: ms.Tensor | None, variance: ms.Tensor | None, from_batch: bool, momentum: float
+    ) -> ms.Tensor:
         holder = self._holder()
-        tensors = (holder.gamma, holder.beta, *statistics)
-        is_usual = all(isinstance(one, ms.Parameter) and one.dtype == input.dtype == ms.float32 for one in tensors)
-        if not is_usual or input.numel() <= input.shape[1]:
-            return batch_norm(input, *statistics, holder.gamma, holder.beta, from_batch, momentum, holder.eps)
-        images = input if input.ndim in (2, 4) else input.reshape(*input.shape[:2], -1, 1)
-        return ops.BatchNorm(from_batch, float(holder.eps), float(momentum))(images, *tensors)[0].reshape(input.shape)
+        if not _fits_kernel(input, (holder.gamma, holder.beta, mean, variance), momentum, holder.eps):
+            return batch_norm(input, mean, variance, holder.gamma, holder.beta, from_batch, momentum, holder.eps)
+        images = input if input.ndim == 4 else input.reshape((*input.shape[:2], -1, 1))
+        operator = ops.BatchNorm(from_batch, float(holder.eps), float(momentum))
+        return operator(images, holder.gamma, holder.beta, mean, variance)[0].reshape(input.shape)
 
     def construct(self, input: ms.Tensor) -> ms.Tensor:
         holder = self._holder()
-        updates = self.training and self.track_running_stats
-        self.num_batches_tracked += updates
-        momentum = 1 / max(self.num_batches_tracked, 1) if holder.momentum is None else holder.momentum
-        from_batch = self.training or bool(holder.use_batch_statistics) or holder.moving_mean is None
-        statistics = (holder.moving_mean, holder.moving_variance) if updates or not from_batch else (None, None)
-        return self._normalize(input, statistics, bool(from_batch), momentum)
+        if self.training and self.track_running_stats:
+            self.num_batches_tracked += 1
+            momentum = 1 / int(self.num_batches_tracked) if holder.momentum is None else holder.momentum
+            return self._normalize(input, holder.moving_mean, holder.moving_variance, True, momentum)
+        if self.training or holder.use_batch_statistics or holder.moving_mean is None:
+            return self._normalize(input, None, None, True, 0.0)
+        return self._normalize(input, holder.moving_mean, holder.moving_variance, False, 0.0)
 
 
-class BatchNormBase(_BatchNormOptions, _BatchNorm):
-    def _check_input_dim(self, *args: Any) -> None:
+class BatchNormBase(_BatchNormOptions, StockBatchNorm):
+    def _check_input_dim(self, *args: object) -> None:
         """Any rank will do."""
 
 
@@ -115,20 +161,42 @@ class BatchNorm2d(_BatchNormOptions, nn.BatchNorm2d):
 
 
 class BatchNorm3d(_BatchNormOptions, nn.BatchNorm3d):
-    eps = property(lambda self: self.bn2d.eps, lambda self, value: setattr(self.bn2d, "eps", value))
-    momentum = property(lambda self: self.bn2d.momentum, lambda self, value: setattr(self.bn2d, "momentum", value))
+    def _holder(self) -> nn.Cell:
+        return self.bn2d
+
+    @property
+    def eps(self) -> float:
+        return self.bn2d.eps
+
+    @eps.setter
+    def eps(self, value: float) -> None:
+        self.bn2d.eps = value
+
+    @property
+    def momentum(self) -> float | None:
+        return self.bn2d.momentum
+
+    @momentum.setter
+    def momentum(self, value: float | None) -> None:
+        self.bn2d.momentum = value
 
 
 def layer_norm(
-    input: ms.Tensor, normalized_shape: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5
+    input: ms.Tensor,
+    normalized_shape: Sizes,
+    weight: ms.Tensor | None = None,
+    bias: ms.Tensor | None = None,
+    eps: float = 1e-5,
 ) -> ms.Tensor:
-    shape = tuple(int(size) for size in normalized_shape)
-    axis = input.ndim - len(shape)
-    if input.shape[axis:] != shape:
+    shape = shape_tuple(normalized_shape)
+    first_axis = input.ndim - len(shape)
+    if input.shape[first_axis:] != shape:
         raise ValueError(f"LayerNorm over {shape} got an input of shape {input.shape}")
+    if 0 in input.shape:
+        return zeros_made_from(input.shape, input, weight, bias)
     weight = ops.ones(shape, input.dtype) if weight is None else weight.to(input.dtype)
     bias = ops.zeros(shape, input.dtype) if bias is None else bias.to(input.dtype)
-    return ops.LayerNorm(axis, axis, float(eps))(input, weight, bias)[0]
+    return ops.LayerNorm(first_axis, first_axis, float(eps))(input, weight, bias)[0]
 
 
 class LayerNorm(nn.LayerNorm):
@@ -136,19 +204,20 @@ class LayerNorm(nn.LayerNorm):
 
     def __init__(
         self,
-        normalized_shape: Any,
+        normalized_shape: Sizes,
         eps: float = 1e-5,
         elementwise_affine: bool = True,
         bias: bool = True,
-        device: Any = None,
-        dtype: Any = None,
+        device: object = None,
+        dtype: ms.Type = None,
     ) -> None:
-        sizes = normalized_shape if isinstance(normalized_shape, (tuple, list)) else (normalized_shape,)
-        super().__init__(tuple(int(size) for size in sizes), epsilon=float(eps), dtype=dtype or ms.float32)
+        nn.Cell.__init__(self)
+        shape = shape_tuple(normalized_shape)
+        self.normalized_shape = shape
+        self.epsilon = eps
         self.elementwise_affine = elementwise_affine
-        for name in ("gamma", "beta") if not elementwise_affine else () if bias else ("beta",):
-            delattr(self, name)
-            setattr(self, name, None)
+        self.gamma = filled_parameter("gamma", shape, 1, dtype) if elementwise_affine else None
+        self.beta = filled_parameter("beta", shape, 0, dtype) if elementwise_affine and bias else None
         self.reset_parameters()
 
     @property
@@ -160,9 +229,13 @@ class LayerNorm(nn.LayerNorm):
         self.epsilon = value
 
     def reset_parameters(self) -> None:
-        for parameter, value in ((self.gamma, 1), (self.beta, 0)):
-            if parameter is not None:
-                parameter.set_data(ops.full_like(parameter, value))
+        if self.gamma is not None:
+            init_ones(self.gamma)
+        if self.beta is not None:
+            init_zeros(self.beta)
+
+    def extend_repr(self) -> str:
+        return f"{self.normalized_shape}, eps={self.epsilon}"
 
     def construct(self, input: ms.Tensor) -> ms.Tensor:
         return layer_norm(input, self.normalized_shape, self.gamma, self.beta, self.epsilon)

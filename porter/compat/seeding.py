@@ -1,26 +1,38 @@
-"""Seeds and generators. MindSpore draws new weights from NumPy, and has one stream for `ops` and one for `mint`."""
+"""Seeds and generators.
+
+PyTorch has one stream. MindSpore has one for `ops`, one for `mint` and one in each Dropout, and takes the seeds of new
+weights from NumPy's global stream, which scripts use for ends of their own.
+"""
 
 from __future__ import annotations
 
+import gc
 import json
 import random
 import secrets
+import sys
 import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, SupportsInt
 
 import mindspore as ms
 import numpy as np
-from mindspore.common.seed import _KERNEL_SEED
+from mindspore import nn
 
-_STATE_VERSION = 1
+from .dropouts import join_global_stream
+from .internals import KERNEL_SEEDS, draw_initializer_seeds_from, next_operator_seeds
+
+# Version 1 also held the state of NumPy's global stream, from which new weights were drawn.
+_STATE_VERSION = 2
+
 _FIRST_SEED = 67280421310721  # of a new generator in PyTorch too
 
 
 def _packed(state: dict[str, Any]) -> ms.Tensor:
-    return ms.Tensor(np.frombuffer(json.dumps({"schema_version": _STATE_VERSION, **state}).encode(), np.uint8))
+    text = json.dumps({"schema_version": _STATE_VERSION, **state})
+    return ms.Tensor(np.frombuffer(text.encode(), np.uint8))
 
 
 def _unpacked(tensor: ms.Tensor) -> dict[str, Any] | int:
@@ -30,7 +42,7 @@ def _unpacked(tensor: ms.Tensor) -> dict[str, Any] | int:
         warnings.warn("MindSpore cannot continue PyTorch's random stream; its state serves as a seed.", stacklevel=3)
         return zlib.crc32(content)
     state = json.loads(content)
-    if state["schema_version"] != _STATE_VERSION:
+    if state["schema_version"] > _STATE_VERSION:
         raise ValueError(f"This random state has version {state['schema_version']}: it needs a newer ms_compat.")
     return state
 
@@ -38,11 +50,12 @@ def _unpacked(tensor: ms.Tensor) -> dict[str, Any] | int:
 class Generator(np.random.Generator):
     """A NumPy generator, which is what MindSpore's data loader takes, that can be seeded again."""
 
-    def __init__(self, device: Any = "cpu") -> None:
+    def __init__(self, device: object = "cpu") -> None:
         super().__init__(np.random.PCG64(_FIRST_SEED))
-        self.device, self._seed = device, _FIRST_SEED
+        self.device = device
+        self._seed = _FIRST_SEED
 
-    def manual_seed(self, seed: Any) -> Generator:
+    def manual_seed(self, seed: SupportsInt) -> Generator:
         self._seed = int(seed) % 2**64
         self.bit_generator.state = np.random.PCG64(self._seed).state
         return self
@@ -60,7 +73,8 @@ class Generator(np.random.Generator):
         state = _unpacked(new_state)
         if isinstance(state, int):
             return self.manual_seed(state)
-        self._seed, self.bit_generator.state = state["seed"], state["bits"]
+        self._seed = state["seed"]
+        self.bit_generator.state = state["bits"]
         return self
 
     def __reduce__(self) -> Any:
@@ -70,52 +84,79 @@ class Generator(np.random.Generator):
         self._seed, self.bit_generator.state = state
 
 
-# Apart from NumPy's global stream, which scripts seed for ends of their own.
+# For the helpers that draw with NumPy.
 _default = Generator().manual_seed(secrets.randbits(63))
 
 
-def numpy_generator(generator: Any = None) -> Any:
+def numpy_generator(generator: np.random.Generator | None = None) -> np.random.Generator:
     """The given generator, or the one that `manual_seed` seeds."""
     return _default if generator is None else generator
 
 
+class _StockDropouts:
+    """Finds the layers that keep a stream of their own. The search is slow, so a needless one is skipped."""
+
+    references_when_none = 0
+
+    @classmethod
+    def join_global_stream(cls) -> None:
+        # Each instance holds a reference to its class, and a search leaves no instance behind.
+        if sys.getrefcount(nn.Dropout) == cls.references_when_none:
+            return
+        for layer in gc.get_referrers(nn.Dropout):
+            join_global_stream(layer)
+        cls.references_when_none = sys.getrefcount(nn.Dropout)
+
+
+def _next_weight_seed() -> int:
+    """From the stream that ms.set_seed starts."""
+    return int(np.random.default_rng(next_operator_seeds("initializer")).integers(1, 2**63))
+
+
 def _seed_ops(seed: int) -> None:
-    pythons_own = random.getstate()  # which ms.set_seed would seed too
+    """ms.set_seed alone would also seed Python and NumPy, and would leave the existing Dropouts as they are."""
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
     ms.set_seed(seed)
-    random.setstate(pythons_own)
+    random.setstate(python_state)
+    np.random.set_state(numpy_state)
+    draw_initializer_seeds_from(_next_weight_seed)
+    _StockDropouts.join_global_stream()
 
 
-def manual_seed(seed: Any) -> Generator:
+def manual_seed(seed: SupportsInt) -> Generator:
     _seed_ops(int(seed) % 2**32)
     ms.manual_seed(int(seed) % 2**63)
     return _default.manual_seed(seed)
 
 
 def fresh_seed() -> int:
-    manual_seed(seed := secrets.randbits(63))
+    seed = secrets.randbits(63)
+    manual_seed(seed)
     return seed
 
 
-def seed_accelerator(seed: Any) -> None:
+def seed_accelerator(seed: SupportsInt) -> None:
     """Like PyTorch, this leaves the CPU's streams alone."""
     if ms.get_context("device_target") != "CPU":
         ms.manual_seed(int(seed) % 2**63)
 
 
-def get_rng_state(device: Any = None) -> ms.Tensor:
-    kind, keys, *rest = np.random.get_state()
+def get_rng_state(device: object = None) -> ms.Tensor:
+    if ms.get_seed() is None:  # without a seed, MindSpore's streams have no state to go back to
+        _seed_ops(secrets.randbits(32))
+    _StockDropouts.join_global_stream()
     return _packed(
         {
-            "numpy": [kind, keys.tolist(), *rest],
             "helpers": _default.bit_generator.state,
             "seed": ms.get_seed(),
-            "ops": [[*key, value] for key, value in _KERNEL_SEED.items()],
+            "ops": [[*key, value] for key, value in KERNEL_SEEDS.items()],
             "mint": ms.get_rng_state().asnumpy().tolist(),
         }
     )
 
 
-def set_rng_state(new_state: ms.Tensor, device: Any = None) -> None:
+def set_rng_state(new_state: ms.Tensor, device: object = None) -> None:
     state = _unpacked(new_state)
     if isinstance(state, int):
         manual_seed(state)
@@ -123,14 +164,15 @@ def set_rng_state(new_state: ms.Tensor, device: Any = None) -> None:
     if state["seed"] is not None:
         _seed_ops(state["seed"])
     _default.bit_generator.state = state["helpers"]
-    _KERNEL_SEED.clear()
-    _KERNEL_SEED.update({(kernel, seed): value for kernel, seed, value in state["ops"]})
-    np.random.set_state(tuple(state["numpy"]))
+    KERNEL_SEEDS.clear()
+    KERNEL_SEEDS.update({(kernel, seed): value for kernel, seed, value in state["ops"]})
+    if "numpy" in state:
+        np.random.set_state(tuple(state["numpy"]))
     ms.set_rng_state(ms.Tensor(state["mint"], ms.uint8))
 
 
 @contextmanager
-def fork_rng(devices: Any = None, enabled: bool = True, *_args: Any, **_options: Any) -> Iterator[None]:
+def fork_rng(devices: object = None, enabled: bool = True, *_args: object, **_options: object) -> Iterator[None]:
     state = get_rng_state()
     try:
         yield

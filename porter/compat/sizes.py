@@ -1,20 +1,40 @@
-"""Sizes of layers, which PyTorch takes as one number or as any sequence."""
+"""Sizes of layers, which PyTorch takes as one number or as any sequence, and shapes that MindSpore's kernels refuse."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import Any, Callable
+from collections.abc import Iterable, Sequence
+from typing import Any, Callable, Union
 
 import mindspore as ms
+from mindspore import ops
+
+# One size for every axis, or one for each.
+Sizes = Union[int, Sequence[int]]
 
 
 def int_tuple(value: Any, count: int) -> tuple[int, ...]:
     """`count` Python ints, which is all that MindSpore's operators take."""
-    is_one = not isinstance(value, Iterable) or getattr(value, "ndim", 1) == 0
-    sizes = (int(value),) if is_one else tuple(int(size) for size in value)
-    if len(sizes) not in (1, count):
+    if isinstance(value, int):
+        return (int(value),) * count
+    if not isinstance(value, (tuple, list)) and _is_one_number(value):
+        return (int(value),) * count
+    sizes = tuple([int(size) for size in value])
+    if len(sizes) == 1:
+        return sizes * count
+    if len(sizes) != count:
         raise ValueError(f"Expected one size or {count}, got {value}")
-    return sizes * count if len(sizes) == 1 else sizes
+    return sizes
+
+
+def _is_one_number(value: object) -> bool:
+    return not isinstance(value, Iterable) or getattr(value, "ndim", 1) == 0
+
+
+def shape_tuple(shape: Sizes) -> tuple[int, ...]:
+    """One number stands for a shape with one axis."""
+    if isinstance(shape, (tuple, list)):
+        return tuple([int(size) for size in shape])
+    return int_tuple(shape, 1)
 
 
 def ntuple(n: int, name: str = "parse") -> Callable[[Any], tuple[Any, ...]]:
@@ -39,6 +59,31 @@ def quadruple(x: Any) -> tuple[Any, ...]:
 
 def with_batch(input: ms.Tensor, dims: int) -> ms.Tensor:
     """Batch, channels and `dims` spatial axes; PyTorch lets the batch be left out."""
-    if input.ndim not in (dims + 1, dims + 2):
-        raise ValueError(f"Expected an input of rank {dims + 1} or {dims + 2}, got shape {input.shape}")
-    return input if input.ndim == dims + 2 else input.unsqueeze(0)
+    if input.ndim == dims + 2:
+        return input
+    if input.ndim == dims + 1:
+        return input.unsqueeze(0)
+    raise ValueError(f"Expected an input of rank {dims + 1} or {dims + 2}, got shape {input.shape}")
+
+
+def zeros_made_from(shape: tuple[int, ...], input: ms.Tensor, *weights: ms.Tensor | None) -> ms.Tensor:
+    """What a layer computes from nothing. Its operands get zero gradients, where a kernel would give garbage."""
+    output = ops.zeros(shape, input.dtype)
+    for operand in (input, *weights):
+        if operand is not None and 0 not in operand.shape:
+            output = _with_zero_gradient(output, operand)
+    return output
+
+
+def _with_zero_gradient(output: ms.Tensor, operand: ms.Tensor) -> ms.Tensor:
+    nothing = (operand * 0).reshape(-1)[:1].to(output.dtype)
+    padded = ops.cat([output.reshape(-1), nothing]) if 0 not in output.shape else nothing
+    return padded[:-1].reshape(output.shape)
+
+
+def filled_parameter(name: str, shape: tuple[int, ...], value: float, dtype: ms.Type | None) -> ms.Parameter:
+    """Unlike MindSpore's initializers, this takes a size of 0."""
+    values = ops.zeros(shape, dtype or ms.float32)
+    if value and 0 not in shape:
+        values = values + value
+    return ms.Parameter(values, name)

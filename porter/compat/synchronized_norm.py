@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import mindspore as ms
 from mindspore import nn, ops
 
+from .containers import add_module
 from .distributed import get_world_size, has_process_group
-from .normalization import BatchNormBase, batch_norm, blend_statistic
+from .internals import own_cells
+from .normalization import BATCH_NORMS, BatchNormBase, batch_norm, blend_statistic, per_channel
 
 
 def _mean_over_processes(values: ms.Tensor) -> tuple[ms.Tensor, ms.Tensor]:
     """By channel, with the number of values. AllReduce sums the gradients too."""
+    sums = values.sum((0, *range(2, values.ndim)))
     count = ops.ones((1,), values.dtype) * (values.numel() // values.shape[1])
-    totals = ops.AllReduce()(ops.cat([values.sum((0, *range(2, values.ndim))), count]))
+    totals = ops.AllReduce()(ops.cat([sums, count]))
     return totals[:-1] / totals[-1], ops.stop_gradient(totals[-1])
 
 
@@ -28,9 +29,9 @@ class SyncBatchNorm(BatchNormBase):
         momentum: float | None = 0.1,
         affine: bool = True,
         track_running_stats: bool = True,
-        process_group: Any = None,
-        device: Any = None,
-        dtype: Any = None,
+        process_group: object = None,
+        device: object = None,
+        dtype: ms.Type = None,
         *,
         bias: bool = True,
     ) -> None:
@@ -39,28 +40,40 @@ class SyncBatchNorm(BatchNormBase):
         super().__init__(num_features, eps, momentum, affine, track_running_stats, dtype=dtype, bias=bias)
         self.process_group = None
 
-    def _normalize(self, input: ms.Tensor, statistics: tuple[Any, Any], from_batch: bool, momentum: float) -> ms.Tensor:
+    def _normalize(
+        self, input: ms.Tensor, mean: ms.Tensor | None, variance: ms.Tensor | None, from_batch: bool, momentum: float
+    ) -> ms.Tensor:
         if not (self.training and has_process_group() and get_world_size() > 1):
-            return super()._normalize(input, statistics, from_batch, momentum)
-        mean, count = _mean_over_processes(input)
-        variance, _ = _mean_over_processes((input - mean.reshape((-1,) + (1,) * (input.ndim - 2))).square())
-        if statistics[0] is not None:
-            blend_statistic(statistics[0], mean, momentum)
-            blend_statistic(statistics[1], variance * count / (count - 1), momentum)
-        return batch_norm(input, mean, variance, self.gamma, self.beta, False, momentum, self.eps)
+            return super()._normalize(input, mean, variance, from_batch, momentum)
+        joint_mean, count = _mean_over_processes(input)
+        joint_variance, _ = _mean_over_processes((input - per_channel(joint_mean, input)).square())
+        if mean is not None:
+            blend_statistic(mean, joint_mean, momentum)
+            blend_statistic(variance, joint_variance * count / (count - 1), momentum)
+        return batch_norm(input, joint_mean, joint_variance, self.gamma, self.beta, False, momentum, self.eps)
 
 
-def convert_sync_batchnorm(module: nn.Cell, process_group: Any = None) -> nn.Cell:
-    if isinstance(module, (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, BatchNormBase)):
-        old: Any = getattr(module, "bn2d", module)
-        options = (getattr(old, "affine", True), not old.use_batch_statistics, process_group)
-        new = SyncBatchNorm(old.num_features, old.eps, old.momentum, *options).set_train(module.training)
-        for name in ("gamma", "beta", "moving_mean", "moving_variance"):
-            setattr(new, name, getattr(old, name))
-        return new
-    for name, child in list(module._cells.items()):
-        if child is not None:
-            module._cells[name] = convert_sync_batchnorm(child, process_group)
-    if isinstance(module, nn.SequentialCell):  # it runs a list of its own
-        module.cell_list = list(module._cells.values())
+def _synchronized(norm: nn.Cell, process_group: object) -> SyncBatchNorm:
+    holder = norm.bn2d if isinstance(norm, nn.BatchNorm3d) else norm
+    replacement = SyncBatchNorm(
+        holder.num_features,
+        holder.eps,
+        holder.momentum,
+        affine=getattr(holder, "affine", True),
+        track_running_stats=not holder.use_batch_statistics,
+        process_group=process_group,
+    )
+    for name in ("gamma", "beta", "moving_mean", "moving_variance"):
+        setattr(replacement, name, getattr(holder, name))
+    replacement.num_batches_tracked = getattr(norm, "num_batches_tracked", 0)
+    return replacement.set_train(norm.training)
+
+
+def convert_sync_batchnorm(module: nn.Cell, process_group: object = None) -> nn.Cell:
+    if isinstance(module, BATCH_NORMS):
+        return _synchronized(module, process_group)
+    for name, child in list(own_cells(module).items()):
+        converted = None if child is None else convert_sync_batchnorm(child, process_group)
+        if converted is not child:
+            add_module(module, name, converted)
     return module

@@ -9,10 +9,11 @@ import numpy as np
 from mindspore import nn, ops
 
 from .attention import MultiheadAttention, additive_mask
-from .cell_state import deepcopy
+from .copies import deepcopy
 from .dropouts import Dropout
 from .grad_mode import is_grad_enabled
 from .initializers import init_xavier_uniform
+from .linear_layers import Linear
 from .normalization import LayerNorm
 
 
@@ -52,9 +53,9 @@ class _LayerOptions:
         nn.Cell.__init__(self)
         for name in self._attentions:
             setattr(self, name, MultiheadAttention(d_model, nhead, dropout, bias, batch_first=batch_first, dtype=dtype))
-        self.dense1 = nn.Linear(int(d_model), int(dim_feedforward), bool(bias), dtype=dtype)
+        self.dense1 = Linear(d_model, dim_feedforward, bias, dtype=dtype)
         self.dropout = Dropout(dropout)
-        self.dense2 = nn.Linear(int(dim_feedforward), int(d_model), bool(bias), dtype=dtype)
+        self.dense2 = Linear(dim_feedforward, d_model, bias, dtype=dtype)
         self.norm_first = norm_first
         for block in range(1, len(self._attentions) + 2):
             setattr(self, f"norm{block}", LayerNorm(d_model, layer_norm_eps, bias=bias, dtype=dtype))

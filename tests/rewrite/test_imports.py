@@ -14,7 +14,7 @@ import pytest
     ],
 )
 def test_every_spelling_gives_the_same_port(port_tree, source):
-    assert port_tree({"a.py": source})["a.py"].text == "from mindspore import nn\nlayer = nn.Linear(2, 3)\n"
+    assert port_tree({"a.py": source})["a.py"].text == "from mindspore import nn\nlayer = nn.Dense(2, 3)\n"
 
 
 @pytest.mark.parametrize(
@@ -34,7 +34,7 @@ def test_re_exports_through_the_projects_modules(port_tree, statement, name):
         "main.py": f"{statement}\nlayer = {name}(2, 3)\n",
     }
     text = port_tree(files)["main.py"].text
-    assert text.endswith("layer = nn.Linear(2, 3)\n")
+    assert text.endswith("layer = nn.Dense(2, 3)\n")
     assert "from mindspore import nn\n" in text
     assert "import L" not in text and "import nn as" not in text
 
@@ -50,7 +50,7 @@ def test_a_namespace_steps_aside_for_the_users_name(behaves):
 
 def test_other_names_of_a_statement_and_its_comments_stay(port_tree):
     text = port_tree({"a.py": "import os, torch\nimport torch.nn as nn  # layers\nx = nn.Linear(1, 1)\n"})["a.py"].text
-    assert text == "import os\nfrom mindspore import nn\n# layers\nx = nn.Linear(1, 1)\n"
+    assert text == "import os\nfrom mindspore import nn\n# layers\nx = nn.Dense(1, 1)\n"
 
 
 def test_an_import_with_a_fallback_keeps_a_value(behaves):

@@ -47,6 +47,6 @@ def test_every_use_of_a_stand_in_names_the_api(use):
 
 
 def test_spelled_out_state_keys_are_marked(ported):
-    text = ported("def f(model: nn.Module):\n    return model.state_dict()['bn1.running_mean']")
-    assert "# porter: check C003" in text
-    assert "# porter" not in ported("def f(model: nn.Module):\n    return model.state_dict()['fc.weight']")
+    assert "# porter: check C003" in ported("mean = torch.load('net.pt')['bn1.running_mean']")
+    assert "# porter" not in ported("weight = torch.load('net.pt')['fc.weight']")
+    assert "# porter" not in ported("def f(model: nn.Module):\n    return model.state_dict()['bn1.running_mean']")

@@ -2,78 +2,101 @@
 
 import ast
 from collections.abc import Hashable, Iterator
+from enum import Enum, auto
+from typing import NamedTuple
 
 from porter.analysis.names.bindings import Function, Origin, unnarrowed
 from porter.analysis.names.classes import ClassInfo
 from porter.analysis.names.modules import Module
 from porter.analysis.names.targets import Local
 from porter.analysis.source.syntax import descendants
+from porter.analysis.training.early_runs import EarlyRuns
+from porter.analysis.values import kinds
 from porter.analysis.values.inference import Inference
-from porter.analysis.values.kinds import tags
 from porter.analysis.values.parameters import references
+
+_DEFINITIONS = (ast.ClassDef, ast.FunctionDef)
+_FAR = (Origin.IMPORT, Origin.DEFINITION)
+_NEAR = (Origin.PARAMETER, Origin.VALUE)
+# Where a class's name may stand without the class being built or handed on.
+_MERE_MENTIONS = (ast.Attribute, ast.Compare, ast.arg, ast.FunctionDef, ast.Subscript)
+
+
+class _ClassUse(Enum):
+    BUILDS_IN_SIGHT = auto()
+    HANDS_AWAY = auto()
+    NEITHER = auto()
+
+
+class _Construction(NamedTuple):
+    """What the code that builds a model does."""
+
+    sets_mode: bool
+    far_names: list[ast.AST]  # those that may lead to other definitions
 
 
 class Modes:
     def __init__(self, inference: Inference) -> None:
         self.inference = inference
+        self.early_runs = EarlyRuns(inference)
         self._builders: dict[Function, bool] = {}
         self._starters: dict[ClassInfo, bool] = {}
         self._without_modes: set[ast.AST] = set()
 
     def built_by(self, module: Module, call: ast.Call) -> list[ClassInfo | str]:
         """The Module classes that the call may construct: the project's, or rows' names."""
-        found: list[ClassInfo | str] = []
-        for kind in self.inference.kinds(module, call.func):
-            if kind.tag == "class" and kind.ref.is_module:
-                found.append(kind.ref)
-            elif kind.tag == "api" and (row := self.inference.table.get(kind.ref)) and (row.is_layer or row.modal):
-                found.append(row.name)
-        return found
+        callee = self.inference.kinds(module, call.func)
+        own = [kind.cls for kind in callee.of(kinds.OwnClass) if kind.cls.is_module]
+        rows = [self.inference.table.get(kind.name) for kind in callee.of(kinds.Api)]
+        return [*own, *(row.name for row in rows if row and (row.is_layer or row.modal))]
 
     def needs_start(self, module: Module, call: ast.Call) -> bool:
         """Does the call build a whole model, rather than a part that gets its mode from one?"""
-        rows = self.inference.table.rows
-        built = self.built_by(module, call)
-        if not any(rows[one].modal if isinstance(one, str) else not self.starts_itself(one) for one in built):
+        if not any(map(self._is_built_in_wrong_mode, self.built_by(module, call))):
             return False
         parent = module.parents[call]
         sets_mode_next = isinstance(parent, ast.Attribute) and parent.attr in ("eval", "train")
         return not (sets_mode_next or self._becomes_part(module, call))
 
+    def _is_built_in_wrong_mode(self, built: ClassInfo | str) -> bool:
+        if isinstance(built, str):
+            return self.inference.table.rows[built].modal
+        return not self.starts_itself(built)
+
     def _becomes_part(self, module: Module, call: ast.Call) -> bool:
         if module.call_of(call) or self._is_unregistered(module, call):
             return False
+        if self._is_inside_model_call(module, call):
+            return True
         function = module.function(call)
+        if function is None:
+            return False
+        if _is_collected(module, call) and any(self._wraps_list(module, node) for node in descendants(function)):
+            return True
+        return self.builds_parts(module, function)
+
+    def _is_inside_model_call(self, module: Module, call: ast.Call) -> bool:
         for outer in module.ancestors(call):
             if isinstance(outer, ast.stmt):
                 break
             if isinstance(outer, ast.Call) and self.built_by(module, outer):
                 return True
-        taker = module.call_taking(call)
-        collected = isinstance(module.parents[call], ast.List | ast.ListComp) or (
-            taker and isinstance(taker.func, ast.Attribute) and taker.func.attr == "append"
-        )
-        if function and collected and any(self._wraps_list(module, node) for node in descendants(function)):
-            return True
-        return bool(function and self._builds_parts(module, function))
+        return False
 
     def _is_unregistered(self, module: Module, call: ast.Call) -> bool:
         """In a plain list or dict on `self`, where no `train` or `eval` ever reaches it."""
-        match module.statement(call):
-            case ast.Assign([ast.Attribute() as holder]) | ast.Expr(
-                ast.Call(ast.Attribute(ast.Attribute() as holder, "append"))
-            ):
-                is_outermost = not any(
-                    isinstance(o, ast.Call) and self.built_by(module, o) for o in module.ancestors(call)
-                )
-                return is_outermost and tags(self.inference.kinds(module, holder)) <= {"list", "dict", "tuple"}
-        return False
+        holder = _attribute_filled_by(module.statement(call))
+        if holder is None or self._is_inside_model_call(module, call):
+            return False
+        return self.inference.kinds(module, holder).surely(kinds.Sequence, kinds.Dict)
 
     def _wraps_list(self, module: Module, node: ast.AST) -> bool:
-        spreads = isinstance(node, ast.Call) and any(isinstance(item, ast.Starred) for item in node.args)
-        return spreads and isinstance(node, ast.Call) and bool(self.built_by(module, node))
+        """As `nn.Sequential(*layers)` does."""
+        if not isinstance(node, ast.Call):
+            return False
+        return any(isinstance(item, ast.Starred) for item in node.args) and bool(self.built_by(module, node))
 
-    def _builds_parts(self, module: Module, function: Function) -> bool:
+    def builds_parts(self, module: Module, function: Function) -> bool:
         """Is it a Module's `__init__`, or only ever called from one?"""
         if function not in self._builders:
             self._builders[function] = True  # recursion adds no other caller
@@ -82,7 +105,7 @@ class Modes:
                 verdict = bool(owner and owner.is_module)
             else:
                 callers = [module.function(use) for use in references(self.inference, module, function)]
-                verdict = bool(callers) and all(caller and self._builds_parts(module, caller) for caller in callers)
+                verdict = bool(callers) and all(caller and self.builds_parts(module, caller) for caller in callers)
             self._builders[function] = verdict
         return self._builders[function]
 
@@ -90,24 +113,25 @@ class Modes:
         """Must its own `__init__` do it, because its file does not show every place where it is built?"""
         if info not in self._starters:
             self._starters[info] = False
-            seen = {self._shows_building(info.module, use) for use in info.module.scopes.stored[info.node].uses}
-            self._starters[info] = bool(info.node.decorator_list) or False in seen or True not in seen
+            uses = {self._class_use(info.module, use) for use in info.module.scopes.stored[info.node].uses}
+            is_handed_away = bool(info.node.decorator_list) or _ClassUse.HANDS_AWAY in uses
+            self._starters[info] = is_handed_away or _ClassUse.BUILDS_IN_SIGHT not in uses
         return self._starters[info]
 
-    def _shows_building(self, module: Module, use: ast.Name) -> bool | None:
-        """True if the use builds the class in sight, False if it hands the class away, None if it does neither."""
+    def _class_use(self, module: Module, use: ast.Name) -> _ClassUse:
         parent = module.parents[use]
         if module.call_of(use):
-            return None if _is_demonstration(module, use) else True
+            return _ClassUse.NEITHER if _is_demonstration(module, use) else _ClassUse.BUILDS_IN_SIGHT
         if isinstance(parent, ast.ClassDef):
-            return True
-        if isinstance(parent, ast.Attribute | ast.Compare | ast.arg | ast.FunctionDef | ast.Subscript):
-            return None
+            return _ClassUse.BUILDS_IN_SIGHT
+        if isinstance(parent, _MERE_MENTIONS):
+            return _ClassUse.NEITHER
         taker = module.call_taking(parent if isinstance(parent, ast.Tuple) else use)
         if taker and isinstance(taker.func, ast.Name) and taker.func.id in ("super", "isinstance", "issubclass"):
-            return None
+            return _ClassUse.NEITHER
         function = module.function(use)
-        return bool((taker and self.built_by(module, taker)) or (function and self._builds_parts(module, function)))
+        is_for_parts = (taker and self.built_by(module, taker)) or (function and self.builds_parts(module, function))
+        return _ClassUse.BUILDS_IN_SIGHT if is_for_parts else _ClassUse.HANDS_AWAY
 
     def has_own_modes(self, info: ClassInfo) -> bool:
         """May some part be meant to stay in eval mode, which a plain `set_train()` would undo?"""
@@ -119,36 +143,46 @@ class Modes:
             module, definition = pending.pop()
             if definition not in seen and definition not in self._without_modes:
                 seen.add(definition)
-                if _construction(module, definition)[0]:
+                if _construction(module, definition).sets_mode:
                     return True
                 pending += self._definitions_used(module, definition)
         self._without_modes |= seen
         return False
 
     def _definitions_used(self, module: Module, definition: ast.AST) -> Iterator[tuple[Module, ast.AST]]:
-        for node in _construction(module, definition)[1]:
+        for node in _construction(module, definition).far_names:
             target = self.inference.names.target(module, node)
             if isinstance(target, Local):
                 yield from ((target.module, b.node) for b in target.bindings if isinstance(b.node, _DEFINITIONS))
 
 
-_DEFINITIONS = (ast.ClassDef, ast.FunctionDef)
-_FAR = (Origin.IMPORT, Origin.DEFINITION)
-_NEAR = (Origin.PARAMETER, Origin.VALUE)
+def _is_collected(module: Module, call: ast.Call) -> bool:
+    taker = module.call_taking(call)
+    if taker and isinstance(taker.func, ast.Attribute) and taker.func.attr == "append":
+        return True
+    return isinstance(module.parents[call], ast.List | ast.ListComp)
 
 
-def _construction(module: Module, definition: ast.AST) -> tuple[bool, list[ast.AST]]:
-    """Whether its construction code sets a mode, and the names there that may lead to other definitions."""
-    key = "construction", definition
+def _attribute_filled_by(statement: ast.stmt) -> ast.Attribute | None:
+    match statement:
+        case ast.Assign([ast.Attribute() as holder]):
+            return holder
+        case ast.Expr(ast.Call(ast.Attribute(ast.Attribute() as holder, "append"))):
+            return holder
+    return None
+
+
+def _construction(module: Module, definition: ast.AST) -> _Construction:
+    key = _Construction, definition
     if key not in module.facts:
         scopes = module.scopes
         code = [scopes.of[function] for function in _construction_code(module, definition)]
-        bases = getattr(definition, "bases", [])
+        bases = definition.bases if isinstance(definition, ast.ClassDef) else []
         attributes = [scopes.attributes[index] for scope in code for index in scope.attributes]
         names = [scopes.names[index] for scope in code for index in scope.names]
-        far = {_meaning(module, node): node for node in _far_names(module, [*names, *map(_root, bases)])}
-        module.facts[key] = any(map(_sets_mode, [*bases, *attributes])), list(far.values())
-    found: tuple[bool, list[ast.AST]] = module.facts[key]
+        by_meaning = {_meaning(module, node): node for node in _far_names(module, [*names, *map(_root, bases)])}
+        module.facts[key] = _Construction(any(map(_sets_mode, [*bases, *attributes])), list(by_meaning.values()))
+    found: _Construction = module.facts[key]
     return found
 
 
@@ -159,14 +193,15 @@ def _root(node: ast.AST) -> ast.AST:
 def _far_names(module: Module, roots: list[ast.AST]) -> Iterator[ast.AST]:
     """Those that are imported or defined, and the dotted names that start with them."""
     for node in roots:
-        if type(node) is ast.Name:
-            bindings = module.scopes.reaching.get(node, ())
-            if len(bindings) == 1 and bindings[0].origin in _NEAR:  # nearly always
-                continue
-            if not bindings or any(binding.origin in _FAR for binding in unnarrowed(bindings)):
+        if type(node) is not ast.Name:
+            continue
+        bindings = module.scopes.reaching.get(node, ())
+        if len(bindings) == 1 and bindings[0].origin in _NEAR:  # nearly always
+            continue
+        if not bindings or any(binding.origin in _FAR for binding in unnarrowed(bindings)):
+            yield node
+            while type(node := module.parents[node]) is ast.Attribute:
                 yield node
-                while type(node := module.parents[node]) is ast.Attribute:
-                    yield node
 
 
 def _meaning(module: Module, node: ast.AST) -> Hashable:
@@ -186,7 +221,8 @@ def _construction_code(module: Module, definition: ast.AST) -> Iterator[ast.AST]
     pending = ["__init__"]
     while pending:
         if method := methods.pop(pending.pop(), None):
-            pending += methods.keys() & {module.scopes.attributes[i].attr for i in module.scopes.of[method].attributes}
+            mentioned = {module.scopes.attributes[index].attr for index in module.scopes.of[method].attributes}
+            pending += methods.keys() & mentioned
             yield method
 
 
@@ -198,8 +234,9 @@ def _sets_mode(node: ast.AST) -> bool:
 
 def _is_demonstration(module: Module, node: ast.AST) -> bool:
     """Under `if __name__ == "__main__"` or in a test function: real users build the model elsewhere."""
-    return any(
-        (isinstance(outer, ast.FunctionDef) and outer.name.lstrip("_").startswith("test"))
-        or (isinstance(outer, ast.If) and "__main__" in module.source.segment(outer.test))
-        for outer in module.ancestors(node)
-    )
+    for outer in module.ancestors(node):
+        if isinstance(outer, ast.FunctionDef) and outer.name.lstrip("_").startswith("test"):
+            return True
+        if isinstance(outer, ast.If) and "__main__" in module.source.segment(outer.test):
+            return True
+    return False

@@ -1,77 +1,94 @@
-"""What a stock layer holds under another name or in another form: `bn.weight` is `bn.gamma`."""
+"""`bn.weight` becomes `bn.gamma`, and `conv.groups` becomes `conv.group`.
+
+Where the layer's class is not known, a helper finds the attribute at run time.
+"""
 
 import ast
 
-from porter.analysis.names.classes import ClassInfo
-from porter.analysis.values.kinds import PARAMETER, Kind
+from porter.analysis.values import kinds
 from porter.analysis.values.receivers import Receiver
+from porter.analysis.values.sizes import is_named_like_settings
 from porter.findings import Reason
-from porter.mapping import Row
-from porter.mapping.code import Code, literal_code
+from porter.mapping import Row, settings
+from porter.mapping.code import literal_code
 from porter.mapping.template import parse_template
 from porter.rewrite.arguments import describe
-from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
+from porter.rewrite.rule import Stage, rule
 
-_AT_RUN_TIME = "?"
+_AT_RUN_TIME = "?"  # in place of a template: only a helper can tell
 _ABOUT_THE_PARAMETER = ("requires_grad", "grad", "device", "dtype", "numel", "is_cuda")
 
 
-def _row_of(port: Port, kind: Kind, name: str) -> Row | None:
-    if not isinstance(kind.ref, ClassInfo):
-        return port.table.get(kind.ref)
-    row = kind.ref.stock_base
-    return row if row and (name in row.parameters or not kind.ref.defines(name)) else None
+def _row_of(port: Port, layer: kinds.Layer, name: str) -> Row | None:
+    """The row that says how the layer keeps the attribute."""
+    if isinstance(layer, kinds.StockLayer):
+        return port.table.get(layer.api)
+    if not isinstance(layer, kinds.OwnLayer) or (row := layer.cls.stock_base) is None:
+        return None
+    return row if name in row.parameters or not layer.cls.defines(name) else None
 
 
-def _template(port: Port, kind: Kind, name: str) -> str:
-    """How one kind of module spells the attribute."""
-    if kind.ref is None:
+def _template(port: Port, layer: kinds.Layer, name: str) -> str:
+    """How one kind of layer spells the attribute."""
+    if not isinstance(layer, kinds.StockLayer | kinds.OwnLayer):
         return _AT_RUN_TIME
-    row = _row_of(port, kind, name)
-    rule = row.parameters.get(name) if row else None
+    row = _row_of(port, layer, name)
     if row is None:
         return f"$self.{name}"
-    if row.type and isinstance(kind.ref, str) and row.short_name.startswith("_"):  # a base of several stock layers
+    is_base_of_several = row.type and row.short_name.startswith("_")
+    if is_base_of_several and isinstance(layer, kinds.StockLayer):
         return _AT_RUN_TIME
-    if rule is None:
-        is_helper_class = isinstance(kind.ref, ClassInfo) and row.helper  # these keep PyTorch's attributes
-        renamed = f"$self.{row.children.get(name, name)}"
-        return renamed if is_helper_class else row.attributes.get(name, renamed)
-    if rule.to is None:
-        return _AT_RUN_TIME
-    return f"$self.{rule.to}" + (f".squeeze({rule.insert_axis})" if rule.insert_axis is not None else "")
+    if tensor := row.parameters.get(name):
+        if tensor.to is None:
+            return _AT_RUN_TIME
+        squeeze = "" if tensor.insert_axis is None else f".squeeze({tensor.insert_axis})"
+        return f"$self.{tensor.to}{squeeze}"
+    plain = f"$self.{row.children.get(name, name)}"
+    derives_from_helper = isinstance(layer, kinds.OwnLayer) and row.helper  # which keeps PyTorch's attributes
+    return plain if derives_from_helper else row.attributes.get(name, plain)
 
 
 def spellings(port: Port, value: ast.expr, name: str) -> set[str]:
-    kinds = port.kinds(value)
-    found = {_template(port, kind, name) for kind in kinds if kind.tag == "module"}
-    return found | ({_AT_RUN_TIME} if found and any(kind.tag == "unknown" for kind in kinds) else set())
+    """A template for each way in which the value's layers spell the attribute; none if it shows no layer."""
+    possible = port.kinds(value)
+    found = {_template(port, layer, name) for layer in possible.of(kinds.Layer)}
+    if found and not possible.is_proved:
+        found.add(_AT_RUN_TIME)
+    return found
 
 
 def _looks_like_layer(port: Port, node: ast.Attribute) -> bool:
-    """For a receiver of unknown kind: `m.weight.data` is a layer's, `config.bias` is not."""
-    if not port.uses_torch or "unknown" not in port.tags(node.value) or node.attr not in port.table.tensor_names:
+    """For a receiver of unknown kind: `m.weight.data` and `net.fc.in_features` are a layer's, `config.bias` is not."""
+    if not port.uses_torch or port.kinds(node.value).is_proved:
+        return False
+    if node.attr in settings("layers")["telltale_attributes"]:
+        return not is_named_like_settings(node.value)
+    if node.attr not in port.table.tensor_names:
         return False
     if port.receivers.usage(node.value) is Receiver.MODULE or port.receivers.usage(node) is Receiver.TENSOR:
         return True
-    parent, taker = port.parents[node], port.module.call_taking(node)
-    if isinstance(parent, ast.Assign):  # a.weight = b.weight, a.bias = nn.Parameter(…)
-        ties = all(getattr(side, "attr", "") == "weight" for side in (parent.targets[0], parent.value))
-        return ties or (node in parent.targets and port.kinds(parent.value) == PARAMETER)
-    is_operand = isinstance(parent, ast.Attribute) or (taker and port.api(taker.func))
-    return bool(node.attr == "weight" and is_operand) or _is_written(port, node)
+    parent = port.parents[node]
+    if isinstance(parent, ast.Assign):
+        ties_weights = all(getattr(side, "attr", "") == "weight" for side in (parent.targets[0], parent.value))
+        return ties_weights or (node in parent.targets and port.kinds(parent.value).surely(kinds.Parameter))
+    taker = port.module.call_taking(node)
+    is_operand = isinstance(parent, ast.Attribute) or bool(taker and port.api(taker.func))
+    return (node.attr == "weight" and is_operand) or _is_written(port, node)
 
 
 def _is_written(port: Port, node: ast.expr) -> bool:
     """Is the parameter itself meant, to be changed in place, rather than its values?"""
     parent = port.parents[node]
+    if isinstance(parent, ast.AugAssign):
+        return parent.target is node
     if isinstance(parent, ast.Attribute):
-        is_store = isinstance(parent.ctx, ast.Store)
-        return is_store or parent.attr.endswith("_") or (parent.attr == "data" and _is_written(port, parent))
-    call = port.module.call_taking(node)
-    row = port.row(call.func) if call else None
-    return bool(row and row.owner == "torch.nn.init") or (isinstance(parent, ast.AugAssign) and parent.target is node)
+        if isinstance(parent.ctx, ast.Store) or parent.attr.endswith("_"):
+            return True
+        return parent.attr == "data" and _is_written(port, parent)
+    taker = port.module.call_taking(node)
+    row = port.row(taker.func) if taker else None
+    return row is not None and row.owner == "torch.nn.init"
 
 
 def _is_none_test(port: Port, node: ast.expr) -> bool:
@@ -79,51 +96,56 @@ def _is_none_test(port: Port, node: ast.expr) -> bool:
     return isinstance(parent, ast.Compare) and isinstance(parent.ops[0], ast.Is | ast.IsNot)
 
 
-def _may_be_absent(port: Port, node: ast.Attribute) -> bool:
-    """With affine=False PyTorch has None where MindSpore keeps a constant tensor."""
-    rows = [_row_of(port, kind, node.attr) for kind in port.kinds(node.value) if kind.tag == "module" and kind.ref]
-    return any(row and node.attr in row.parameters and row.parameters[node.attr].fill is not None for row in rows)
-
-
-def _why_dropped(port: Port, name: str) -> str:
-    rules = [row.parameters[name] for row in port.table.layers if name in row.parameters]
-    return rules[0].why if rules and rules[0].to is None else ""
-
-
-@when(lambda seen: seen.name in seen.table.layer_attribute_names and not seen.is_api)
-def port_attribute(port: Port, node: ast.Attribute) -> None:
-    if node in port.settled:
-        return
-    options = spellings(port, node.value, node.attr) or ({_AT_RUN_TIME} if _looks_like_layer(port, node) else set())
+def _wants_parameter(port: Port, node: ast.Attribute) -> bool:
+    """Rather than a view of it in PyTorch's layout."""
     parent = port.parents[node]
-    wants_parameter = (
-        isinstance(node.ctx, ast.Store | ast.Del)
-        or _is_written(port, node)
-        or _is_none_test(port, node)
-        or (isinstance(parent, ast.Attribute) and parent.attr in _ABOUT_THE_PARAMETER)
-    )
-    if wants_parameter and not isinstance(node.ctx, ast.Store):
-        options = {option.partition(".squeeze(")[0] for option in options}
+    if isinstance(parent, ast.Attribute) and parent.attr in _ABOUT_THE_PARAMETER:
+        return True
+    return not isinstance(node.ctx, ast.Load) or _is_written(port, node) or _is_none_test(port, node)
+
+
+def _may_be_placeholder(port: Port, node: ast.Attribute) -> bool:
+    """With affine=False PyTorch has None where MindSpore keeps a constant tensor."""
+    rows = [_row_of(port, layer, node.attr) for layer in port.kinds(node.value).of(kinds.Layer)]
+    tensors = [row.parameters.get(node.attr) for row in rows if row]
+    return any(tensor.fill is not None for tensor in tensors if tensor)
+
+
+def _mark_if_dropped(port: Port, node: ast.Attribute) -> None:
+    tensor = next((row.parameters[node.attr] for row in port.table.layers if node.attr in row.parameters), None)
+    if tensor and tensor.to is None and tensor.why:
+        advice = "and checkpoints do not carry one; count in a buffer"
+        port.mark(node, Reason.MAY_DIFFER, f"{node.attr}: {tensor.why}, {advice}")
+
+
+def _templates(port: Port, node: ast.Attribute) -> set[str]:
+    options = spellings(port, node.value, node.attr)
+    if not options:
+        return {_AT_RUN_TIME} if _looks_like_layer(port, node) else set()
+    if _wants_parameter(port, node) and not isinstance(node.ctx, ast.Store):
+        return {option.partition(".squeeze(")[0] for option in options}
+    return options
+
+
+@rule(
+    ast.Attribute,
+    stage=Stage.GENERAL,
+    when=lambda seen: seen.name in seen.table.layer_attribute_names and not seen.is_api,
+)
+def port_attribute(port: Port, node: ast.Attribute) -> None:
+    options = _templates(port, node)
     if options <= {f"$self.{node.attr}"}:
         return
-    if why := _why_dropped(port, node.attr):
-        port.mark(node, Reason.MAY_DIFFER, f"{node.attr}: {why}, and checkpoints do not carry one; count in a buffer")
-    only = options.pop() if len(options) == 1 else _AT_RUN_TIME
-    if _is_none_test(port, node) and _may_be_absent(port, node):
-        only = _AT_RUN_TIME
-    path = only.removeprefix("$self.")
-    name = literal_code(node.attr).text
-    if path.replace(".", "_").isidentifier():
+    _mark_if_dropped(port, node)
+    is_decided = len(options) == 1 and not (_is_none_test(port, node) and _may_be_placeholder(port, node))
+    template = options.pop() if is_decided else _AT_RUN_TIME
+    path = template.removeprefix("$self.")
+    if all(part.isidentifier() for part in path.split(".")):
         port.rename(node, path)
     elif not isinstance(node.ctx, ast.Load):
         port.replace(node, f"{port.helper('torch_names', port.text(node.value))}.{node.attr}")
-    elif only != _AT_RUN_TIME:
-        port.replace(node, parse_template(only).fill({"self": describe(port, node.value)}).code)
+    elif template != _AT_RUN_TIME:
+        port.replace(node, parse_template(template).fill({"self": describe(port, node.value)}).code)
     else:
-        port.replace(
-            node,
-            Code(port.helper("layer_parameter" if wants_parameter else "layer_attribute", port.text(node.value), name)),
-        )
-
-
-RULES = {ast.Attribute: port_attribute}
+        helper = "layer_parameter" if _wants_parameter(port, node) else "layer_attribute"
+        port.replace(node, port.helper(helper, port.text(node.value), literal_code(node.attr).text))

@@ -1,30 +1,51 @@
-"""`conv.stride = 1` and `bn.momentum = 0.01`: a stock layer fixes these when it is built."""
+"""`conv.stride = 1` or `bn.momentum = 0.01` first makes the layer one that reads its settings at each call.
+
+A stock layer fixes them when it is built. Whatever may be such a layer passes through `ms_compat.adjustable`, which
+leaves other objects alone.
+"""
 
 import ast
 
+from porter.analysis.values import kinds
+from porter.analysis.values.sizes import is_named_like_settings
 from porter.mapping import settings
-from porter.rewrite.dispatch import when
 from porter.rewrite.port import Port
+from porter.rewrite.rule import Stage, rule
 
 
-def _is_inside_model(port: Port, node: ast.expr) -> bool:
-    """`model.layer4[0].conv1` is, though its own kind is unknown; `args` and `self.config` are not."""
-    if not isinstance(node, ast.Attribute | ast.Subscript):
-        return False
-    is_own_attribute = isinstance(node.value, ast.Name) and node.value.id == "self"
-    return not is_own_attribute and ("module" in port.tags(node.value) or _is_inside_model(port, node.value))
+def _may_be_one_of(port: Port, node: ast.expr, name_starts: tuple[str, ...]) -> bool:
+    value = port.kinds(node)
+    for kind in value.of(kinds.Layer):
+        if not isinstance(kind, kinds.Stock | kinds.Own):
+            return True
+        if isinstance(kind, kinds.Stock) and kind.api.rpartition(".")[2].startswith(name_starts):
+            return True
+    return not value.is_proved and not is_named_like_settings(node)
 
 
-@when(lambda seen: seen.is_stored)
-def port_setting(port: Port, node: ast.Attribute) -> None:
-    layers = settings("layers")["fixed_when_built"].get(node.attr)
-    if not (layers and port.uses_torch):
-        return
-    classes = [kind.ref for kind in port.kinds(node.value) if kind.tag == "module"]
-    names = [name.rpartition(".")[2] for name in classes if isinstance(name, str)]
-    is_unknown = None in classes or ("unknown" in port.tags(node.value) and _is_inside_model(port, node.value))
-    if is_unknown or any(name.startswith(tuple(layers)) for name in names):
-        port.replace(node.value, port.helper("adjustable", port.text(node.value)))
+def _make_adjustable(port: Port, owner: ast.expr, layers: list[str]) -> None:
+    if port.uses_torch and _may_be_one_of(port, owner, tuple(layers)):
+        port.replace(owner, port.helper("adjustable", port.text(owner)))
 
 
-RULES = {ast.Attribute: port_setting}
+def _fixed_when_built() -> dict[str, list[str]]:
+    layers_by_setting: dict[str, list[str]] = settings("layers")["fixed_when_built"]
+    return layers_by_setting
+
+
+@rule(ast.Attribute, stage=Stage.PREPARE, when=lambda seen: seen.is_stored and seen.name in _fixed_when_built())
+def port_assigned_setting(port: Port, node: ast.Attribute) -> None:
+    _make_adjustable(port, node.value, _fixed_when_built()[node.attr])
+
+
+@rule(ast.Call, stage=Stage.PREPARE, when=lambda seen: seen.name == "setattr")
+def port_setting_by_name(port: Port, call: ast.Call) -> None:
+    match call.args:
+        case [owner, ast.Constant(str() as name), _] if name in _fixed_when_built():
+            _make_adjustable(port, owner, _fixed_when_built()[name])
+        case [owner, ast.Name(), value] if _may_be_setting(port, value) and port.kinds(owner).shows(kinds.Layer):
+            _make_adjustable(port, owner, [start for starts in _fixed_when_built().values() for start in starts])
+
+
+def _may_be_setting(port: Port, value: ast.expr) -> bool:
+    return not port.kinds(value).shows(kinds.Layer, kinds.Tensor)

@@ -1,66 +1,74 @@
-"""A new Module is in training mode and a new Cell is not, so a model gets `.set_train()` where it is built."""
+"""A new Module is in training mode and a new Cell is not, so a model gets `.set_train()` where it is built.
+
+If its own file does not show that place, it gets it at the end of its `__init__`. An `__init__` that already runs a
+layer gets it before that. Parts that the code put in eval mode stay there.
+"""
 
 import ast
 
 from porter.analysis.names.classes import ClassInfo, receiver_of
 from porter.analysis.source.syntax import descendants
-from porter.rewrite.dispatch import when
+from porter.analysis.training.early_runs import has_built_base
+from porter.analysis.values import kinds
 from porter.rewrite.port import Port
+from porter.rewrite.rule import Stage, rule
 
 
 def _gets_model_in_eval(port: Port, call: ast.Call) -> bool:
     """`Wrapper(backbone)` must leave a backbone in the mode that it has."""
+    if "eval" not in port.module.attributes_by_name:
+        return False
     given = [*call.args, *(keyword.value for keyword in call.keywords)]
     existing = [node for node in given if not isinstance(node, ast.Call) or ".eval(" in port.source.segment(node)]
-    return "eval" in port.module.attributes_by_name and any("module" in port.tags(node) for node in existing)
+    return any(port.kinds(node).shows(kinds.Layer) for node in existing)
 
 
-@when(lambda seen: seen.is_api or not seen.external)
-def start_where_built(port: Port, call: ast.Call) -> None:
-    if isinstance(call.func, ast.Attribute) and port.names.target(port.module, call.func) is None:
-        if not (isinstance(call.func.value, ast.Name) and call.func.value.id in ("self", "cls")):
-            return
-    if not port.modes.needs_start(port.module, call):
-        return
+def _may_name_class(port: Port, callee: ast.expr) -> bool:
+    """Of attributes, only those of a package, of `self` and of `cls` are worth the question."""
+    if not isinstance(callee, ast.Attribute) or port.names.target(port.module, callee) is not None:
+        return True
+    return isinstance(callee.value, ast.Name) and callee.value.id in ("self", "cls")
+
+
+def _has_own_modes(port: Port, call: ast.Call) -> bool:
     parts = [node for node in descendants(call) if isinstance(node, ast.Call | ast.Name)]
-    classes = [k.ref for part in parts for k in port.kinds(part) if k.tag == "module" and isinstance(k.ref, ClassInfo)]
-    if any(map(port.modes.has_own_modes, classes)) or _gets_model_in_eval(port, call):
+    return any(port.modes.has_own_modes(layer.cls) for part in parts for layer in port.kinds(part).of(kinds.OwnLayer))
+
+
+@rule(ast.Call, stage=Stage.WRAP, when=lambda seen: seen.is_api or not seen.external, after=["in_place_layers"])
+def start_where_built(port: Port, call: ast.Call) -> None:
+    if not (_may_name_class(port, call.func) and port.modes.needs_start(port.module, call)):
+        return
+    if _has_own_modes(port, call) or _gets_model_in_eval(port, call):
         port.replace(call, port.helper("start_training", port.text(call)))
     else:
         port.replace(call, f"{port.atom(call)}.set_train()")
 
 
-def start_in_init(port: Port, node: ast.ClassDef) -> None:
-    info = port.inference.classes.info(port.module, node)
-    if not (info.is_module and port.modes.starts_itself(info)):
-        return
+def _takes_model(port: Port, init: ast.FunctionDef) -> bool:
+    parameters = [port.module.scopes.stored[parameter] for parameter in init.args.args[1:]]
+    return any(port.inference.binding(port.module, parameter).shows(kinds.Layer) for parameter in parameters)
+
+
+def _start_statement(port: Port, info: ClassInfo) -> str:
     init = info.own_methods.get("__init__")
     receiver = receiver_of(port.module, init) if init else None
     name = receiver.arg if receiver else "self"
-    careful = port.modes.has_own_modes(info) or bool(init and _takes_model(port, init))
-    start = port.helper("start_training", name) if careful else f"{name}.set_train()"
-    if init:
-        for exit_point in port.module.scopes.of[init].returns:
-            port.replace(exit_point, f"{start}; {port.text(exit_point)}")
-        if not isinstance(init.body[-1], ast.Return | ast.Raise):
-            _append(port, init, start)
-    elif _depends_on_mode(port, info) and node.body[0].lineno > node.lineno:
-        step = port.source.indent(port.first_line(node.body[0])).removeprefix(port.source.indent(node.lineno))
-        lines = ["def __init__(self, *args, **kwargs):", f"{step}super().__init__(*args, **kwargs)", step + start]
-        port.insert_below(node.body[-1], "", *lines)
+    if port.modes.has_own_modes(info) or (init and _takes_model(port, init)):
+        return port.helper("start_training", name)
+    return f"{name}.set_train()"
 
 
-def _takes_model(port: Port, init: ast.FunctionDef) -> bool:
-    parameters = [port.module.scopes.stored[parameter] for parameter in init.args.args[1:]]
-    return any(kind.tag == "module" for one in parameters for kind in port.inference.binding(port.module, one))
-
-
-def _append(port: Port, function: ast.FunctionDef, statement: str) -> None:
-    last = function.body[-1]
-    if port.first_line(last) > function.lineno:
-        port.insert_below(last, statement)
+def _start_at_exits(port: Port, init: ast.FunctionDef, start: str) -> None:
+    for exit_point in port.module.scopes.of[init].returns:
+        port.replace(exit_point, f"{start}; {port.text(exit_point)}")
+    last = init.body[-1]
+    if isinstance(last, ast.Return | ast.Raise):
+        return
+    if port.first_line(last) > init.lineno:
+        port.insert_below(last, start)
     else:
-        port.replace(last, f"{port.text(last)}; {statement}")
+        port.replace(last, f"{port.text(last)}; {start}")
 
 
 def _depends_on_mode(port: Port, info: ClassInfo) -> bool:
@@ -68,7 +76,61 @@ def _depends_on_mode(port: Port, info: ClassInfo) -> bool:
     ancestors = [known for known in info.lineage[1:] if "__init__" in known.own_methods]
     if ancestors:
         return not port.modes.starts_itself(ancestors[0])
-    return bool(info.stock_base and info.stock_base.modal) or any("training" in k.self_attributes for k in info.lineage)
+    if info.stock_base and info.stock_base.modal:
+        return True
+    return any("training" in known.self_attributes for known in info.lineage)
 
 
-RULES = {ast.Call: start_where_built, ast.ClassDef: start_in_init}
+def _add_init(port: Port, node: ast.ClassDef, start: str) -> None:
+    body_indent = port.source.indent(port.first_line(node.body[0]))
+    step = body_indent.removeprefix(port.source.indent(node.lineno))
+    lines = ["def __init__(self, *args, **kwargs):", f"{step}super().__init__(*args, **kwargs)", step + start]
+    port.insert_below(node.body[-1], "", *lines)
+
+
+def _start_before_early_runs(port: Port, info: ClassInfo, init: ast.FunctionDef) -> None:
+    runs = [
+        run for run in port.modes.early_runs.in_function(port.module, init) if has_built_base(port.module, init, run)
+    ]
+    by_line = {port.first_line(run): run for run in runs if not _is_loose_layer_call(port, run)}
+    for line, run in sorted(by_line.items()):
+        if line > init.lineno:
+            port.insert_above(_outside_elif(port, run), _start_statement(port, info))
+
+
+def _outside_elif(port: Port, node: ast.AST) -> ast.stmt:
+    """No statement can stand just above an `elif`."""
+    statement = port.module.statement(node)
+    is_elif = port.source.line(statement.lineno).lstrip().startswith("elif")
+    return _outside_elif(port, port.parents[statement]) if is_elif else statement
+
+
+@rule(ast.ClassDef, stage=Stage.WRAP)
+def start_in_init(port: Port, node: ast.ClassDef) -> None:
+    info = port.inference.classes.info(port.module, node)
+    if not info.is_module:
+        return
+    init = info.own_methods.get("__init__")
+    if init:
+        _start_before_early_runs(port, info, init)
+    if not port.modes.starts_itself(info):
+        return
+    if init:
+        _start_at_exits(port, init, _start_statement(port, info))
+    elif _depends_on_mode(port, info) and node.body[0].lineno > node.lineno:
+        _add_init(port, node, _start_statement(port, info))
+
+
+def _is_loose_layer_call(port: Port, node: ast.expr) -> bool:
+    """A call of a layer in a variable, which may not be a part of the model yet."""
+    if not (isinstance(node, ast.Call) and isinstance(node.func, ast.Name)) or node.func.id == "self":
+        return False
+    return port.modes.early_runs.is_layer_call(port.module, node)
+
+
+@rule(ast.Call, stage=Stage.PREPARE, when=lambda seen: not seen.external)
+def start_loose_layer(port: Port, call: ast.Call) -> None:
+    if not isinstance(call.func, ast.Name) or (function := port.module.function(call)) is None:
+        return
+    if _is_loose_layer_call(port, call) and port.modes.builds_parts(port.module, function):
+        port.replace(call.func, port.helper("start_training", port.text(call.func)))

@@ -1,0 +1,67 @@
+"""Tests of a layer's class that answer as they would in PyTorch."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mindspore import nn
+
+_TORCH_CLASS_NAMES = {
+    "Cell": "Module",
+    "CellDict": "ModuleDict",
+    "CellList": "ModuleList",
+    "SequentialCell": "Sequential",
+    "Dense": "Linear",
+    "Conv1dTranspose": "ConvTranspose1d",
+    "Conv2dTranspose": "ConvTranspose2d",
+    "Conv3dTranspose": "ConvTranspose3d",
+    "MultilabelMarginLoss": "MultiLabelMarginLoss",
+    "SeLU": "SELU",
+    "HShrink": "Hardshrink",
+    "HSigmoid": "Hardsigmoid",
+    "HSwish": "Hardswish",
+    "SoftShrink": "Softshrink",
+}
+
+# MindSpore's classes that are the base of many layers, and so stand for none of them.
+_SHARED_BASES = ("Cell", "LossBase", "_BatchNorm")
+
+
+def is_stock(kind: type) -> bool:
+    """MindSpore's or this package's, and not the user's."""
+    return kind.__module__.startswith(("mindspore.", f"{__package__}."))
+
+
+def stock_class_names(layer: object) -> list[str]:
+    """Of the layer's class and its bases, nearest first."""
+    return [kind.__name__ for kind in type(layer).__mro__ if is_stock(kind)]
+
+
+def class_name(value: object) -> str:
+    kind = type(value)
+    if not is_stock(kind):
+        return kind.__name__
+    return _TORCH_CLASS_NAMES.get(kind.__name__, kind.__name__)
+
+
+def _stock_class(kind: Any) -> Any:
+    """The MindSpore layer that a class of this package stands in for."""
+    if not (isinstance(kind, type) and kind.__module__.startswith(f"{__package__}.")):
+        return kind
+    stock = next((base for base in kind.__mro__ if base.__module__.startswith("mindspore.")), nn.Cell)
+    return kind if stock.__name__ in _SHARED_BASES else stock
+
+
+def is_instance(value: object, kinds: Any) -> bool:
+    if isinstance(kinds, tuple):
+        return any(is_instance(value, kind) for kind in kinds)
+    return isinstance(value, _stock_class(kinds))
+
+
+def is_exactly(value: object, *kinds: type) -> bool:
+    """`type(value) in kinds`."""
+    return _stock_class(type(value)) in map(_stock_class, kinds)
+
+
+def overrides(layer: object, method: str) -> bool:
+    return any(method in vars(kind) and not is_stock(kind) for kind in type(layer).__mro__)

@@ -1,0 +1,147 @@
+"""Shows a Conv1d's weight with rank 3 to code that goes through `parameters()` and looks at axes.
+
+MindSpore keeps it with rank 4. Tests that cannot tell the two apart, such as `p.dim() > 1`, stay as they are.
+"""
+
+import ast
+from collections.abc import Iterator
+
+from porter.analysis.names.bindings import Binding, unnarrowed
+from porter.analysis.source.syntax import last_name
+from porter.analysis.values import kinds
+from porter.mapping.binding import literal_of
+from porter.mapping.code import marked
+from porter.mapping.schema import TENSOR
+from porter.rewrite.arguments import describe
+from porter.rewrite.calls import passed_on
+from porter.rewrite.port import Port
+from porter.rewrite.rule import Seen, Stage, rule
+
+_RANKS = ("dim", "ndim", "ndimension")
+_SHAPES = ("shape", "size")
+_AXIS_KEYWORDS = ("dim", "axis", "dims")
+_WITH_AXES = ("sum", "mean", "std", "var", "amax", "amin", "max", "min", "norm", "permute", "transpose", "flip")
+_EXTRA_AXIS = 2
+_SHOWING = ("print", "str", "list", "tuple", "format")
+
+
+def _result(port: Port, attribute: ast.Attribute) -> ast.expr:
+    return port.module.call_of(attribute) or attribute
+
+
+def _tells_ranks_apart(port: Port, rank: ast.expr) -> bool:
+    """Is it compared with 3 or 4, or shown? In arithmetic it fits the tensor as it is."""
+    parent = port.parents[rank]
+    if not isinstance(parent, ast.Compare):
+        return _is_shown(port, rank)
+    others = [side for side in (parent.left, *parent.comparators) if side is not rank]
+    numbers = [literal_of(item) for other in others for item in getattr(other, "elts", [other])]
+    return any(number in (3, 4) for number in numbers)
+
+
+def _is_shown(port: Port, node: ast.expr) -> bool:
+    taker = port.module.call_taking(node)
+    if taker and last_name(taker.func) in _SHOWING:
+        user = port.module.call_taking(taker)
+        return not (user and (port.api(user.func) or last_name(user.func) in ("view", "reshape")))
+    return isinstance(port.parents[node], ast.FormattedValue)
+
+
+def _depends_on_extra_axis(port: Port, shape: ast.expr) -> bool:
+    if isinstance(shape, ast.Call) and shape.args:
+        return literal_of(shape.args[0]) in (_EXTRA_AXIS, -_EXTRA_AXIS)
+    match port.parents[shape]:
+        case ast.Subscript(_, index):
+            return literal_of(index) in (_EXTRA_AXIS, -_EXTRA_AXIS)
+        case ast.Assign([ast.Tuple(names)]):
+            return len(names) == 3
+        case ast.Call(ast.Name("len")) as rank:
+            return _tells_ranks_apart(port, rank)
+    return _is_shown(port, shape)
+
+
+def _attribute_of(port: Port, use: ast.expr) -> ast.Attribute | None:
+    parent = port.parents[use]
+    if not isinstance(parent, ast.Attribute):
+        return None
+    return _attribute_of(port, parent) if parent.attr == "data" else parent
+
+
+def _observes_layout(port: Port, use: ast.expr) -> bool:
+    attribute = _attribute_of(port, use)
+    if attribute is None:
+        return False
+    if attribute.attr in _RANKS:
+        return _tells_ranks_apart(port, _result(port, attribute))
+    return attribute.attr in _SHAPES and _depends_on_extra_axis(port, _result(port, attribute))
+
+
+def _names_axes(port: Port, use: ast.expr) -> bool:
+    """`p.abs().sum((1, 2))` and `p[:, :, 0]` do."""
+    parent = port.parents[use]
+    if isinstance(parent, ast.Subscript):
+        return parent.value is use and isinstance(parent.slice, ast.Tuple) and isinstance(parent.ctx, ast.Load)
+    if not isinstance(parent, ast.Attribute) or parent.attr == "grad":
+        return False
+    call = port.module.call_of(parent)
+    if call and (call.args or any(keyword.arg in _AXIS_KEYWORDS for keyword in call.keywords)):
+        return parent.attr in _WITH_AXES or _names_axes(port, call)
+    return _names_axes(port, call or parent)
+
+
+def _sensitive_uses(port: Port, binding: Binding) -> Iterator[ast.Name]:
+    """None, unless the code looks at the layout: then also those that go on to name axes."""
+    if any(_observes_layout(port, use) for use in binding.uses):
+        yield from (use for use in binding.uses if _observes_layout(port, use) or _names_axes(port, use))
+
+
+def _uses_to_port(port: Port) -> set[ast.Name]:
+    facts = port.module.facts
+    if _uses_to_port not in facts:
+        facts[_uses_to_port] = {use for binding in _measured(port) for use in _sensitive_uses(port, binding)}
+    uses: set[ast.Name] = facts[_uses_to_port]
+    return uses
+
+
+def _measured(port: Port) -> set[Binding]:
+    """The variables that hold parameters, and whose rank or shape is read."""
+    found = set()
+    for name in (*_RANKS, *_SHAPES):
+        for attribute in port.module.attributes_by_name.get(name, ()):
+            owner = attribute.value
+            if isinstance(owner, ast.Attribute) and owner.attr == "data":
+                owner = owner.value
+            if not isinstance(owner, ast.Name) or not _observes_layout(port, owner):
+                continue
+            if port.kinds(owner).shows(kinds.Parameter):
+                found.update(unnarrowed(port.module.scopes.reaching.get(owner, ())))
+    return found
+
+
+def _may_read_layout(seen: Seen) -> bool:
+    return not seen.external and seen.table.member(TENSOR, seen.name) is not None
+
+
+def _show_torch_layout(port: Port, owner: ast.expr) -> None:
+    attributes = port.module.attributes_by_name
+    lists_parameters = "parameters" in attributes or "named_parameters" in attributes
+    if lists_parameters and owner in _uses_to_port(port):
+        port.replace(owner, port.helper("torch_layout", port.text(owner)))
+
+
+@rule(ast.Attribute, stage=Stage.PREPARE, when=_may_read_layout)
+def port_attribute_owner(port: Port, node: ast.Attribute) -> None:
+    _show_torch_layout(port, node.value)
+
+
+@rule(ast.Subscript, stage=Stage.PREPARE)
+def port_indexed_value(port: Port, node: ast.Subscript) -> None:
+    _show_torch_layout(port, node.value)
+
+
+@rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "parameters", before=["cell_methods"])
+def list_with_helper(port: Port, call: ast.Call) -> None:
+    """Only the helper tells `torch_layout` which parameters are a Conv1d's."""
+    if isinstance(call.func, ast.Attribute) and _uses_to_port(port) and port.kinds(call.func.value).likely(kinds.Layer):
+        port.count(call, "torch.nn.Module.parameters")
+        port.replace(call, passed_on(port, call, marked("ms_compat.parameters"), describe(port, call.func.value)))

@@ -60,9 +60,18 @@ class ClassInfo:
     def is_module(self) -> bool:
         if self.stock_base:
             return self.stock_base.is_layer
-        harmless = settings("receivers")["plain_bases"]
-        outside = [base for known in self.lineage for base in known.bases if not isinstance(base, ClassInfo)]
-        return bool(self.method("forward")) and any(base not in harmless for base in outside)
+        return bool(self.method("forward")) and self.has_unseen_base
+
+    @cached_property
+    def has_unseen_base(self) -> bool:
+        """One that is neither the project's, nor PyTorch's, nor as plain as `object`."""
+        plain = settings("receivers")["plain_bases"]
+        for base in (base for known in self.lineage for base in known.bases):
+            if base is None:
+                return True
+            if isinstance(base, str) and base not in plain and not self._classes.names.table.get(base):
+                return True
+        return False
 
     @cached_property
     def own_methods(self) -> dict[str, ast.FunctionDef]:
@@ -91,6 +100,10 @@ class ClassInfo:
         return dict(found)
 
     @cached_property
+    def self_uses(self) -> frozenset[ast.Attribute]:
+        return frozenset(use for uses in self.self_attributes.values() for use in uses)
+
+    @cached_property
     def registered(self) -> dict[str, list[tuple[str, ast.expr]]]:
         """Attributes made by a call with a literal name: each with the method used and the value."""
         found = defaultdict(list)
@@ -100,7 +113,17 @@ class ClassInfo:
                 match call and [*call.args, *(keyword.value for keyword in call.keywords)]:
                     case [ast.Constant(str(name)), ast.expr() as value, *_]:
                         found[name].append((method, value))
-        return dict(found)
+        for name, uses in self.self_attributes.items():
+            found[name] += [("register_buffer", value) for use in uses if (value := self._new_buffer(use))]
+        return {name: entries for name, entries in found.items() if entries}
+
+    def _new_buffer(self, target: ast.Attribute) -> ast.expr | None:
+        """The tensor in `self.name = nn.Buffer(tensor)`."""
+        if isinstance(target.ctx, ast.Store):
+            match self.module.parents[target]:
+                case ast.Assign(_, ast.Call(callee, [value, *_])) if last_name(callee) == "Buffer":
+                    return value if self._classes.names.api(self.module, callee) else None
+        return None
 
     @cached_property
     def own_names(self) -> frozenset[str]:

@@ -12,6 +12,7 @@ from porter.analysis.names.mentions import Mentions
 from porter.analysis.names.scopes import Scopes
 from porter.analysis.names.stars import StarIndex
 from porter.analysis.source.file import Source, SourceError
+from porter.analysis.source.syntax import last_name
 
 Node = TypeVar("Node", bound=ast.AST)
 _FUNCTIONS: tuple[type[Function], ...] = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
@@ -77,6 +78,15 @@ class Module:
     @cached_property
     def classes(self) -> list[ast.ClassDef]:
         return [node for node in self.scopes.of if isinstance(node, ast.ClassDef)]
+
+    @cached_property
+    def classes_by_base(self) -> dict[str, list[ast.ClassDef]]:
+        """By the last part of each base's name."""
+        found = defaultdict(list)
+        for node in self.classes:
+            for base in node.bases:
+                found[last_name(base.value if isinstance(base, ast.Subscript) else base)].append(node)
+        return dict(found)
 
     @cached_property
     def star_imports(self) -> list[ast.ImportFrom]:

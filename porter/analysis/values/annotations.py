@@ -1,67 +1,102 @@
-"""The kinds that a type annotation, or the class in an isinstance test, promises."""
-
-from __future__ import annotations
+"""The kinds that a type annotation promises, and those that a test such as isinstance lets through."""
 
 import ast
-from typing import TYPE_CHECKING
 
-from porter.analysis.names.classes import ClassInfo
 from porter.analysis.names.modules import Module
+from porter.analysis.source.syntax import last_name
 from porter.analysis.values import kinds
-from porter.analysis.values.kinds import UNKNOWN, Kind, Value, union
+from porter.analysis.values.kinds import NOTHING, UNKNOWN, Kind, Value, one, union
+from porter.analysis.values.solver import Solver
 from porter.mapping import settings
+from porter.mapping.schema import MODULE
 
-if TYPE_CHECKING:
-    from porter.analysis.values.inference import Inference
-
-
-def instance(info: ClassInfo, origin: ast.Call | None = None) -> Value:
-    return Value({kinds.make("module", info, origin=origin) if info.is_module else kinds.make("instance", info)})
-
-
-def _instance_of(inference: Inference, kind: Kind) -> Value:
-    if kind.tag == "class":
-        return instance(kind.ref)
-    row = inference.table.get(kind.ref) if kind.tag == "api" else None
-    if row is None:
-        return UNKNOWN
-    if row.is_layer:
-        return kinds.of("module", None if row.name == "torch.nn.Module" else row.name)
-    return kinds.of("instance", row.name) if row.returns == "instance" else kinds.RESULTS.get(row.returns, kinds.TENSOR)
+_BARE_CONTAINERS = {"list": one(kinds.List()), "tuple": one(kinds.Tuple()), "dict": one(kinds.Dict())}
+# The tests that every value of these kinds passes, by the last part of the tested name.
+_SURE_TO_PASS: dict[str, tuple[type[Kind], ...]] = {
+    "int": (kinds.Int, kinds.Bool),
+    "float": (kinds.Float,),
+    "bool": (kinds.Bool,),
+    "str": (kinds.Str,),
+    "list": (kinds.List,),
+    "tuple": (kinds.Tuple,),
+    "Tensor": (kinds.Tensor,),
+    "is_tensor": (kinds.Tensor,),
+}
 
 
-def instances_of(inference: Inference, module: Module, node: ast.AST) -> Value:
-    if isinstance(node, ast.Tuple | ast.List):
-        return union(instances_of(inference, module, item) for item in node.elts)
-    if isinstance(node, ast.BinOp):
-        return union(instances_of(inference, module, side) for side in (node.left, node.right))
-    if isinstance(node, ast.Name | ast.Attribute) and not inference.names.api(module, node):
-        name = node.id if isinstance(node, ast.Name) else node.attr
-        if tag := settings("receivers")["types"].get(name):
-            return union(map(kinds.of, tag.split()))
-    classes = inference.kinds(module, node)
-    classes = union(kinds.contents(kind) if kind.tag in kinds.CONTAINERS else Value({kind}) for kind in classes)
-    return union(_instance_of(inference, kind) for kind in classes)
-
-
-def annotated_kinds(inference: Inference, module: Module, node: ast.expr) -> Value:
-    def inner(item: ast.expr) -> Value:
-        return annotated_kinds(inference, module, item)
-
+def annotated_kinds(solver: Solver, module: Module, node: ast.expr) -> Value:
     match node:
         case ast.Constant(None):
             return kinds.NONE
         case ast.Constant(str(text)):
             return kinds.TENSOR if text in ("Tensor", "torch.Tensor") else UNKNOWN
         case ast.BinOp(left, _, right):
-            return inner(left) | inner(right)
-        case ast.Subscript(generic, index):
-            items = index.elts if isinstance(index, ast.Tuple) else [index]
-            items = [item for item in items if not (isinstance(item, ast.Constant) and item.value is ...)]
-            name = ast.unparse(generic).rpartition(".")[2]
-            if name in ("Optional", "Union", "Final"):
-                return union(map(inner, items)) | (kinds.NONE if name == "Optional" else kinds.NOTHING)
-            found = instances_of(inference, module, generic)
-            held = union(map(inner, items[-1:] if "dict" in kinds.tags(found) else items))
-            return union(kinds.container(k.tag, held) if k.tag in kinds.CONTAINERS else Value({k}) for k in found)
-    return instances_of(inference, module, node)
+            return annotated_kinds(solver, module, left) | annotated_kinds(solver, module, right)
+        case ast.Subscript():
+            return _generic_kinds(solver, module, node)
+    return _instances_of(solver, module, node)
+
+
+def _generic_kinds(solver: Solver, module: Module, node: ast.Subscript) -> Value:
+    items = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+    arguments = [annotated_kinds(solver, module, item) for item in items if getattr(item, "value", None) is not ...]
+    name = last_name(node.value)
+    if name == "Optional":
+        return union(arguments) | kinds.NONE
+    if name in ("Union", "Final"):
+        return union(arguments)
+    generic = _instances_of(solver, module, node.value)
+    held = union(arguments[-1:] if generic.shows(kinds.Dict) else arguments)
+    filled = [kinds.container(type(kind), held) for kind in generic.of(kinds.Container)]
+    return union(filled) | generic.without(kinds.Container)
+
+
+def _instances_of(solver: Solver, module: Module, node: ast.AST) -> Value:
+    if isinstance(node, ast.Tuple | ast.List):
+        return union([_instances_of(solver, module, item) for item in node.elts])
+    if isinstance(node, ast.BinOp):
+        return _instances_of(solver, module, node.left) | _instances_of(solver, module, node.right)
+    words = settings("receivers")["types"].get(last_name(node))
+    if words and not solver.names.api(module, node):
+        return union([_BARE_CONTAINERS.get(word) or kinds.RESULTS[word] for word in words.split()])
+    named = solver.kinds(module, node)
+    classes = named.without(kinds.Container) | named.only(kinds.Container).item()
+    return union([_instance_of(solver, kind) for kind in classes]) or UNKNOWN
+
+
+def _instance_of(solver: Solver, kind: Kind) -> Value:
+    if isinstance(kind, kinds.OwnClass):
+        return kinds.instance(kind.cls)
+    row = solver.table.get(kind.name) if isinstance(kind, kinds.Api) else None
+    if row is None:
+        return UNKNOWN
+    if row.name == MODULE:
+        return kinds.LAYER
+    if row.is_layer:
+        return one(kinds.StockLayer(api=row.name))
+    if row.returns == "instance":
+        return one(kinds.StockInstance(api=row.name))
+    return kinds.RESULTS.get(row.returns, kinds.TENSOR)
+
+
+def passing(solver: Solver, module: Module, before: Value, tested: ast.AST) -> Value:
+    """What a value is where the test holds."""
+    if last_name(tested) == "is_tensor":
+        return kinds.TENSOR
+    promised = _instances_of(solver, module, tested)
+    if not promised.is_proved:
+        return before
+    sorts = [type(kind.bare()) for kind in promised.of(kinds.Holder)]
+    with_items = [kind for kind in before.only(*sorts).of(kinds.Holder) if kind.held is not None]
+    return Value(with_items) | promised
+
+
+def failing(before: Value, tested: ast.AST) -> Value:
+    """What a value is where the test does not hold."""
+    if isinstance(tested, ast.Constant):
+        excluded: list[type[Kind]] = [kinds.Null]
+    else:
+        names = map(last_name, tested.elts if isinstance(tested, ast.Tuple) else [tested])
+        excluded = [kind for name in names for kind in _SURE_TO_PASS.get(name, ())]
+    # If nothing is left, the author expects something that the analysis has not seen.
+    return before.without(*excluded) or (UNKNOWN if before else NOTHING)

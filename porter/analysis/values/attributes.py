@@ -1,139 +1,108 @@
 """The kinds of `value.name`."""
 
-from __future__ import annotations
-
 import ast
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
 
 from porter.analysis.names.classes import ClassInfo, decorator_names
 from porter.analysis.names.modules import Module
-from porter.analysis.source.syntax import descendants
+from porter.analysis.source.syntax import descendants, last_name
 from porter.analysis.values import kinds
-from porter.analysis.values.annotations import annotated_kinds
 from porter.analysis.values.calls import returned_kinds, row_result
-from porter.analysis.values.kinds import NOTHING, UNKNOWN, Kind, Value, union
+from porter.analysis.values.command_line import guessed_option_kinds, option_kinds
+from porter.analysis.values.kinds import NOTHING, UNKNOWN, Kind, Value, one, union
+from porter.analysis.values.solver import Solver
+from porter.analysis.values.stores import assigned_kinds, with_additions
 from porter.mapping import settings
 from porter.mapping.schema import TENSOR
 
-if TYPE_CHECKING:
-    from porter.analysis.values.inference import Inference
-
 _REGISTERED = {"register_buffer": kinds.BUFFER, "register_parameter": kinds.PARAMETER}
+_PROPERTIES = frozenset({"property", "cached_property"})
 
 
-def attribute_kinds(inference: Inference, module: Module, node: ast.Attribute) -> Value:
-    return union(_member(inference, module, kind, node.attr) for kind in inference.kinds(module, node.value))
+def attribute_kinds(solver: Solver, module: Module, node: ast.Attribute) -> Value:
+    owner = solver.kinds(module, node.value)
+    found = union([_member(solver, module, kind, node.attr) for kind in owner])
+    if owner.is_unknown and last_name(node.value) in settings("receivers")["option_holders"]:
+        return found | guessed_option_kinds(solver, node.attr)
+    return found
 
 
-def _member(inference: Inference, module: Module, kind: Kind, name: str) -> Value:
-    knowledge = settings("receivers")
-    if isinstance(kind.ref, ClassInfo) and kind.ref.defines(name):
-        return class_attribute(inference, kind.ref, name)
-    if kind.tag == "tuple" and kind.ref and name in kind.ref:
-        return kinds.contents(kind, kind.ref.index(name))
-    if kind.tag == "tensor":
-        row = inference.table.member(TENSOR, name)
-        return row_result(inference, row) if row and not row.is_callable else UNKNOWN
-    if kind.tag == "module":
-        if kind.origin and (entry := _entry(inference, module, kind.origin, name)):
-            return entry
-        if name == "module":  # a DataParallel has the kind of the model inside it
-            return Value({kind})
-        return union(kinds.RESULTS[result] for result in knowledge["layer_attributes"].get(name, "unknown").split())
-    if kind.tag == "none":
-        return NOTHING
-    if kind.tag == "array" and name in ("T", "real", "imag"):
-        return kinds.ARRAY
-    guess = knowledge["any_attributes"].get(name)
-    return (kinds.RESULTS[guess] | UNKNOWN) if guess else kinds.OTHER if kind.tag == "other" else UNKNOWN
+def _member(solver: Solver, module: Module, kind: Kind, name: str) -> Value:
+    match kind:
+        case kinds.Own() if kind.cls.defines(name):
+            return solver.memo.once(
+                (kind.cls, name), lambda cls, name: _class_member(solver, cls, name), kind.cls, name
+            )
+        case kinds.Tensor():
+            row = solver.table.member(TENSOR, name)
+            return row_result(row) if row and not row.is_callable else UNKNOWN
+        case kinds.Layer():
+            return _layer_member(solver, module, kind, name)
+        case kinds.FixedTuple() if name in kind.fields:
+            return kind.item(kind.fields.index(name))
+        case kinds.ParsedOptions():
+            return option_kinds(solver, kind.home, name)
+        case kinds.Array() if name in ("T", "real", "imag"):
+            return kinds.ARRAY
+        case kinds.Null():
+            return NOTHING
+    if guess := settings("receivers")["any_attributes"].get(name):
+        return kinds.RESULTS[guess] | UNKNOWN
+    return kinds.OTHER if isinstance(kind, kinds.Other) else UNKNOWN
 
 
-def _entry(inference: Inference, module: Module, built: ast.Call, name: str) -> Value:
+def _layer_member(solver: Solver, module: Module, layer: kinds.Layer, name: str) -> Value:
+    if layer.origin and (child := _named_child(solver, module, layer.origin, name)):
+        return child
+    if name == "module":  # a DataParallel has the kind of the model inside it
+        return one(layer)
+    words = settings("receivers")["layer_attributes"].get(name, "unknown")
+    return union([kinds.RESULTS[word] for word in words.split()])
+
+
+def _named_child(solver: Solver, module: Module, built: ast.Call, name: str) -> Value:
     """The child that a ModuleDict or Sequential was given under this name."""
-    if built not in module.parents or not inference.names.api(module, built.func):
+    if built not in module.parents or solver.names.api(module, built.func) not in settings("receivers")["containers"]:
         return NOTHING
     for node in descendants(built):
         match node:
             case ast.keyword(arg=key, value=value) | ast.Tuple([ast.Constant(key), value]) if key == name:
-                return inference.kinds(module, value)
+                return solver.kinds(module, value)
             case ast.Dict(keys, values):
                 for label, value in zip(keys, values, strict=True):
                     if isinstance(label, ast.Constant) and label.value == name:
-                        return inference.kinds(module, value)
+                        return solver.kinds(module, value)
     return NOTHING
 
 
-def class_attribute(inference: Inference, info: ClassInfo, name: str) -> Value:
-    def compute() -> Value:
-        method = info.method(name)
-        if method and decorator_names(method.node) & {"property", "cached_property"}:
-            return returned_kinds(inference, method)
-        if method:
-            return kinds.of("function", method)
-        return union(_stored(inference, known, name) for known in info.lineage)
-
-    return inference.once((info, name), compute)
+def _class_member(solver: Solver, cls: ClassInfo, name: str) -> Value:
+    method = cls.method(name)
+    if method is None:
+        return union([_stored_by(solver, ancestor, name) for ancestor in cls.lineage])
+    if decorator_names(method.node) & _PROPERTIES:
+        return returned_kinds(solver, method)
+    return one(kinds.OwnFunction(method))
 
 
-def _stored(inference: Inference, info: ClassInfo, name: str) -> Value:
-    module = info.module
-    found = [inference.binding(module, binding) for binding in module.scopes.of[info.node].bindings.get(name, ())]
-    found += [_REGISTERED.get(how) or inference.kinds(module, value) for how, value in info.registered.get(name, ())]
-    uses = info.self_attributes.get(name, [])
-    found += [assigned_kinds(inference, module, use) for use in uses if isinstance(use.ctx, ast.Store)]
-    if kinds.tags(union(found)) & {"int", "float"}:  # a running total becomes a tensor when one is added
-        added = (
-            outer.value
-            for use in uses
-            if isinstance(outer := module.parents[use], ast.AugAssign) and outer.target is use
-        )
-        found += [kinds.LIKELY_TENSOR for value in added if "tensor" in kinds.tags(inference.kinds(module, value))]
-    return with_additions(inference, module, union(found), uses)
+def _stored_by(solver: Solver, cls: ClassInfo, name: str) -> Value:
+    """What one class's own code puts under the name."""
+    module = cls.module
+    uses = cls.self_attributes.get(name, [])
+    in_body = [solver.binding(module, binding) for binding in module.scopes.of[cls.node].bindings.get(name, ())]
+    registered = [_REGISTERED.get(how) or solver.kinds(module, value) for how, value in cls.registered.get(name, ())]
+    assigned = [assigned_kinds(solver, module, use) for use in uses if isinstance(use.ctx, ast.Store)]
+    found = union([*in_body, *registered, *assigned])
+    if found.shows(kinds.Number):
+        found |= union([_running_total(solver, module, use) for use in uses])
+    return with_additions(solver, module, found, uses)
 
 
-def assigned_kinds(inference: Inference, module: Module, target: ast.expr) -> Value:
-    match module.parents[target]:
-        case ast.Assign(value=value):
-            return inference.kinds(module, value)
-        case ast.AnnAssign(annotation=annotation, value=value):
-            return annotated_kinds(inference, module, annotation) | (
-                inference.kinds(module, value) if value else NOTHING
-            )
-        case ast.Tuple(items) as outer:
-            return kinds.elements(assigned_kinds(inference, module, outer), items.index(target))
-        case ast.AugAssign():
-            return NOTHING
-    return UNKNOWN
-
-
-def with_additions(inference: Inference, module: Module, value: Value, uses: Iterable[ast.expr]) -> Value:
-    """Widen what a container holds by what its uses put into it."""
-    if not any(kind.items and kind.tag in ("list", "dict", "module") for kind in value):
-        return value
-    added = [found for use in uses if (found := _addition(inference, module, use))]
-    if not added:
-        return value
-
-    def widened(kind: Kind) -> Kind:
-        if not kind.items or kind.tag == "tuple":
-            return kind
-        first = kind.items[1:] or ([added[0]] if not kind.items[0] and kind.tag != "dict" else [])
-        return kinds.make(kind.tag, kind.ref, (union([kind.items[0], *added]), *first), kind.origin)
-
-    return Value(map(widened, value))
-
-
-def _addition(inference: Inference, module: Module, use: ast.expr) -> Value:
+def _running_total(solver: Solver, module: Module, use: ast.Attribute) -> Value:
+    """What `self.total += value` may turn a number into."""
     parent = module.parents[use]
-    call = module.call_of(parent)
-    if isinstance(parent, ast.Attribute) and call and call.args:
-        if parent.attr in ("append", "insert", "add_module"):
-            return inference.kinds(module, call.args[-1])
-        if parent.attr in ("extend", "update"):
-            return union(map(kinds.contents, inference.kinds(module, call.args[0])))
-    if isinstance(parent, ast.Subscript) and parent.value is use and isinstance(parent.ctx, ast.Store):
-        return assigned_kinds(inference, module, parent)
-    if isinstance(parent, ast.AugAssign) and parent.target is use and isinstance(use, ast.Attribute):
-        return kinds.elements(inference.kinds(module, parent.value))
-    return NOTHING
+    if not isinstance(parent, ast.AugAssign) or parent.target is not use:
+        return NOTHING
+    added = solver.kinds(module, parent.value)
+    found = added.only(kinds.Float, kinds.Array, kinds.Unknown)
+    if isinstance(parent.op, ast.Div):
+        found |= kinds.FLOAT
+    return found | kinds.LIKELY_TENSOR if added.shows(kinds.Tensor) else found

@@ -1,212 +1,174 @@
 """The kinds that an expression may have, worked out on demand and across files."""
 
 import ast
-from collections.abc import Callable, Hashable
 
 from porter.analysis.names.bindings import Binding, Origin
-from porter.analysis.names.classes import Classes, Definition
+from porter.analysis.names.classes import Definition
 from porter.analysis.names.modules import Module
-from porter.analysis.names.targets import External, Local, Names, Target
+from porter.analysis.names.reach import MAX_BINDINGS, Bindings
+from porter.analysis.names.targets import External, Local, Package, Target
 from porter.analysis.values import kinds
-from porter.analysis.values.annotations import annotated_kinds, instances_of
-from porter.analysis.values.attributes import attribute_kinds, with_additions
-from porter.analysis.values.calls import call_kinds, row_result
-from porter.analysis.values.kinds import NOTHING, UNKNOWN, Kind, Value, tags, union
+from porter.analysis.values.annotations import annotated_kinds, failing, passing
+from porter.analysis.values.arithmetic import arithmetic, compared, negated
+from porter.analysis.values.attributes import attribute_kinds
+from porter.analysis.values.calls import CallResult, row_result
+from porter.analysis.values.kinds import NOTHING, UNKNOWN, Kind, Value, one, union
 from porter.analysis.values.parameters import parameter_kinds
+from porter.analysis.values.solver import Solver
+from porter.analysis.values.stores import with_additions
 from porter.mapping import settings
 from porter.mapping.binding import literal_of
+from porter.mapping.value import literal_kinds
 
-_MAX_DEPTH = 120
 
-
-class Inference:
+class Inference(Solver):
     """One of these serves one converted file, so that no result depends on the order of the files."""
 
-    def __init__(self, names: Names) -> None:
-        self.names = names
-        self.table = names.table
-        self.classes = Classes(names)
-        self._known: dict[Hashable, Value] = {}
-        self._open: dict[Hashable, int] = {}
-        self._provisional: list[Hashable] = []
-        self.references: dict[ast.AST, list[ast.expr]] = {}  # by function; each of its parameters asks
-        self._lowest_cycle = _MAX_DEPTH
-
-    def once(self, key: Hashable, compute: Callable[..., Value], *arguments: object) -> Value:
-        """Memoise. A question that depends on itself adds nothing; answers inside such a circle last while it does."""
-        if key in self._known:
-            return self._known[key]
-        if key in self._open:
-            self._lowest_cycle = min(self._lowest_cycle, self._open[key])
-            return NOTHING
-        depth = len(self._open)
-        if depth >= _MAX_DEPTH:
-            return UNKNOWN
-        self._open[key] = depth
-        value = self._known[key] = compute(*arguments)
-        del self._open[key]
-        if self._lowest_cycle < depth:
-            self._provisional.append(key)
-        elif self._provisional:
-            for stale in self._provisional:
-                del self._known[stale]
-            self._provisional, self._lowest_cycle = [], _MAX_DEPTH
-        else:
-            self._lowest_cycle = _MAX_DEPTH
-        return value
-
     def kinds(self, module: Module, node: ast.AST) -> Value:
-        if node in self._known:
-            return self._known[node]
+        memo = self.memo
+        if (known := memo.known.get(node)) is not None:
+            return known
         if type(node) is ast.Name:
-            return self.once(node, self._name, module, node)
+            return self._name(module, node)
         if type(node) is ast.Attribute:
-            return self.once(node, self._attribute, module, node)
+            return memo.once(node, self._attribute, module, node)
         if type(node) is ast.Call:
-            return self.once(node, call_kinds, self, module, node)
+            return memo.once(node, self._call, module, node)
         if type(node) is ast.Constant:
-            return kinds.NONE if node.value is None else kinds.of(type(node.value).__name__)
-        return self.once(node, self._expression, module, node)
+            return literal_kinds(node.value)
+        return memo.once(node, self._expression, module, node)
+
+    def binding(self, module: Module, binding: Binding) -> Value:
+        return self.memo.once(binding, self._bound_and_added, module, binding)
 
     def _name(self, module: Module, node: ast.Name) -> Value:
         reaching = module.scopes.reaching.get(node, ())
         if len(reaching) == 1 and reaching[0].is_plain:  # the commonest question by far
-            return union((self.binding(module, reaching[0]),))
+            return self.memo.once(reaching[0], self._bound_and_added, module, reaching[0])
+        return self.memo.once(node, self._resolved_name, module, node)
+
+    def _resolved_name(self, module: Module, node: ast.Name) -> Value:
         return self._target(self.names.target(module, node))
 
     def _attribute(self, module: Module, node: ast.Attribute) -> Value:
         target = self.names.target(module, node)
         return self._target(target) if target else attribute_kinds(self, module, node)
 
-    def _expression(self, module: Module, node: ast.AST) -> Value:
-        def of(inner: ast.AST) -> Value:
-            return self.kinds(module, inner)
+    def _call(self, module: Module, node: ast.Call) -> Value:
+        return CallResult(self, module, node).value()
 
+    def _expression(self, module: Module, node: ast.AST) -> Value:
         match node:
+            case ast.BinOp(left, operator, right):
+                return arithmetic(self.kinds(module, left), operator, self.kinds(module, right))
             case ast.Subscript(value, ast.Slice()):
-                return Value(map(_sliced, of(value)))
+                return Value([_sliced(kind) for kind in self.kinds(module, value)])
             case ast.Subscript(value, index):
                 place = literal_of(index)
-                return union(kinds.contents(kind, place if isinstance(place, int) else None) for kind in of(value))
-            case ast.BinOp(left, operator, right):
-                return arithmetic(of(left), operator, of(right))
-            case ast.UnaryOp(ast.Not()):
+                return self.kinds(module, value).item(place if isinstance(place, int) else None)
+            case ast.UnaryOp(ast.Not()) | ast.Compare(_, [ast.Is() | ast.IsNot() | ast.In() | ast.NotIn(), *_]):
                 return kinds.BOOL
             case ast.UnaryOp(_, value):
-                return Value(kinds.make(kind.tag) for kind in of(value))
-            case ast.NamedExpr(_, value):
-                return of(value)
-            case ast.Compare(left, [ast.Is() | ast.IsNot() | ast.In() | ast.NotIn(), *_]):
-                return kinds.BOOL
+                return negated(self.kinds(module, value))
             case ast.Compare(left, _, [right, *_]):
-                both = tags(of(left) | of(right))
-                return union(kinds.of(tag) for tag in both & {"tensor", "array", "unknown"}) or kinds.BOOL
-            case ast.BoolOp(ast.Or(), values):
-                return union(map(of, values[:-1])) - kinds.NONE | of(values[-1])
+                return compared(self.kinds(module, left), self.kinds(module, right))
+            case ast.BoolOp(ast.Or(), [*tried, last]):
+                return self._any_of(module, tried).without(kinds.Null) | self.kinds(module, last)
             case ast.BoolOp(_, values):
-                return union(map(of, values))
+                return self._any_of(module, values)
             case ast.IfExp(_, body, otherwise):
-                return of(body) | of(otherwise)
+                return self._any_of(module, [body, otherwise])
+            case ast.NamedExpr(_, value):
+                return self.kinds(module, value)
             case ast.Starred(value):
-                return kinds.elements(of(value))
-            case ast.Tuple(items) if not any(isinstance(item, ast.Starred) for item in items):
-                return kinds.fixed_tuple(*map(of, items)) if items else kinds.container("tuple", NOTHING)
+                return self.kinds(module, value).element()
+            case ast.Lambda():
+                return one(kinds.OwnFunction(Definition(module, node)))
+        return self._display(module, node)
+
+    def _display(self, module: Module, node: ast.AST) -> Value:
+        match node:
+            case ast.Tuple(items) if items and not any(isinstance(item, ast.Starred) for item in items):
+                return kinds.fixed_tuple(*[self.kinds(module, item) for item in items])
             case ast.Tuple(items) | ast.List(items):
-                return kinds.container(type(node).__name__.lower(), union(map(of, items)), *map(of, items[:1]))
-            case ast.ListComp(item) | ast.GeneratorExp(item):
-                return kinds.container("list" if isinstance(node, ast.ListComp) else "iterator", of(item))
-            case ast.Dict(_, values):
-                return kinds.container("dict", union(map(of, values)))
+                sort = kinds.Tuple if isinstance(node, ast.Tuple) else kinds.List
+                return kinds.container(sort, self._any_of(module, items), self._any_of(module, items[:1]))
+            case ast.ListComp(item):
+                return kinds.container(kinds.List, self.kinds(module, item))
+            case ast.GeneratorExp(item):
+                return kinds.container(kinds.Iterator, self.kinds(module, item))
+            case ast.Dict(keys, values):
+                held = NOTHING
+                for key, value in zip(keys, values, strict=True):
+                    held |= self.kinds(module, value) if key else self.kinds(module, value).item()  # or `**value`
+                return kinds.container(kinds.Dict, union([held]))
             case ast.DictComp(_, value):
-                return kinds.container("dict", of(value))
+                return kinds.container(kinds.Dict, self.kinds(module, value))
             case ast.JoinedStr():
                 return kinds.STR
-            case ast.Lambda():
-                return kinds.of("function", Definition(module, node))
             case ast.Set() | ast.SetComp():
-                return kinds.OTHER
+                return kinds.container(kinds.Iterator, UNKNOWN)
         return UNKNOWN
 
+    def _any_of(self, module: Module, nodes: list[ast.expr]) -> Value:
+        return union([self.kinds(module, node) for node in nodes])
+
     def _target(self, target: Target) -> Value:
-        if isinstance(target, Local):
-            return union([self.binding(target.module, binding) for binding in target.bindings])
-        if not isinstance(target, External):
-            return UNKNOWN
-        return self.once(target, self._external, target)
+        match target:
+            case Local(module, bindings) if len(bindings) > MAX_BINDINGS:  # many uses share this one tuple
+                return self.memo.once(id(bindings), self._any_binding, module, bindings)
+            case Local(module, bindings):
+                return self._any_binding(module, bindings)
+            case External(name):
+                return self.memo.once(name, Inference._external, self, name)
+            case Package():
+                return one(kinds.OwnPackage())
+        return UNKNOWN
 
-    def _external(self, target: External) -> Value:
-        if self.names.is_library(target.name):
-            row = self.table.get(target.name)
-            if row and row.forms and not (row.is_callable or row.namespace):
-                return row_result(self, row)
-            return kinds.of("api", row.name if row else target.name)
-        knowledge = settings("receivers")
-        constant = knowledge["constants"].get(target.name)
-        return kinds.of(constant) if constant else kinds.of("external", target.name)
+    def _any_binding(self, module: Module, bindings: Bindings) -> Value:
+        return union([self.binding(module, binding) for binding in bindings])
 
-    def binding(self, module: Module, binding: Binding) -> Value:
-        return self.once(binding, self._with_additions, module, binding)
+    def _external(self, name: str) -> Value:
+        if not self.names.is_library(name):
+            word = settings("receivers")["constants"].get(name)
+            return kinds.RESULTS[word] if word else one(kinds.Foreign(name))
+        row = self.table.get(name)
+        if row and row.forms and not (row.is_callable or row.namespace):
+            return row_result(row)
+        return one(kinds.Api(row.name if row else name))
 
-    def _with_additions(self, module: Module, binding: Binding) -> Value:
+    def _bound_and_added(self, module: Module, binding: Binding) -> Value:
         return with_additions(self, module, self._bound(module, binding), binding.uses)
 
     def _bound(self, module: Module, binding: Binding) -> Value:
-        match binding.origin, binding.node:
-            case Origin.VALUE, node:
-                return kinds.along(self.kinds(module, node), binding.path)
-            case Origin.ANNOTATED, ast.AnnAssign(_, annotation, value):
-                declared = annotated_kinds(self, module, annotation)
-                found = self.kinds(module, value) if value else UNKNOWN
-                return declared | (found - UNKNOWN) if "unknown" in tags(found) or binding.scope.parent else found
-            case Origin.AUGMENTED, ast.AugAssign(target, operator, value):
+        node, origin = binding.node, binding.origin
+        if origin is Origin.VALUE:
+            return kinds.along(self.kinds(module, node), binding.path)
+        if origin is Origin.NARROWED:
+            before = self._any_binding(module, binding.before)
+            return passing(self, module, before, node) if binding.holds else failing(before, node)
+        match node:
+            case ast.arg():
+                return parameter_kinds(self, module, node)
+            case ast.AugAssign(target, operator, value):
                 return arithmetic(self.kinds(module, target), operator, self.kinds(module, value))
-            case Origin.PARAMETER, ast.arg() as parameter:
-                return parameter_kinds(self, module, parameter)
-            case Origin.IMPORT, _:
+            case ast.AnnAssign(_, annotation, value):
+                found = self.kinds(module, value) if value else UNKNOWN
+                if found.is_proved and binding.scope.parent is None:  # such as an alias of a type
+                    return found
+                return annotated_kinds(self, module, annotation) | (found - UNKNOWN)
+            case ast.alias():
                 return self._target(self.names.of_binding(module, binding))
-            case Origin.DEFINITION, ast.ClassDef() as node:
-                return kinds.of("class", self.classes.info(module, node))
-            case Origin.DEFINITION, ast.FunctionDef() as node:
-                return kinds.of("function", Definition(module, node))
-            case Origin.NARROWED, node:
-                if not binding.holds:
-                    return union(self.binding(module, one) for one in binding.before)
-                narrowed = instances_of(self, module, node)
-                before = union(self.binding(module, earlier) for earlier in binding.earlier)
-                if "unknown" in tags(narrowed):
-                    return before
-                return Value(kind for kind in before if kind.items and kind.tag in tags(narrowed)) | narrowed
+            case ast.ClassDef():
+                return one(kinds.OwnClass(cls=self.classes.info(module, node)))
+            case ast.FunctionDef():
+                return one(kinds.OwnFunction(Definition(module, node)))
         return UNKNOWN
 
 
 def _sliced(kind: Kind) -> Kind:
-    if kind.tag in ("tuple", "list") and kind.items:
-        return kinds.make(kind.tag, None, (kinds.contents(kind),))
-    return kinds.make("tensor") if kind.tag == "tensor" else kind
-
-
-def arithmetic(left: Value, operator: ast.operator, right: Value) -> Value:
-    left, right = left - kinds.NONE, right - kinds.NONE
-    both = Value(kind.tag for kind in left | right)
-    if isinstance(operator, ast.Add) and "module" in tags(left):
-        return Value(kind for kind in left if kind.tag == "module")
-    sequences = [kind for kind in left | right if kind.tag in ("list", "tuple")]
-    if sequences and isinstance(operator, ast.Add | ast.Mult) and kinds.TENSOR not in (left, right):
-        items = union(map(kinds.contents, sequences))
-        starts_empty = any(kind.items and not kind.items[0] for kind in left)
-        first = list(filter(None, map(kinds.first_item, left | right if starts_empty else left)))
-        found = union(kinds.container(kind.tag, items, *([union(first)] if first else [])) for kind in sequences)
-        return found | (kinds.TENSOR if "tensor" in tags(left) & tags(right) else NOTHING)
-    if "tensor" in both:
-        certain = "unknown" not in both or {"tensor"} in (tags(left), tags(right))
-        may_be_number = all(tags(side) & {"int", "float"} for side in (left, right))
-        return (kinds.TENSOR if certain else kinds.LIKELY_TENSOR) | (kinds.FLOAT if may_be_number else NOTHING)
-    if "array" in both:
-        return kinds.ARRAY | (UNKNOWN if "unknown" in both else NOTHING)
-    if "str" in tags(left) and isinstance(operator, ast.Add | ast.Mod | ast.Mult):
-        return kinds.STR
-    numbers = both & {"int", "float", "bool"}
-    doubt = UNKNOWN if both - numbers else NOTHING
-    if isinstance(operator, ast.Div) or ("float" in both and not isinstance(operator, ast.FloorDiv)):
-        return kinds.FLOAT | doubt | (kinds.INT if "int" in tags(left) & tags(right) and "float" in both else NOTHING)
-    return (kinds.INT if numbers or isinstance(operator, ast.FloorDiv) else NOTHING) | doubt
+    if isinstance(kind, kinds.List):
+        return kinds.List(kind.held)
+    if isinstance(kind, kinds.Tuple):
+        return kinds.Tuple(kind.held)
+    return kinds.Tensor() if isinstance(kind, kinds.Tensor) else kind

@@ -6,6 +6,7 @@ from typing import Any
 
 from porter.analysis.names.bindings import EACH, REST
 from porter.analysis.names.classes import ClassInfo, Definition
+from porter.analysis.names.modules import Module
 from porter.mapping.value import (
     ARRAY,
     BOOL,
@@ -197,11 +198,28 @@ class Foreign(Named):
     name: str
 
 
+class OwnPackage(Named):
+    """A module or package of the project."""
+
+    tag = "external"  # BRIDGE
+
+
+@dataclass(frozen=True)
+class ParsedOptions(Other):
+    """What argparse gives."""
+
+    home: Module  # the file that parses them
+
+    def bare(self) -> Kind:
+        return Other()
+
+
 LAYER = one(Layer())
 LIKELY_TENSOR = TENSOR | UNKNOWN
 
 
-def _shallow(value: Value, depth: int = _MAX_NESTING) -> Value:
+def shallow(value: Value, depth: int = _MAX_NESTING) -> Value:
+    """Without what is known of containers that are nested too deeply."""
     if not value.shows(Holder):
         return value
     return Value([_shallow_holder(kind, depth) if isinstance(kind, Holder) else kind for kind in value])
@@ -211,10 +229,10 @@ def _shallow_holder(kind: Holder, depth: int) -> Kind:
     if kind.held is None or not kind.held.shows(Holder):
         return kind
     if isinstance(kind, FixedTuple):
-        return _fixed([_shallow(place, depth - 1) for place in kind.places], kind.fields) if depth else Tuple()
+        return _fixed([shallow(place, depth - 1) for place in kind.places], kind.fields) if depth else Tuple()
     if not depth:
         return replace(kind, held=None, first=NOTHING)
-    return replace(kind, held=_shallow(kind.held, depth - 1), first=_shallow(kind.first, depth - 1))
+    return replace(kind, held=shallow(kind.held, depth - 1), first=shallow(kind.first, depth - 1))
 
 
 def _fixed(places: list[Value], fields: tuple[str, ...]) -> FixedTuple:
@@ -224,11 +242,11 @@ def _fixed(places: list[Value], fields: tuple[str, ...]) -> FixedTuple:
 def container(sort: type[Container], held: Value, first: Value = NOTHING) -> Value:
     if isinstance(sort, str):  # BRIDGE
         sort = _BY_TAG[sort]  # BRIDGE
-    return one(sort(_shallow(held), _shallow(first)))
+    return one(sort(shallow(held), shallow(first)))
 
 
 def fixed_tuple(*places: Value, fields: tuple[str, ...] = ()) -> Value:
-    return one(_fixed([_shallow(place) for place in places], fields))
+    return one(_fixed([shallow(place) for place in places], fields))
 
 
 def instance(cls: ClassInfo, origin: ast.Call | None = None) -> Value:

@@ -1,129 +1,98 @@
-"""The kinds of a function's parameter: from its annotation, its default, the calls in its file, and its role."""
-
-from __future__ import annotations
+"""The kinds of a function's parameter: from its annotation, its default, the calls of it, and its role."""
 
 import ast
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import TYPE_CHECKING
 
 from porter.analysis.names.bindings import Function
 from porter.analysis.names.classes import ClassInfo, decorator_names, receiver_of
 from porter.analysis.names.modules import Module
 from porter.analysis.values import kinds
-from porter.analysis.values.annotations import annotated_kinds, instance
-from porter.analysis.values.kinds import NOTHING, UNKNOWN, Value, tags, union
+from porter.analysis.values.annotations import annotated_kinds
+from porter.analysis.values.callers import default_of as default_of  # BRIDGE
+from porter.analysis.values.kinds import NOTHING, UNKNOWN, Value, union
+from porter.analysis.values.solver import Solver
 from porter.mapping import settings
 
-if TYPE_CHECKING:
-    from porter.analysis.values.inference import Inference
+
+# BRIDGE start
+def references(solver: Solver, module: Module, function: Function) -> list[ast.expr]:
+    return [node for file, node in solver.callers.references(module, function).values if file is module]
 
 
-def default_of(function: Function, parameter: ast.arg) -> ast.expr | None:
-    spec = function.args
-    if parameter in spec.kwonlyargs:
-        return spec.kw_defaults[spec.kwonlyargs.index(parameter)]
-    positional = [*spec.posonlyargs, *spec.args]
-    from_end = len(positional) - positional.index(parameter) if parameter in positional else 0
-    return spec.defaults[-from_end] if 0 < from_end <= len(spec.defaults) else None
+def passed_values(solver: Solver, module: Module, parameter: ast.arg) -> Iterator[ast.expr | None]:
+    passed = solver.callers.arguments(module, parameter)
+    yield from (node for file, node in passed.values if file is module)
+    if passed.has_unreadable_call:
+        yield None
 
 
-def references(inference: Inference, module: Module, function: Function) -> list[ast.expr]:
-    """The expressions in its own file that may stand for the function."""
-    if function not in inference.references:
-        inference.references[function] = _references(inference, module, function)
-    return inference.references[function]
+# BRIDGE end
 
 
-def _references(inference: Inference, module: Module, function: Function) -> list[ast.expr]:
-    if isinstance(function, ast.Lambda):
-        return [function]
-    owner = module.parents[function]
-    if not isinstance(owner, ast.ClassDef):
-        return list(module.scopes.stored[function].uses)
-    if function.name != "__init__":
-        return [] if function.name == "forward" else list(module.attributes_by_name.get(function.name, ()))
-    found: list[ast.expr] = []
-    for info in inference.classes.defined_in(module):
-        own, inherited = info.method("__init__"), info.method("__init__", inherited_only=True)
-        if own and own.node is function:
-            found += [use for use in module.scopes.stored[info.node].uses if _may_construct(module, use)]
-        elif own and inherited and inherited.node is function:
-            calls = module.attributes_by_name.get("__init__", ())
-            found += [use for use in calls if module.function(use) is own.node and isinstance(use.value, ast.Call)]
-    return found
-
-
-def _may_construct(module: Module, use: ast.Name) -> bool:
-    call = module.call_taking(use)
-    if call and isinstance(call.func, ast.Name) and call.func.id in ("super", "isinstance", "issubclass"):
-        return False
-    return not isinstance(module.parents[use], ast.Attribute | ast.ClassDef | ast.arg)
-
-
-def passed_values(inference: Inference, module: Module, parameter: ast.arg) -> Iterator[ast.expr | None]:
-    """What each call in the file passes for a parameter. None stands for a call that cannot be read."""
+def parameter_kinds(solver: Solver, module: Module, parameter: ast.arg) -> Value:
     function = module.function(parameter)
     assert function is not None
-    positional = [*function.args.posonlyargs, *function.args.args][receiver_of(module, function) is not None :]
-    index = positional.index(parameter) if parameter in positional else None
-    for reference in references(inference, module, function):
-        call = module.call_of(reference)
-        named = {keyword.arg: keyword.value for keyword in call.keywords} if call else {}
-        if parameter.arg in named:
-            yield named[parameter.arg]
-        elif call is None or any(isinstance(item, ast.Starred) for item in call.args):
-            yield None
-        elif index is not None and index < len(call.args):
-            yield call.args[index]
-        elif None in named:
-            yield None
-
-
-def parameter_kinds(inference: Inference, module: Module, parameter: ast.arg) -> Value:
-    function = module.function(parameter)
-    assert function is not None
-    owner = inference.classes.around(module, function)
+    owner = solver.classes.around(module, function)
     if owner and parameter is receiver_of(module, function):
-        return kinds.of("class", owner) if "classmethod" in decorator_names(function) else instance(owner)
-    role = _role(inference, module, function, parameter, owner)
+        if "classmethod" in decorator_names(function):
+            return kinds.one(kinds.OwnClass(cls=owner))
+        return _self_kinds(solver, owner)
     if parameter in (function.args.vararg, function.args.kwarg):
-        return kinds.container("tuple" if parameter is function.args.vararg else "dict", role or UNKNOWN)
+        sort = kinds.Tuple if parameter is function.args.vararg else kinds.Dict
+        return kinds.container(sort, _role(solver, module, function, parameter) or UNKNOWN)
     default = default_of(function, parameter)
-    found = inference.kinds(module, default) if default else NOTHING
-    passed = [inference.kinds(module, v) if v else UNKNOWN for v in passed_values(inference, module, parameter)]
-    found |= union(passed)
-    declared = annotated_kinds(inference, module, parameter.annotation) if parameter.annotation else UNKNOWN
-    if "unknown" not in tags(declared):
+    found = solver.kinds(module, default) if default else NOTHING
+    declared = annotated_kinds(solver, module, parameter.annotation) if parameter.annotation else UNKNOWN
+    if declared.surely(kinds.Tensor, kinds.Bool, kinds.Str, kinds.DtypeObject, kinds.Null):  # callers add nothing
+        return declared | (found - UNKNOWN)
+    passed = solver.callers.arguments(module, parameter)
+    found |= union([solver.kinds(*value) for value in passed.values])
+    if declared.is_proved:
         return declared | (found - UNKNOWN)
     found |= declared - UNKNOWN
-    if role and not tags(found) & {"int", "float", "bool", "str", "tuple", "list"}:
+    role = _role(solver, module, function, parameter)
+    if role and not found.shows(kinds.Number, kinds.Str, kinds.Sequence):
         return found | role
-    if found - kinds.NONE - UNKNOWN == NOTHING:
-        found |= _by_name(parameter.arg)
-    # Other files may call it too, unless it is local to a function.
-    return found if passed and module.function(function) else found | UNKNOWN
+    if passed.is_complete and not found.shows(kinds.Unknown):
+        return found
+    if found.without(kinds.Null).is_unknown:
+        found |= _suggested_by(parameter.arg)
+    return found | UNKNOWN
+
+
+def _self_kinds(solver: Solver, owner: ClassInfo) -> Value:
+    """In a mixin, `self` is one of the classes that it is mixed into."""
+    if owner.is_module or owner.stock_base:
+        return kinds.instance(owner)
+    heirs = solver.callers.heirs(owner)
+    if not any(heir.is_module or heir.stock_base for heir in heirs.values):
+        return kinds.instance(owner)
+    bases = {base for heir in heirs.values for base in heir.bases}
+    objects = [kinds.instance(heir) for heir in heirs.values if heir.stock_base or heir not in bases]
+    if any(owner.module.call_of(use) for use in owner.module.scopes.stored[owner.node].uses):
+        objects.append(kinds.instance(owner))
+    return union(objects) | (NOTHING if heirs.is_complete_here else UNKNOWN)
 
 
 @lru_cache(maxsize=4096)
-def _by_name(name: str) -> Value:
-    """What a parameter's name suggests. It never stands without doubt."""
+def _suggested_by(name: str) -> Value:
     for pattern, result in settings("receivers")["parameter_names"].items():
         if re.fullmatch(pattern, name):
             return kinds.RESULTS[result]
     return NOTHING
 
 
-def _role(
-    inference: Inference, module: Module, function: Function, parameter: ast.arg, owner: ClassInfo | None
-) -> Value:
-    name = getattr(function, "name", "")
-    if owner and name in ("forward", "backward") and (owner.is_module or owner.stock_base):
-        return kinds.LIKELY_TENSOR if parameter.arg != "ctx" else NOTHING
-    for reference in references(inference, module, function) if "apply" in module.attributes_by_name else ():
-        call = module.call_taking(reference)
-        if call and isinstance(call.func, ast.Attribute) and call.func.attr == "apply" and len(call.args) == 1:
-            is_foreign = tags(inference.kinds(module, call.func.value)) <= {"other", "array"}
-            return NOTHING if is_foreign else kinds.MODULE | UNKNOWN
+def _role(solver: Solver, module: Module, function: Function, parameter: ast.arg) -> Value:
+    """What PyTorch itself is likely to pass."""
+    if getattr(function, "name", "") in ("forward", "backward"):
+        owner = solver.classes.around(module, function)
+        if (owner and _self_kinds(solver, owner).shows(kinds.Layer)) or (owner and owner.stock_base):
+            return NOTHING if parameter.arg == "ctx" else kinds.LIKELY_TENSOR
+    for file, reference in solver.callers.references(module, function).values:
+        match file.call_taking(reference):
+            case ast.Call(ast.Attribute(receiver, "apply"), [_]):
+                is_data = solver.kinds(file, receiver).surely(kinds.Other, kinds.Array)  # pandas has `apply` too
+                return NOTHING if is_data else kinds.LAYER | UNKNOWN
     return NOTHING

@@ -1,17 +1,23 @@
 """Whether the receiver of `value.name` is a tensor, a module, or neither; with its usage as evidence."""
 
 import ast
+from collections.abc import Iterator
 from enum import Enum, auto
+from functools import cached_property
+from itertools import islice
 
 from porter.analysis.names.bindings import unnarrowed
-from porter.analysis.names.classes import ClassInfo
+from porter.analysis.names.mentions import Mention
 from porter.analysis.names.modules import Module
+from porter.analysis.values import kinds
 from porter.analysis.values.inference import Inference
-from porter.analysis.values.kinds import tags
 from porter.mapping import settings
 from porter.mapping.schema import MODULE, TENSOR
 
-_NOT_TORCH = {"array", "other", "external", "list", "tuple", "dict", "str", "instance", "class", "iterator"}
+_NOT_TORCH = (kinds.Array, kinds.Other, kinds.Container, kinds.Str, kinds.Instance, kinds.Named)
+_BUILTIN_TYPES: dict[type[kinds.Kind], type] = {kinds.List: list, kinds.Dict: dict, kinds.Str: str}
+_MAX_USES = 40  # of one variable that are read as evidence; reading all would take quadratic time
+_MAX_STEPS = 4  # back from an expression to the variable that it is made of
 
 
 class Receiver(Enum):
@@ -24,113 +30,162 @@ class Receiver(Enum):
 class Receivers:
     def __init__(self, inference: Inference, module: Module, *, uses_torch: bool) -> None:
         self.inference = inference
+        self.table = inference.table
         self.module = module
         self.uses_torch = uses_torch
         self.knowledge = settings("receivers")
-        self.shared = frozenset(self.knowledge["shared_names"])
+
+    def _kinds(self, node: ast.expr) -> kinds.Value:
+        return self.inference.kinds(self.module, node)
 
     def of(self, node: ast.Attribute) -> Receiver:
         """What `node.value` is, for a `node.attr` that a tensor or a module has."""
-        value = self.inference.kinds(self.module, node.value)
-        found = tags(value) - {"none"}
-        for kind in value:
-            if kind.tag == "super":
-                is_stock = kind.ref.is_module and not kind.ref.method(node.attr, inherited_only=True)
-                return Receiver.MODULE if is_stock else Receiver.OTHER
-        own = [kind.ref.defines(node.attr) for kind in value if isinstance(kind.ref, ClassInfo)]
-        if own and all(own) and found <= {"module", "instance", "class"}:
+        value = self._kinds(node.value).without(kinds.Null)
+        for parent in value.of(kinds.Super):
+            is_stock = parent.cls.is_module and not parent.cls.method(node.attr, inherited_only=True)
+            return Receiver.MODULE if is_stock else Receiver.OTHER
+        if value.surely(kinds.Own) and all(own.cls.defines(node.attr) for own in value.of(kinds.Own)):
             return Receiver.OTHER
-        proof = self._proof(node)
-        on_tensor, on_module = (self.inference.table.member(owner, node.attr) for owner in (TENSOR, MODULE))
-        ours = Receiver.MODULE if on_module and ("module" in found or not on_tensor) else Receiver.TENSOR
-        if ("module" if ours is Receiver.MODULE else "tensor") in found:
-            if "unknown" in found and not self.uses_torch:
-                return self._by_usage(node, ours, proof, found)
-            rivals = found & _NOT_TORCH and not proof
-            may_be_own = "unknown" in found and self.module.call_of(node) and self._defined_here(node.attr)
-            return Receiver.EITHER if rivals or may_be_own or any(own) else ours
-        if "unknown" not in found and not (proof and found <= {"array", "other"}):
-            return Receiver.OTHER
-        if found & {"module", "instance", "class", "external"} and not proof:
-            return Receiver.OTHER if len(found) == 1 else Receiver.EITHER
-        if self._defined_here(node.attr):
-            return Receiver.EITHER if self.uses_torch and self.module.call_of(node) else Receiver.OTHER
-        return self._by_usage(node, ours, proof, found)
+        if value.shows(kinds.Layer) and self.table.member(MODULE, node.attr):
+            return self._with_evidence(node, value, Receiver.MODULE)
+        candidate = Receiver.TENSOR if self.table.member(TENSOR, node.attr) else Receiver.MODULE
+        if value.shows(kinds.Tensor) and candidate is Receiver.TENSOR:
+            return self._with_evidence(node, value, candidate)
+        return self._without_evidence(node, value, candidate)
 
-    def _by_usage(self, node: ast.Attribute, ours: Receiver, proof: bool, found: frozenset[str]) -> Receiver:
+    def _with_evidence(self, node: ast.Attribute, value: kinds.Value, candidate: Receiver) -> Receiver:
+        if not value.is_proved and not self.uses_torch:
+            return self._in_file_without_torch(node, candidate)
+        if any(own.cls.defines(node.attr) for own in value.of(kinds.Own)):
+            return Receiver.EITHER
+        if candidate is Receiver.MODULE and value.shows(kinds.Tensor) and self.table.member(TENSOR, node.attr):
+            return Receiver.EITHER
+        if self._rivals_have(node.attr, value) and not self._is_only_torchs(node):
+            return Receiver.EITHER
+        may_be_own = not value.is_proved and self.module.call_of(node) and node.attr in self._own_methods
+        return Receiver.EITHER if may_be_own else candidate
+
+    def _rivals_have(self, name: str, value: kinds.Value) -> bool:
+        """May one of its other kinds have a member of this name? If not, that kind never gets here."""
+        for kind in value.only(*_NOT_TORCH):
+            builtin = tuple if isinstance(kind, kinds.Tuple) else _BUILTIN_TYPES.get(type(kind))
+            if builtin is None or hasattr(builtin, name):
+                return True
+        return False
+
+    def _without_evidence(self, node: ast.Attribute, value: kinds.Value, candidate: Receiver) -> Receiver:
+        call = self.module.call_of(node)
+        if call and self._is_left_to_an_heir(node, value):
+            return Receiver.EITHER
+        # A library that has no tensors may still hand one back: `np.sqrt(x).unsqueeze(0)`.
+        if value.is_proved and not (value.surely(kinds.Array, kinds.Other) and self._is_only_torchs(node)):
+            return Receiver.OTHER
         if not self.uses_torch:
-            return ours if proof and node.attr in self.knowledge["unmistakable_names"] else Receiver.OTHER
+            return self._in_file_without_torch(node, candidate)
+        if node.attr in self._own_methods or (call and value.shows(kinds.Layer, kinds.Instance, kinds.Named)):
+            return Receiver.EITHER if call else Receiver.OTHER
         evidence = self.usage(node.value)
-        if evidence is Receiver.MODULE and self.inference.table.member(MODULE, node.attr):
+        if evidence is Receiver.MODULE and self.table.member(MODULE, node.attr):
             return evidence
-        if proof or evidence is ours:
-            return ours
-        if evidence is Receiver.OTHER or not self.module.call_of(node) or self._rules_out_torch(node):
+        if self._is_only_torchs(node) or (evidence is candidate and not self._may_be_projects_own(node)):
+            return candidate
+        if evidence is Receiver.OTHER or call is None or self._rules_out_torch(node, call):
             return Receiver.OTHER
-        return Receiver.OTHER if found & _NOT_TORCH and "array" not in found else Receiver.EITHER
+        is_builtins_method = self._rivals_have(node.attr, value.only(*_BUILTIN_TYPES))
+        return Receiver.OTHER if is_builtins_method else Receiver.EITHER
 
-    def _defined_here(self, name: str) -> bool:
-        defined = self.inference.classes.defined_in(self.module)
-        renamed = name in settings("cell")["methods"]
-        return any(name in info.own_methods and not (renamed and info.is_module) for info in defined)
+    def _in_file_without_torch(self, node: ast.Attribute, candidate: Receiver) -> Receiver:
+        """No tensor of the project reaches it, but one from outside may."""
+        is_unmistakable = node.attr in self.knowledge["unmistakable_names"] and node.attr not in self._own_methods
+        return candidate if is_unmistakable and self._is_only_torchs(node) else Receiver.OTHER
 
-    def _proof(self, node: ast.Attribute) -> bool:
+    def _is_left_to_an_heir(self, node: ast.Attribute, value: kinds.Value) -> bool:
+        """`self.parameters()` in a class that has no such method: a mixin whose heirs cannot be seen."""
+        if not (self.uses_torch and self.table.member(MODULE, node.attr)):
+            return False
+        cls = self.inference.classes.around(self.module, node)
+        if cls is None or node not in cls.self_uses or not value.surely(kinds.OwnInstance):
+            return False
+        return not cls.stock_base and not cls.defines(node.attr)
+
+    @cached_property
+    def _own_methods(self) -> frozenset[str]:
+        """Those of this file's classes, less the ones that a layer overrides."""
+        renamed = settings("cell")["methods"]
+        classes = self.inference.classes.defined_in(self.module)
+        return frozenset(name for cls in classes for name in cls.own_methods if not (name in renamed and cls.is_module))
+
+    def _may_be_projects_own(self, node: ast.Attribute) -> bool:
+        if node.attr in settings("cell")["methods"]:
+            return False
+        return self.inference.names.any_file_mentions(Mention.METHOD.of(node.attr))
+
+    def _is_only_torchs(self, node: ast.Attribute) -> bool:
         """Could only PyTorch's object be used in this way?"""
         call = self.module.call_of(node)
         if call is None:
             return node.attr in self.knowledge["torch_attributes"]
+        if node.attr == "backward":  # an accelerator's takes the loss
+            return not call.args
         if any(keyword.arg in self.knowledge["torch_keywords"] for keyword in call.keywords):
             return True
-        if node.attr == "size":  # NumPy's and PIL's cannot be called
+        if node.attr == "size":  # NumPy's and PIL's cannot be called, but a queue's can
             return bool(call.args) or not isinstance(self.module.parents[call], ast.Compare | ast.BinOp | ast.Expr)
         if node.attr == "to" and len(call.args) == 1:  # whatever takes a device only moves there
-            return "device" in ast.unparse(call.args[0]).lower()
-        return node.attr not in self.shared
+            return "device" in self.module.source.segment(call.args[0]).lower()
+        if node.attr in self.knowledge["moving_names"]:
+            return True
+        return node.attr not in self.knowledge["shared_names"] and not self._may_be_projects_own(node)
 
-    def _rules_out_torch(self, node: ast.Attribute) -> bool:
-        call = self.module.call_of(node)
-        assert call is not None
-        has_text = node.attr != "to" and any("str" in tags(self.inference.kinds(self.module, a)) for a in call.args)
-        return has_text or any(keyword.arg in self.knowledge["foreign_keywords"] for keyword in call.keywords)
+    def _rules_out_torch(self, node: ast.Attribute, call: ast.Call) -> bool:
+        if node.attr != "to" and any(self._kinds(argument).likely(kinds.Str) for argument in call.args):
+            return True
+        return any(keyword.arg in self.knowledge["foreign_keywords"] for keyword in call.keywords)
 
     def same_value(self, node: ast.expr) -> list[ast.expr]:
-        """The other places where the same variable or `self` attribute is read."""
-        if isinstance(node, ast.Name):
-            return [use for binding in unnarrowed(self.module.scopes.reaching.get(node, ())) for use in binding.uses]
-        if isinstance(node, ast.Attribute) and (info := self.inference.classes.around(self.module, node)):
-            siblings = info.self_attributes.get(node.attr, [])
-            return list(siblings) if node in siblings else []
-        return []
+        """The places where the same variable or `self` attribute is read."""
+        return list(self._same_value(node))
 
-    def usage(self, node: ast.expr, depth: int = 0) -> Receiver | None:
+    def _same_value(self, node: ast.expr) -> Iterator[ast.expr]:
+        if isinstance(node, ast.Name):
+            for binding in unnarrowed(self.module.scopes.reaching.get(node, ())[:_MAX_USES]):
+                yield from binding.uses
+        elif isinstance(node, ast.Attribute) and (cls := self.inference.classes.around(self.module, node)):
+            if node in cls.self_uses:
+                yield from cls.self_attributes[node.attr]
+
+    def usage(self, node: ast.expr, steps: int = 0) -> Receiver | None:
         """What the rest of the code takes the value for."""
-        for use in [node, *self.same_value(node)[:40]]:
+        for use in (node, *islice(self._same_value(node), _MAX_USES)):
             if verdict := self._taken_for(use):
                 return verdict
+        if steps == _MAX_STEPS:
+            return None
         match node:
-            case ast.Subscript(value) | ast.UnaryOp(_, value) | ast.BinOp(value) if depth < 4:
-                inner = self.usage(value, depth + 1)
-                return inner if inner is Receiver.TENSOR else None
-            case ast.Call(ast.Attribute(value, name)) if depth < 4 and self.inference.table.member(TENSOR, name):
-                inner = self.usage(value, depth + 1)
-                return inner if name not in ("numpy", "tolist", "item") else None
+            case ast.Subscript(value) | ast.UnaryOp(_, value) | ast.BinOp(value):
+                return Receiver.TENSOR if self.usage(value, steps + 1) is Receiver.TENSOR else None
+            case ast.Call(ast.Attribute(value, name)) if self.table.member(TENSOR, name):
+                return None if name in ("numpy", "tolist", "item") else self.usage(value, steps + 1)
         return None
 
     def _taken_for(self, use: ast.expr) -> Receiver | None:
         parent = self.module.parents[use]
-        table = self.inference.table
         if isinstance(parent, ast.Attribute):
-            if parent.attr in self.knowledge["foreign_names"]:
-                return Receiver.OTHER
-            on_tensor, on_module = table.member(TENSOR, parent.attr), table.member(MODULE, parent.attr)
-            if bool(on_tensor) != bool(on_module) and self._proof(parent) and not self._defined_here(parent.attr):
-                return Receiver.TENSOR if on_tensor else Receiver.MODULE
+            return self._owner_of(parent)
         call = self.module.call_taking(use)
-        if call and call.args[:1] == [use]:
-            name = self.inference.names.api(self.module, call.func)
-            row = table.get(name) if name else None
-            if row and (row.signature or "").startswith("input"):
-                return Receiver.TENSOR
-            if any(k.tag == "module" and isinstance(k.ref, str) for k in self.inference.kinds(self.module, call.func)):
-                return Receiver.TENSOR
-        return None
+        if call is None or call.args[:1] != [use]:
+            return None
+        name = self.inference.names.api(self.module, call.func)
+        row = self.table.get(name) if name else None
+        if row and (row.signature or "").startswith("input"):
+            return Receiver.TENSOR
+        return Receiver.TENSOR if self._kinds(call.func).shows(kinds.StockLayer) else None
+
+    def _owner_of(self, node: ast.Attribute) -> Receiver | None:
+        """Where the name and its use leave only one."""
+        if node.attr in self.knowledge["foreign_names"]:
+            return Receiver.OTHER
+        on_tensor, on_module = self.table.member(TENSOR, node.attr), self.table.member(MODULE, node.attr)
+        if bool(on_tensor) == bool(on_module) or node.attr in self._own_methods or not self._is_only_torchs(node):
+            return None
+        return Receiver.TENSOR if on_tensor else Receiver.MODULE

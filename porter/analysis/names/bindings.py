@@ -51,6 +51,7 @@ class Binding:
     path: tuple[int, ...] = ()
     target: str = ""
     uses: list[ast.Name] = field(default_factory=list)
+    unpacked_among: int | None = None  # how many names an assignment such as `a, b = pair` binds
     # Only where it is narrowed:
     before: "tuple[Binding, ...]" = ()  # what reached the test
     earlier: "tuple[Binding, ...]" = ()  # the real bindings behind those

@@ -125,6 +125,8 @@ class Scopes:
         self.parents[target] = parent
         if isinstance(target, ast.Name):
             self.stored[target] = self._bind(target.id, origin, node, path)
+            if isinstance(parent, ast.Tuple) and len(path) == 1 and REST not in _unpacking_steps(parent.elts):
+                self.stored[target].unpacked_among = len(parent.elts)
         elif isinstance(target, ast.Tuple | ast.List):
             for item, step in zip(target.elts, _unpacking_steps(target.elts), strict=True):
                 self._store(item, target, origin, node, (*path, step))

@@ -9,7 +9,7 @@ from porter.analysis.values.annotations import annotated_kinds
 from porter.analysis.values.builtin_calls import Arguments, container_method, known_function
 from porter.analysis.values.kinds import LIKELY_TENSOR, NOTHING, UNKNOWN, Kind, Value, one, union
 from porter.analysis.values.solver import Solver
-from porter.mapping import Row, settings
+from porter.mapping import Row, Table, settings
 from porter.mapping.schema import MODULE, TENSOR
 
 _GIVING_TENSORS = frozenset(
@@ -27,6 +27,11 @@ def row_result(row: Row) -> Value:
     if row.returns in kinds.RESULTS:
         return kinds.RESULTS[row.returns]
     return kinds.TENSOR if row.owner in _GIVING_TENSORS and not row.todo else UNKNOWN
+
+
+def is_tensors_alone(table: Table, name: str) -> bool:
+    """Do tensors have a member of this name, and NumPy's arrays none?"""
+    return table.member(TENSOR, name) is not None and name not in settings("receivers")["array_names"]
 
 
 def returned_values(definition: Definition) -> list[ast.expr]:
@@ -170,6 +175,8 @@ class CallResult:
                 return self._of_layer_method(receiver, name)
             case kinds.StockInstance() if row := self.table.member(receiver.api, name):
                 return row_result(row)
+            case kinds.Array() if is_tensors_alone(self.table, name):  # NumPy hands back a tensor that it is given
+                return self._of_tensor_method(name)
             case kinds.Array():
                 return kinds.RESULTS[self.knowledge["array_methods"].get(name, "array")]
             case kinds.Str():

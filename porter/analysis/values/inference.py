@@ -143,7 +143,10 @@ class Inference(Solver):
     def _bound(self, module: Module, binding: Binding) -> Value:
         node, origin = binding.node, binding.origin
         if origin is Origin.VALUE:
-            return kinds.along(self.kinds(module, node), binding.path)
+            value = self.kinds(module, node)
+            if binding.unpacked_among:
+                value = _of_length(value, binding.unpacked_among)
+            return kinds.along(value, binding.path)
         if origin is Origin.NARROWED:
             before = self._any_binding(module, binding.before)
             return passing(self, module, before, node) if binding.holds else failing(before, node)
@@ -164,6 +167,12 @@ class Inference(Solver):
             case ast.FunctionDef():
                 return one(kinds.OwnFunction(Definition(module, node)))
         return UNKNOWN
+
+
+def _of_length(value: Value, length: int) -> Value:
+    """A function may return tuples of several lengths, and only one of them can be unpacked here."""
+    misfits = {kind for kind in value.of(kinds.FixedTuple) if len(kind.places) != length}
+    return value - misfits or value
 
 
 def _sliced(kind: Kind) -> Kind:

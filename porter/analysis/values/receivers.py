@@ -10,6 +10,7 @@ from porter.analysis.names.bindings import unnarrowed
 from porter.analysis.names.mentions import Mention
 from porter.analysis.names.modules import Module
 from porter.analysis.values import kinds
+from porter.analysis.values.calls import is_tensors_alone
 from porter.analysis.values.inference import Inference
 from porter.mapping import settings
 from porter.mapping.schema import MODULE, TENSOR
@@ -68,6 +69,8 @@ class Receivers:
     def _rivals_have(self, name: str, value: kinds.Value) -> bool:
         """May one of its other kinds have a member of this name? If not, that kind never gets here."""
         for kind in value.only(*_NOT_TORCH):
+            if isinstance(kind, kinds.Array) and name not in self.knowledge["array_names"]:
+                continue
             builtin = tuple if isinstance(kind, kinds.Tuple) else _BUILTIN_TYPES.get(type(kind))
             if builtin is None or hasattr(builtin, name):
                 return True
@@ -77,8 +80,7 @@ class Receivers:
         call = self.module.call_of(node)
         if call and self._is_left_to_an_heir(node, value):
             return Receiver.EITHER
-        # A library that has no tensors may still hand one back: `np.sqrt(x).unsqueeze(0)`.
-        if value.is_proved and not (value.surely(kinds.Array, kinds.Other) and self._is_only_torchs(node)):
+        if value.is_proved and not self._is_tensor_in_disguise(node, value):
             return Receiver.OTHER
         if not self.uses_torch:
             return self._in_file_without_torch(node, candidate)
@@ -93,6 +95,12 @@ class Receivers:
             return Receiver.OTHER
         is_builtins_method = self._rivals_have(node.attr, value.only(*_BUILTIN_TYPES))
         return Receiver.OTHER if is_builtins_method else Receiver.EITHER
+
+    def _is_tensor_in_disguise(self, node: ast.Attribute, value: kinds.Value) -> bool:
+        """A library that has no tensors may still hand one back: `np.sqrt(x).unsqueeze(0)`."""
+        if value.surely(kinds.Array) and is_tensors_alone(self.table, node.attr):
+            return True
+        return value.surely(kinds.Array, kinds.Other) and self._is_only_torchs(node)
 
     def _in_file_without_torch(self, node: ast.Attribute, candidate: Receiver) -> Receiver:
         """No tensor of the project reaches it, but one from outside may."""

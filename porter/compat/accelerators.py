@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import os
+import re
+import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import mindspore as ms
-from mindspore.ops.composite.base import _pynative_executor
+
+from .internals import wait_for_kernels
+
+# How MindSpore's allocators say that memory has run out.
+_OUT_OF_MEMORY = re.compile(r"(?i)out of memory|memory (is )?not enough|memory isn't enough|alloc\w* (\w+ ){0,2}failed")
 
 
 def accelerator_count() -> int:
@@ -35,12 +41,33 @@ def on_accelerator(device: Any) -> Iterator[None]:
 
 def synchronize(device: Any = None) -> None:
     """`ms.runtime.synchronize` only logs an error on CPU."""
-    _pynative_executor.sync()
+    wait_for_kernels()
 
 
 def accelerator_memory(question: str) -> int:
     """Calls that function of `ms.runtime`, which has no memory to tell about on CPU."""
     return 0 if ms.get_context("device_target") == "CPU" else getattr(ms.runtime, question)()
+
+
+def _is_out_of_memory(error: object) -> bool:
+    return isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError) and bool(_OUT_OF_MEMORY.search(str(error)))
+    )
+
+
+class _ToldByMessage(type):
+    def __instancecheck__(cls, error: object) -> bool:
+        return type.__instancecheck__(cls, error) or _is_out_of_memory(error)
+
+
+class OutOfMemoryError(RuntimeError, metaclass=_ToldByMessage):
+    """For `raise` and `isinstance`. MindSpore itself raises a plain RuntimeError."""
+
+
+def if_out_of_memory() -> type[BaseException]:
+    """`except if_out_of_memory():` catches the error at hand only if memory has run out."""
+    error = sys.exc_info()[1]
+    return type(error) if isinstance(error, OutOfMemoryError) else OutOfMemoryError
 
 
 def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:

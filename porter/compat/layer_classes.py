@@ -38,7 +38,11 @@ def stock_class_names(layer: object) -> list[str]:
 
 
 def class_name(value: object) -> str:
-    kind = type(value)
+    return name_of_class(type(value))
+
+
+def name_of_class(kind: type) -> str:
+    """As PyTorch calls it."""
     if not is_stock(kind):
         return kind.__name__
     return _TORCH_CLASS_NAMES.get(kind.__name__, kind.__name__)

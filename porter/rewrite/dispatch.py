@@ -4,6 +4,7 @@ import ast
 from collections.abc import Sequence
 from functools import lru_cache
 
+from porter.analysis.source.file import SourceError
 from porter.analysis.source.syntax import children_of, last_name
 from porter.mapping import Table
 from porter.rewrite.discovery import discover, in_order
@@ -16,6 +17,25 @@ Glance = tuple[type[ast.AST], str, bool, str]
 Offer = tuple[ast.AST, Sequence[Rule]]
 
 
+class RuleError(Exception):
+    """A rule failed on the node at this line; the cause says how."""
+
+    def __init__(self, line: int) -> None:
+        super().__init__(line)
+        self.line = line
+
+
+def _take_turns(port: Port, node: ast.AST, rules: Sequence[Rule]) -> None:
+    is_dealt_with = False
+    for one in rules:
+        if not one.competes:
+            one.apply(port, node)
+        elif not (is_dealt_with or node in port.settled or port.is_rewritten(node)):
+            is_dealt_with = bool(one.apply(port, node))
+            if is_dealt_with:
+                port.settled.add(node)
+
+
 class Dispatch:
     def __init__(self, table: Table, rules: Sequence[Rule]) -> None:
         self._table = table
@@ -25,14 +45,12 @@ class Dispatch:
 
     def apply(self, port: Port) -> None:
         for node, rules in self._offers(port):
-            is_dealt_with = False
-            for one in rules:
-                if not one.competes:
-                    one.apply(port, node)
-                elif not (is_dealt_with or node in port.settled or port.is_rewritten(node)):
-                    is_dealt_with = bool(one.apply(port, node))
-                    if is_dealt_with:
-                        port.settled.add(node)
+            try:
+                _take_turns(port, node, rules)
+            except SourceError:
+                raise
+            except Exception as error:
+                raise RuleError(getattr(node, "lineno", 1)) from error
 
     def _offers(self, port: Port) -> list[Offer]:
         """Children before parents, so that a rule sees its operands already ported.

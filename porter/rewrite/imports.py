@@ -1,15 +1,16 @@
-"""Taking torch's imports out, and putting in those that the rewritten code needs."""
+"""Taking out the imports of torch, and of the libraries that need it."""
 
 import ast
 import re
-from collections.abc import Callable
 
+from porter.analysis.names.optional_imports import missing_import
 from porter.analysis.names.regions import block_of
 from porter.analysis.names.targets import External
-from porter.mapping.code import MARKER
-from porter.rewrite.namespaces import import_lines, local_spelling
-from porter.rewrite.port import Port, comments_in
-from porter.rewrite.values import api_value
+from porter.mapping.code import literal_code
+from porter.rewrite.fitting import comments_in
+from porter.rewrite.port import Port
+from porter.rewrite.unused import is_spare_import
+from porter.rewrite.values import imported_value
 
 Import = ast.Import | ast.ImportFrom
 
@@ -30,43 +31,61 @@ def remove_library_imports(port: Port) -> Import | None:
     """Returns the first import at the top level that went away whole: the place for the new ones."""
     emptied = []
     for statement in port.module.scopes.imports:
-        names = {alias: name for alias in statement.names if (name := library_name(port, alias))}
-        if not names:
-            continue
-        parts = [_without(port, statement, set(names))] if len(names) < len(statement.names) else []
-        parts += filter(None, (_assignment(port, alias, name) for alias, name in names.items()))
-        if parts:
-            own_line = _starts_line(port, statement)
-            port.replace(
-                statement,
-                (port.source.newline + port.source.indent(statement.lineno) if own_line else "; ").join(parts),
-            )
-        else:
+        replacement = _replacement(port, statement)
+        if replacement:
+            new_line = port.source.newline + port.source.indent(statement.lineno)
+            port.replace(statement, (new_line if port.starts_line(statement) else "; ").join(replacement))
+        elif replacement is not None:
             emptied.append(statement)
-    for below, lines in port.skipped.restored.items():
-        port.insert_below(below, *sorted(lines))
+    for statement, lines in port.skipped.restored.items():
+        port.insert_below(statement, *sorted(lines))
     _prune_export_list(port)
     for statement in emptied:
-        block = block_of(port.module, statement)
-        keeps_block = block is not port.module.tree.body and statement is block[0] and set(block) <= set(emptied)
-        _remove(port, statement, keeps_block)
-    return next((s for s in emptied if port.parents[s] is port.module.tree and _starts_line(port, s)), None)
+        _remove(port, statement, emptied)
+    at_top = (one for one in emptied if port.parents[one] is port.module.tree and port.starts_line(one))
+    return next(at_top, None)
 
 
-def _starts_line(port: Port, statement: ast.stmt) -> bool:
-    return statement.col_offset == len(port.source.indent(statement.lineno))
+def _replacement(port: Port, statement: Import) -> list[str] | None:
+    """The statements that take an import's place; None if it stays."""
+    of_library = {alias: name for alias in statement.names if (name := library_name(port, alias))}
+    missing = _missing_imports(port, statement)
+    stored = port.module.scopes.stored
+    spare = [alias for alias in statement.names if alias in stored and is_spare_import(port, stored[alias])]
+    dropped = {*of_library, *missing, *spare}
+    if not dropped:
+        return None
+    statements = []
+    if len(dropped) < len(statement.names):
+        statements.append(_without(port, statement, dropped))
+    for alias, name in of_library.items():
+        if _needs_value(port, alias, name):
+            statements.append(f"{alias.asname or alias.name} = {imported_value(port, alias, name).text}")
+    if missing:
+        message = f"{next(iter(missing.values()))} is not ported to MindSpore"
+        statements.append(f"raise ModuleNotFoundError({literal_code(message).text})")
+    return statements
 
 
-def _remove(port: Port, statement: Import, keeps_block: bool) -> None:
-    start, end = port.source.span(statement)
-    line_start, line_end = (port.source.line_starts[n] for n in (statement.lineno - 1, statement.end_lineno or 0))
-    rest = port.source.text[end:line_end].strip()
-    if keeps_block or not _starts_line(port, statement) or rest.startswith(";"):
-        port.replace(statement, "pass")
-        return
-    comments = [*comments_in(port.source.text[start:end]).elements(), *filter(None, [rest])]
-    indent = port.source.indent(statement.lineno)
-    port.edits.replace(line_start, line_end, "".join(indent + text + port.source.newline for text in comments))
+def _missing_imports(port: Port, statement: Import) -> dict[ast.alias, str]:
+    """Those that the code can do without, and that a port does not have."""
+    stored = port.module.scopes.stored
+    aliases = [alias for alias in statement.names if alias in stored and alias not in port.skipped.aliases]
+    return {alias: name for alias in aliases if (name := missing_import(port.names, port.module, stored[alias]))}
+
+
+def _needs_value(port: Port, alias: ast.alias, name: str) -> bool:
+    """A name that is also bound to something else cannot be rewritten where it is used, so it keeps a value."""
+    scopes = port.module.scopes
+    binding = scopes.stored.get(alias)
+    row = port.table.get(name)
+    if binding is None or (row and row.namespace) or "." not in name:
+        return False
+    rivals = tuple(binding.scope.bindings[binding.name])
+    if isinstance(port.names.of_bindings(port.module, rivals), External):
+        return False
+    may_be_imported = binding in scopes.final.get(binding.name, ())
+    return may_be_imported or not all(map(port.api, binding.uses))
 
 
 def _without(port: Port, statement: Import, dropped: set[ast.alias]) -> str:
@@ -80,57 +99,32 @@ def _without(port: Port, statement: Import, dropped: set[ast.alias]) -> str:
     return cst.Module([]).code_for_node(parsed.with_changes(names=kept)).replace("\n", port.source.newline)
 
 
-def _assignment(port: Port, alias: ast.alias, name: str) -> str | None:
-    """A name that is also bound to something else cannot be rewritten where it is used, so it keeps a value."""
-    binding = port.module.scopes.stored.get(alias)
-    row = port.table.get(name)
-    if binding is None or (row and row.namespace) or "." not in name:
-        return None
-    rivals = tuple(binding.scope.bindings[binding.name])
-    is_final = binding in port.module.scopes.final.get(binding.name, ())
-    if isinstance(port.names.of_bindings(port.module, rivals), External) or not (
-        is_final or any(port.api(use) is None for use in binding.uses)
-    ):
-        return None
-    return f"{binding.name} = {api_value(port, alias, name).text}"
+def _remove(port: Port, statement: Import, emptied: list[Import]) -> None:
+    """Its comments stay."""
+    source = port.source
+    block = block_of(port.module, statement)
+    keeps_block = block is not port.module.tree.body and statement is block[0] and set(block) <= set(emptied)
+    rest_of_line = source.text[source.span(statement)[1] : source.line_starts[statement.end_lineno or 0]].strip()
+    if keeps_block or not port.starts_line(statement) or rest_of_line.startswith(";"):
+        port.replace(statement, "pass")
+        return
+    comments = list(comments_in(source.segment(statement)).elements())
+    if rest_of_line:
+        comments.append(rest_of_line)
+    indent = source.indent(statement.lineno)
+    port.replace_lines(statement, "".join(indent + comment + source.newline for comment in comments))
 
 
 def _prune_export_list(port: Port) -> None:
+    """`__all__` must not name what is no longer imported."""
     listed = port.module.export_list
     if listed is None:
         return
-    gone = []
-    for item in listed.elts:
-        bindings = port.module.scopes.final.get(str(item.value)) if isinstance(item, ast.Constant) else None
-        target = port.names.of_bindings(port.module, bindings) if bindings else None
-        if isinstance(target, External) and port.names.is_library(target.name):
-            gone.append(item)
-    if gone:
-        port.replace(listed, f"[{', '.join(port.text(item) for item in listed.elts if item not in gone)}]")
+    kept = [item for item in listed.elts if not _is_removed_name(port, item)]
+    if len(kept) < len(listed.elts):
+        port.replace(listed, f"[{', '.join(map(port.text, kept))}]")
 
 
-def _default_line(port: Port, first_use: int) -> int:
-    """After the docstring and the imports that open the file."""
-    body, line = port.module.tree.body, 0
-    for index, statement in enumerate(body):
-        is_docstring = index == 0 and ast.get_docstring(port.module.tree) is not None
-        if not (is_docstring or isinstance(statement, Import)) or port.source.span(statement)[1] > first_use:
-            return line + 1 if 0 < line < statement.lineno else port.first_line(statement)
-        line = statement.end_lineno or line
-    return line + 1
-
-
-def finish_imports(port: Port, anchor: Import | None, helper_import: Callable[[str], list[str]]) -> str:
-    """The ported text, with each namespace imported and spelled out."""
-    first_use = port.edits.first_with("\0")
-    if first_use is None:
-        return port.edits.result()
-    usable = anchor is not None and port.source.span(anchor)[0] <= first_use
-    line = anchor.lineno if anchor and usable else _default_line(port, first_use)
-    first_use_line = port.source.text.count(port.source.newline, 0, first_use) + 1
-    used = sorted(set(MARKER.findall(port.edits.written())))
-    chosen = {name: local_spelling(port.module, port.names, name, first_use_line, port.skipped.taken) for name in used}
-    missing = {name: spelling for name, (spelling, imported) in chosen.items() if not imported}
-    lines = import_lines(missing) + (helper_import(missing["ms_compat"]) if "ms_compat" in missing else [])
-    port.insert_lines(line, "", tuple(lines), first=True)
-    return MARKER.sub(lambda marker: chosen[marker[1]][0], port.edits.result())
+def _is_removed_name(port: Port, item: ast.expr) -> bool:
+    name = str(item.value) if isinstance(item, ast.Constant) else ""
+    return name in port.module.scopes.final and port.global_api(name) is not None

@@ -25,7 +25,7 @@ def check_syntax(source: Source, tree: ast.Module, edits: Edits, text: str) -> N
         try:
             symtable.symtable(excerpt, "<port>", "exec")  # parses without building the tree's objects
         except (SyntaxError, RecursionError):  # it is the stricter, and the source only had to parse
-            ast.parse(text)
+            ast.parse(MARKER.sub("_", text))
 
 
 def _omissions(source: Source, outer: ast.AST, touched: bytearray) -> Iterator[Edit]:

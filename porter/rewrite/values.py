@@ -5,8 +5,31 @@ import ast
 from porter.findings import Reason
 from porter.mapping import Row, settings
 from porter.mapping.code import Code, marked
-from porter.rewrite.calls import constant_code, torch_style_callable, unported
+from porter.rewrite.calls import constant_code, stand_in, torch_style_callable, unported
 from porter.rewrite.port import Port
+from porter.rewrite.usage import is_in_annotation
+
+
+def _is_whole_name(port: Port, node: ast.expr) -> bool:
+    """`torch.nn` in `torch.nn.ReLU` is not; `torch.float32` in `torch.float32.itemsize` is."""
+    parent = port.parents[node]
+    if not isinstance(parent, ast.Attribute):
+        return True
+    row = port.row(node)
+    return bool(row and not (row.namespace or row.todo or port.row(parent)))
+
+
+def api_at(port: Port, node: ast.expr) -> str | None:
+    """The API that exactly this expression names."""
+    name = port.api(node)
+    if name is None or not _is_whole_name(port, node):
+        return None
+    inner = node
+    while isinstance(inner, ast.Attribute):
+        inner = inner.value
+        if _is_whole_name(port, inner):
+            return None
+    return name
 
 
 def missing_api(port: Port, node: ast.AST, name: str) -> str:
@@ -30,6 +53,22 @@ def api_value(port: Port, node: ast.AST, name: str) -> Code:
     if row.is_callable or not row.forms:
         return Code(torch_style_callable(port, node, row))
     return constant_code(row)
+
+
+def kept_value(port: Port, node: ast.AST, name: str) -> Code:
+    """For a value whose uses cannot be seen: a class may then be called, and also serve in type tests."""
+    row = port.table.get(name)
+    helper = settings("reflection")["class_values"].get(row.name) if row else None
+    return Code(marked(f"ms_compat.{helper}")) if helper else api_value(port, node, name)
+
+
+def imported_value(port: Port, alias: ast.alias, name: str) -> Code:
+    """For an imported name that keeps a value. One that only annotations use needs no todo."""
+    row = port.table.get(name)
+    uses = port.module.scopes.stored[alias].uses
+    if (row is None or row.todo) and uses and all(is_in_annotation(port, use) for use in uses):
+        return Code(stand_in(port, name))
+    return kept_value(port, alias, name)
 
 
 def api_type(row: Row) -> Code | None:

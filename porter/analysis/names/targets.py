@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from porter.analysis.names.bindings import Binding, Origin, imported_module, unnarrowed
 from porter.analysis.names.modules import Module, Project
+from porter.analysis.names.optional_imports import missing_import
 from porter.analysis.names.reach import MAX_BINDINGS
 from porter.analysis.source.file import SourceError
 from porter.mapping import Table, settings
@@ -126,7 +127,8 @@ class Names:
         if binding not in self._targets:
             self._targets[binding] = None
             if binding.origin is Origin.IMPORT:
-                self._targets[binding] = self.imported(module, binding.target)
+                if not missing_import(self, module, binding):
+                    self._targets[binding] = self.imported(module, binding.target)
             else:
                 name = self.api(module, binding.node)
                 row = self.table.get(name) if name else None

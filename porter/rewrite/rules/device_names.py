@@ -1,36 +1,51 @@
-"""`x.device` is a plain string in MindSpore, spelled "CPU". That matters only where the file looks into a device."""
+"""Gives `x.device` PyTorch's spelling, `.type` and `.index`, in a file that looks into a device.
+
+In MindSpore it is a plain string, spelled "CPU".
+"""
 
 import ast
 
 from porter.analysis.source.syntax import last_name
+from porter.analysis.values import kinds
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
 
-
-def _names_device(node: ast.AST) -> bool:
-    return "dev" in last_name(node).lower()
-
-
-def _inspects_devices(port: Port) -> bool:
-    def inspects(node: ast.AST) -> bool:
-        match node:
-            case ast.Attribute(value, "type" | "index") | ast.Call(ast.Name("str" | "isinstance"), [value, *_]):
-                return _names_device(value)
-            case ast.Compare(left, tests, others):
-                return not isinstance(tests[0], ast.Is | ast.IsNot) and any(map(_names_device, (left, *others)))
-        return False
-
-    if "inspects devices" not in port.module.facts:
-        named: list[ast.AST] = [node for node in port.module.scopes.reaching if _names_device(node)]
-        named += [node for same in port.module.attributes_by_name.values() if _names_device(same[0]) for node in same]
-        port.module.facts["inspects devices"] = any(inspects(port.parents[node]) for node in named)
-    return bool(port.module.facts["inspects devices"])
+_FIELDS = ("type", "index")
 
 
 @rule(ast.Attribute, stage=Stage.WRAP, when=lambda seen: seen.name == "device" and not seen.is_api)
 def port_device(port: Port, node: ast.Attribute) -> None:
     if not port.uses_torch or not isinstance(node.ctx, ast.Load):
         return
-    owner, field = port.tags(node.value), getattr(port.parents[node], "attr", None)
-    if ("tensor" in owner and _inspects_devices(port)) or (owner == {"unknown"} and field in ("type", "index")):
+    is_field_read = last_name(port.parents[node]) in _FIELDS
+    if not (is_field_read or _looks_into_devices(port)):
+        return
+    owner = port.kinds(node.value)
+    if owner.shows(kinds.Tensor) or (owner.is_unknown and is_field_read):
         port.replace(node, port.helper("Device", port.text(node)))
+
+
+def _looks_into_devices(port: Port) -> bool:
+    module = port.module
+    if "looks into devices" not in module.facts:
+        devices: list[ast.AST] = [node for node in module.scopes.reaching if _names_device(node)]
+        for attributes in module.attributes_by_name.values():
+            if _names_device(attributes[0]):
+                devices += attributes
+        module.facts["looks into devices"] = any(_looks_into_device(port.parents[node]) for node in devices)
+    return bool(module.facts["looks into devices"])
+
+
+def _names_device(node: ast.AST) -> bool:
+    return "dev" in last_name(node).lower()
+
+
+def _looks_into_device(node: ast.AST) -> bool:
+    match node:
+        case ast.Attribute(value, field) if field in _FIELDS:
+            return _names_device(value)
+        case ast.Call(ast.Name("str" | "isinstance"), [value, *_]):
+            return _names_device(value)
+        case ast.Compare(left, tests, others):
+            return not isinstance(tests[0], ast.Is | ast.IsNot) and any(map(_names_device, (left, *others)))
+    return False

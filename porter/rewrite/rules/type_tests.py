@@ -1,62 +1,132 @@
-"""Tests of a layer's type that would quietly fail on MindSpore's classes."""
+"""Keeps tests of a layer's class true, whether the layer is a stock one or its subclass in `ms_compat`.
+
+That covers `type(m) == nn.Conv2d`, `isinstance(m, norm_layer)`, and a `type(m)` that is kept in a variable or serves as
+a key. A test stays as it is where the source proves that none of PyTorch's classes takes part.
+"""
 
 import ast
 
+from porter.analysis.names.bindings import Origin, unnarrowed
+from porter.analysis.source.syntax import last_name
 from porter.analysis.values import kinds
+from porter.findings import Reason
 from porter.mapping.code import NOT, Code, marked
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
+from porter.rewrite.usage import is_only_a_type, is_only_displayed, items_of, local_reads, subject_of_type
 from porter.rewrite.values import api_type
 
-
-def _type_of(port: Port, node: ast.expr) -> ast.expr | None:
-    """The `m` in `type(m)` or `m.__class__`."""
-    if isinstance(node, ast.Call) and port.is_builtin(node.func, "type") and len(node.args) == 1:
-        return node.args[0]
-    return node.value if isinstance(node, ast.Attribute) and node.attr == "__class__" else None
+_EQUALITIES = (ast.Eq, ast.Is, ast.In)
+_INEQUALITIES = (ast.NotEq, ast.IsNot, ast.NotIn)
 
 
 @rule(ast.Compare, stage=Stage.SPECIAL)
 def port_comparison(port: Port, node: ast.Compare) -> None:
-    """`type(m) == nn.Conv2d`: the layer may be the stock class or its subclass in ms_compat."""
-    subject = _type_of(port, node.left) if len(node.ops) == 1 else None
-    if subject is None:
+    """`type(m) == nn.Conv2d`, or the other way round."""
+    if not (test := _spelled_out_test(port, node)):
         return
-    other = node.comparators[0]
-    rows = [port.row(item) for item in getattr(other, "elts", [other])]
-    types = [api_type(row) if row else None for row in rows]
-    if not any(types):
+    subject, classes = test
+    call = port.helper("is_exactly", port.text(subject), *(_class_text(port, one) for one in classes))
+    port.replace(node, Code(f"not {call}", NOT) if isinstance(node.ops[0], _INEQUALITIES) else Code(call))
+
+
+def _spelled_out_test(port: Port, node: ast.AST) -> tuple[ast.expr, list[ast.expr]] | None:
+    """The value whose class is tested, and the classes, if one of them is written as PyTorch's."""
+    if not (isinstance(node, ast.Compare) and len(node.ops) == 1):
+        return None
+    left, right = node.left, node.comparators[0]
+    for tested, wanted in ((left, right), (right, left)):
+        subject = subject_of_type(port, tested)
+        if subject and any(row and api_type(row) for row in map(port.row, items_of(wanted))):
+            return subject, items_of(wanted)
+    return None
+
+
+def _class_text(port: Port, node: ast.expr) -> str:
+    row = port.row(node)
+    stock = api_type(row) if row else None
+    return stock.text if stock else port.text(node)
+
+
+@rule(ast.Call, ast.Attribute, stage=Stage.SPECIAL, when=lambda seen: seen.name in ("type", "__class__"))
+def port_class_of(port: Port, node: ast.Call | ast.Attribute) -> None:
+    subject = subject_of_type(port, node)
+    if subject is None or isinstance(getattr(node, "ctx", None), ast.Store):
         return
-    names = [
-        kind.text if kind else port.text(item)
-        for kind, item in zip(types, getattr(other, "elts", [other]), strict=True)
-    ]
-    test = port.helper("is_exactly", port.text(subject), *names)
-    negated = isinstance(node.ops[0], ast.NotEq | ast.IsNot | ast.NotIn)
-    port.replace(node, Code(f"not {test}", NOT) if negated else Code(test))
+    value = port.kinds(subject)
+    is_own = value.likely(kinds.OwnLayer, kinds.OwnInstance) or last_name(subject) == "self"
+    may_be_stock = value.shows(kinds.Layer) or (port.uses_torch and value.may_be(kinds.Tensor))
+    if is_own or not may_be_stock:
+        return
+    if _meets_torch_class(port, node):
+        port.replace(node, port.helper("class_of", port.text(subject)))
+    if value.shows(kinds.Layer) and (call := port.module.call_of(node)) and (call.args or call.keywords):
+        message = "this builds a layer of another's class; a stock MindSpore class takes other arguments and defaults"
+        port.mark(node, Reason.MAY_DIFFER, message)
+
+
+def _meets_torch_class(port: Port, kind: ast.AST) -> bool:
+    """May this class be compared with one of PyTorch's, or be looked up among them?"""
+    parent = port.parents[kind]
+    if isinstance(parent, ast.Attribute) or port.module.call_of(kind) or is_only_displayed(port, kind):
+        return False
+    if isinstance(parent, ast.Compare):
+        others = [side for side in (parent.left, *parent.comparators) if side is not kind]
+        is_plain = all(_is_no_torch_class(port, one) for side in others for one in items_of(side))
+        return not (is_plain or _spelled_out_test(port, parent))
+    if isinstance(parent, ast.Call):
+        return not port.is_builtin(
+            parent.func, "str", "repr", "isinstance", "issubclass", "super", "hasattr", "getattr"
+        )
+    reads = None if isinstance(kind, ast.Name) else local_reads(port, kind)
+    return reads is None or any(_meets_torch_class(port, read) for read in reads)
+
+
+def _is_no_torch_class(port: Port, node: ast.expr) -> bool:
+    """`int`, `np.ndarray`, `type(None)`, a class of the project, or a tuple of these."""
+    if port.api(node):
+        return False
+    if isinstance(node, ast.Constant) or node in port.externals:
+        return True
+    if isinstance(node, ast.Name) and port.is_builtin(node, node.id):
+        return True
+    if subject := subject_of_type(port, node):
+        return port.kinds(subject).never(kinds.Layer, kinds.Tensor) or last_name(subject) == "self"
+    if isinstance(node, ast.BinOp):
+        return _is_no_torch_class(port, node.left) and _is_no_torch_class(port, node.right)
+    value = port.kinds(node)
+    classes = value.without(kinds.Container) | value.only(kinds.Container).element()
+    return classes.surely(kinds.OwnClass, kinds.Foreign)
 
 
 @rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "isinstance")
 def port_isinstance(port: Port, call: ast.Call) -> None:
-    """`isinstance(m, norm_layer)`: the variable holds a class from ms_compat, and `m` may be its stock base."""
-    if not (port.uses_torch and len(call.args) == 2 and port.is_builtin(call.func, "isinstance")):
+    """`isinstance(m, norm_layer)`: the variable holds a class from ms_compat, and `m` may be of its stock base."""
+    if not (len(call.args) == 2 and port.is_builtin(call.func, "isinstance")):
         return
-    for item in getattr(call.args[1], "elts", [call.args[1]]):
-        value = port.kinds(item) if not port.api(item) else kinds.NOTHING
-        value |= kinds.union(kinds.contents(kind) for kind in value if kind.tag in kinds.CONTAINERS)
-        is_variable = port.tags(item) == {"unknown"} and port.names.target(port.module, item) is not None
-        if "api" in kinds.tags(value) or (is_variable and "module" in port.tags(call.args[0])):
-            port.replace(call.func, marked("ms_compat.is_instance"))
-            return
+    subject, classes = call.args
+    held = [one for one in items_of(classes) if not (_is_written_out(port, one) or _is_no_torch_class(port, one))]
+    if not held:
+        return
+    value = port.kinds(subject)
+    if value.shows(kinds.Layer) or (port.uses_torch and value.may_be(kinds.Layer)):
+        port.replace(call.func, marked("ms_compat.is_instance"))
 
 
-@rule(ast.Attribute, stage=Stage.SPECIAL, when=lambda seen: seen.name == "__name__")
-def port_class_name(port: Port, node: ast.Attribute) -> None:
-    """`m.__class__.__name__`, in a file that looks for a name that MindSpore spells differently."""
-    subject = _type_of(port, node.value) if port.uses_torch else None
-    if subject is None or not port.tags(subject) & {"module", "unknown"} or ast.unparse(subject) == "self":
-        return
-    pairs = [(row.short_name, row.cells[0].rpartition(".")[2]) for row in port.table.layers]
-    words = [text for text in port.module.scopes.strings if len(text) > 3]
-    if any((word in ours) != (word in theirs) for word in words for theirs, ours in pairs if ours != theirs):
-        port.replace(node, port.helper("class_name", port.text(subject)))
+def _is_written_out(port: Port, node: ast.AST) -> bool:
+    """Does it hold only classes that the port names by their stock class?"""
+    if port.api(node):
+        return is_only_a_type(port, node)
+    if isinstance(node, ast.Tuple):
+        return all(_is_written_out(port, one) or _is_no_torch_class(port, one) for one in node.elts)
+    if isinstance(node, ast.BinOp):
+        return all(_is_written_out(port, one) or _is_no_torch_class(port, one) for one in (node.left, node.right))
+    bindings = unnarrowed(port.module.scopes.reaching.get(node, ())) if isinstance(node, ast.Name) else []
+    values = [one.node for one in bindings if one.origin is Origin.VALUE and not one.path]
+    is_direct = all(isinstance(value, ast.Tuple) or port.api(value) for value in values)
+    return bool(values) and len(values) == len(bindings) and is_direct and all(_is_spelled(port, v) for v in values)
+
+
+def _is_spelled(port: Port, value: ast.AST) -> bool:
+    items = value.elts if isinstance(value, ast.Tuple) else [value]
+    return all(port.api(item) and is_only_a_type(port, item) for item in items)

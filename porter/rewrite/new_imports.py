@@ -1,0 +1,59 @@
+"""Putting in the imports that the rewritten code needs."""
+
+import ast
+import re
+from collections.abc import Callable
+
+from porter.mapping.code import MARKER, NAMESPACES
+from porter.rewrite.imports import Import
+from porter.rewrite.namespaces import import_lines, local_spelling
+from porter.rewrite.placeholders import IMPORTS
+from porter.rewrite.port import Port
+
+_IMPORT_LINE = re.compile(rf"{IMPORTS}(?:\r\n|\r|\n)?")
+
+
+def reserve_import_line(port: Port, removed: Import | None) -> int:
+    """In place of a `removed` import, if that is early enough. Gives the first line that needs the imports."""
+    offsets = [port.edits.first_with(f"\0{namespace}\0") for namespace in NAMESPACES]
+    first_use = min((offset for offset in offsets if offset is not None), default=None)
+    if first_use is None:
+        return 0
+    if removed and port.source.span(removed)[0] <= first_use:
+        line = removed.lineno
+    else:
+        line = _line_after_opening(port, first_use)
+    port.insert_lines(line, "", (IMPORTS,), first=True)
+    return port.source.text.count(port.source.newline, 0, first_use) + 1
+
+
+def _line_after_opening(port: Port, first_use: int) -> int:
+    """After the docstring and the imports that open the file."""
+    tree = port.module.tree
+    last_line = 0
+    for statement in tree.body:
+        is_docstring = statement is tree.body[0] and ast.get_docstring(tree) is not None
+        is_opening = is_docstring or isinstance(statement, Import)
+        if not is_opening or port.source.span(statement)[1] > first_use:
+            return last_line + 1 if 0 < last_line < statement.lineno else port.first_line(statement)
+        last_line = statement.end_lineno or last_line
+    return last_line + 1
+
+
+def with_imports(port: Port, text: str, first_use_line: int, helper_import: Callable[[str], list[str]]) -> str:
+    """The text with each namespace imported and spelled out."""
+    if IMPORTS not in text:
+        return text
+    spellings: dict[str, str] = {}
+    missing: dict[str, str] = {}
+    for namespace in set(MARKER.findall(text)).intersection(NAMESPACES):
+        spelling, is_imported = local_spelling(port.module, port.names, namespace, first_use_line, port.skipped.taken)
+        spellings[namespace] = spelling
+        if not is_imported:
+            missing[namespace] = spelling
+    lines = import_lines(missing)
+    if "ms_compat" in missing:
+        lines += helper_import(missing["ms_compat"])
+    block = "".join(line + port.source.newline for line in lines)
+    text = _IMPORT_LINE.sub(lambda _: block, text)
+    return MARKER.sub(lambda marker: spellings[marker[1]], text)

@@ -1,0 +1,82 @@
+"""A ported text that still has its placeholders, parsed."""
+
+import ast
+import re
+from pathlib import PurePosixPath
+
+from porter.analysis.names.modules import Module
+from porter.analysis.names.regions import block_of
+from porter.analysis.source.file import Source
+from porter.analysis.source.syntax import descendants, last_name
+from porter.rewrite.edits import Edits
+from porter.rewrite.placeholders import PASS
+
+# Calls that only ask or build a value. Placeholders parse as names between underscores.
+_HARMLESS_CALLS = frozenset({"Device", "get_context", "accelerator_count", "format", "isinstance", "hasattr", "len"})
+_EFFECTS = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
+_REST_OF_LINE = re.compile(r"[ \t]*(#.*)?\s*")
+
+
+class Draft:
+    """One round of changes. They must not overlap, so a change claims its lines."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self.module = Module(PurePosixPath(), Source(text.replace("\0", "_")))
+        self.source = self.module.source
+        self.parents = self.module.parents
+        self.edits = Edits(text)
+        self._claimed: set[int] = set()
+        self._removed: set[ast.stmt] = set()
+
+    def segment(self, node: ast.AST) -> str:
+        start, end = self.source.span(node)
+        return self.text[start:end]
+
+    def lines(self, first: int, last: int) -> list[str]:
+        starts = self.source.line_starts
+        return [self.text[starts[number - 1] : starts[number]] for number in range(first, last + 1)]
+
+    def uses_of(self, placeholder: str) -> list[ast.Name]:
+        name = placeholder.replace("\0", "_")
+        return [node for node in self.module.scopes.names if node.id == name and self.segment(node) == placeholder]
+
+    def claim(self, first: int, last: int) -> bool:
+        """False if another change has one of these lines; this one then waits for the next round."""
+        lines = range(first, last + 1)
+        if not self._claimed.isdisjoint(lines):
+            return False
+        self._claimed.update(lines)
+        return True
+
+    def replace_lines(self, first: int, last: int, text: str) -> None:
+        starts = self.source.line_starts
+        self.edits.replace(starts[first - 1], starts[last], text)
+
+    def starts_line(self, statement: ast.stmt) -> bool:
+        return statement.col_offset == len(self.source.indent(statement.lineno))
+
+    def remove(self, statement: ast.stmt) -> None:
+        """With its comments. A statement that shares its line stays."""
+        first, last = statement.lineno, end_line(statement)
+        rest = self.text[self.source.span(statement)[1] : self.source.line_starts[last]]
+        if not (self.starts_line(statement) and _REST_OF_LINE.fullmatch(rest) and self.claim(first, last)):
+            return
+        self._removed.add(statement)
+        is_block_empty = self._removed.issuperset(block_of(self.module, statement))
+        filler = self.source.indent(first) + PASS + self.source.newline
+        self.replace_lines(first, last, filler if is_block_empty else "")
+
+
+def end_line(node: ast.stmt | ast.expr) -> int:
+    return node.end_lineno or node.lineno
+
+
+def is_harmless(node: ast.AST) -> bool:
+    """Not evaluating it changes nothing."""
+    for inner in descendants(node):
+        if isinstance(inner, _EFFECTS) or (
+            isinstance(inner, ast.Call) and last_name(inner.func) not in _HARMLESS_CALLS
+        ):
+            return False
+    return True

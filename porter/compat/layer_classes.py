@@ -1,9 +1,10 @@
-"""Tests of a layer's class that answer as they would in PyTorch."""
+"""A layer's class as PyTorch would show it: its name, tests of it, and the methods that it overrides."""
 
 from __future__ import annotations
 
 from typing import Any
 
+import mindspore as ms
 from mindspore import nn
 
 _TORCH_CLASS_NAMES = {
@@ -69,3 +70,13 @@ def is_exactly(value: object, *kinds: type) -> bool:
 
 def overrides(layer: object, method: str) -> bool:
     return any(method in vars(kind) and not is_stock(kind) for kind in type(layer).__mro__)
+
+
+def run_apply_overrides(cell: nn.Cell, dtype: Any) -> None:
+    """After a cast: a layer may override `_apply` to have its plain tensors cast along with its parameters."""
+
+    def cast(tensor: ms.Tensor) -> ms.Tensor:
+        return tensor.to(dtype) if tensor.is_floating_point() and tensor.dtype != dtype else tensor
+
+    if any(overrides(layer, "_apply") for _, layer in cell.cells_and_names()):
+        cell._apply(cast)

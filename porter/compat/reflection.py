@@ -135,13 +135,3 @@ def by_name(value: Any, tensor: dict[str, Any] | None = None, cell: dict[str, An
 def named_dtype(value: Any) -> Any:
     """PyTorch's text for a dtype, such as "torch.float32"; anything else as it is."""
     return f"torch.{str(value).lower()}" if isinstance(value, ms.Type) else value
-
-
-def run_apply_overrides(cell: nn.Cell, dtype: Any) -> None:
-    """After a cast: a layer may override `_apply` to have its plain tensors cast along with its parameters."""
-
-    def cast(tensor: ms.Tensor) -> ms.Tensor:
-        return tensor.to(dtype) if tensor.is_floating_point() and tensor.dtype != dtype else tensor
-
-    if any(overrides(layer, "_apply") for _, layer in cell.cells_and_names()):
-        cell._apply(cast)

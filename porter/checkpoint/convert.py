@@ -1,38 +1,32 @@
 """The whole job: open, plan, check, write."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from porter.checkpoint.account import ERRORS, CheckpointResult
+from porter.checkpoint.choosing import choose_weights, state_dicts
+from porter.checkpoint.conversion import Conversion
 from porter.checkpoint.dtypes import cast_target
-from porter.checkpoint.formats.ckpt import loads_stock
 from porter.checkpoint.inference import side_of_keys
-from porter.checkpoint.layout import model_slots
 from porter.checkpoint.mismatch import mismatch_error
-from porter.checkpoint.plan import source_entry
+from porter.checkpoint.plan import Plan, source_entry
 from porter.checkpoint.reading import open_checkpoint
 from porter.checkpoint.rules import Rules
-from porter.checkpoint.storage import ChecksummedStorage
 from porter.checkpoint.tensors import StoredTensor
 from porter.checkpoint.training import carry_training_state, leave_out_training_state
-from porter.checkpoint.tree import (
-    NO_WEIGHTS,
-    Checkpoint,
-    Unread,
-    choose_weights,
-    dotted,
-    node_at,
-    state_dicts,
-    tensors_of,
-    walk,
-)
-from porter.checkpoint.weights import Conversion
+from porter.checkpoint.tree import NO_WEIGHTS, Checkpoint, Unread, dotted, is_pickled_layer, node_at, tensors_of, walk
 from porter.checkpoint.writing import Output, Progress, choose_format, parse_size
+from porter.compat.byte_sources import StoredZipMember
+from porter.compat.ckpt_files import stock_mindspore_loads
 from porter.errors import PorterError
+from porter.mapping import Table, table_for
 from porter.runtime import framework_of, load_model
+from porter.runtime.loading import source_files
+from porter.runtime.pairing.slots import Slot, model_slots
 
 
 def convert_checkpoint(
@@ -53,90 +47,128 @@ def convert_checkpoint(
     dry_run: bool = False,
     force: bool = False,
     progress: Progress | None = None,
+    mappings: Iterable[str | os.PathLike[str]] | Table = (),
 ) -> CheckpointResult:
     """Convert weights between PyTorch and MindSpore, and account for every tensor.
 
-    `model` is a Cell, a Module or a MODEL string; without it, layers are told by their keys and shapes. The other
-    arguments are the options of `porter checkpoint`. A missing or misshapen tensor raises PorterError before anything
-    is written, with the account in its `result`; `ok` is false if anything else needs a person.
+    `model` is a Cell, a Module or a MODEL string; without it, layers are told by their keys and shapes. `mappings` are
+    files or packs with rows of your own. The other arguments are the options of `porter checkpoint`. A missing or
+    misshapen tensor raises PorterError before anything is written, with the account in its `result`; `ok` is false if
+    anything else needs a person.
     """
-    rules, cast = Rules(rename, transpose, drop), cast_target(dtype) if dtype else None
+    rules = Rules(rename, transpose, drop)
+    cast = cast_target(dtype) if dtype else None
     shard_bytes = None if shard_size is None else parse_size(shard_size)
+    table = _table_of(mappings, model)
     checkpoint = open_checkpoint(Path(source), trust_pickle)
-    selects = model is not None or key or rename or transpose or drop or dtype or shard_size or weights_only
-    if not selects and _is_data(checkpoint.tree) and choose_format(Path(target), "torch", to, False)[0] == "ckpt":
-        return _copy_data(checkpoint, str(source), Path(target), force, dry_run, progress)
-    path = choose_weights(checkpoint.tree, key, str(source))
-    state = node_at(checkpoint.tree, path)
+
+    asks_for_weights = model is not None or any((key, rename, transpose, drop, dtype, shard_size, weights_only))
+    if (
+        not asks_for_weights
+        and _is_data(checkpoint.tree)
+        and choose_format(Path(target), "torch", to, False)[0] == "ckpt"
+    ):
+        result = _account_of_data(checkpoint, str(source), str(target))
+        output = Output(Path(target), "ckpt", "mindspore", checkpoint.tree, NO_WEIGHTS, None)
+        _write(output, checkpoint, result, force, dry_run, progress)
+        return result
+
+    weights_path = choose_weights(checkpoint.tree, key, str(source))
+    state = node_at(checkpoint.tree, weights_path)
     side = checkpoint.side or side_of_keys(tensors_of(state))
     kind, to_side = choose_format(Path(target), side, to, shard_bytes is not None)
-    model = load_model(model) if isinstance(model, str) else checkpoint.model if model is None else model
-    slots = None if model is None else model_slots(model)
-
-    conversion = Conversion(side, to_side, rules, cast)
+    model = _model_of(model, checkpoint)
+    slots = None if model is None else model_slots(model, table)
+    conversion = Conversion(side, to_side, rules, table, cast)
     plan = conversion.plan(state, slots)
-    result = CheckpointResult(str(source), str(target), checkpoint.format, kind, to_side, dotted(path) or None)
-    result.tensors, result.warnings, result.notes = [*plan.entries], [*plan.warnings, *rules.unused()], [*plan.notes]
-    fatal = ERRORS - {"missing"} if allow_missing and plan.tensors else ERRORS
-    if any(entry.status in fatal for entry in plan.entries):
-        raise mismatch_error(result, slots or (), side, to_side)
-    if not plan.tensors:
-        raise PorterError(f"No tensor of {source} is left to write.", "Check --drop, and that the model has weights.")
+
+    result = CheckpointResult(str(source), str(target), checkpoint.format, kind, to_side, dotted(weights_path) or None)
+    result.tensors += plan.entries
+    result.warnings += [*plan.warnings, *rules.unused()]
+    result.notes += plan.notes
+    _require_fit(plan, slots or (), conversion, result, allow_missing)
 
     tree: Any = plan.tensors
-    others: dict[str, StoredTensor] = {}
+    other_weights: dict[str, StoredTensor] = {}
     if weights_only or kind == "safetensors":
         why = "--weights-only was given" if weights_only else "safetensors holds only weights"
-        leave_out_training_state(checkpoint.tree, path, why, result)
-        path = ()
+        leave_out_training_state(checkpoint.tree, weights_path, why, result)
+        weights_path = ()
     else:
-        tree, others = carry_training_state(checkpoint.tree, path, plan, conversion, slots, result)
+        tree, other_weights = carry_training_state(checkpoint.tree, weights_path, plan, conversion, slots, result)
     if checkpoint.model is not None:
         result.notes.append("The pickled model became its state dict: build the model, and load that into it.")
     if kind == "ckpt":
         result.notes += _loading_notes(Path(target), plan.tensors, model)
 
-    output = Output(Path(target), kind, to_side, tree, path, shard_bytes)
+    output = Output(Path(target), kind, to_side, tree, weights_path, shard_bytes)
+    _write(output, checkpoint, result, force, dry_run, progress)
+    _account_for_overflow({**plan.tensors, **other_weights}, result)
+    return result
+
+
+def _table_of(mappings: Iterable[str | os.PathLike[str]] | Table, model: Any) -> Table:
+    if isinstance(mappings, Table):
+        return mappings
+    return table_for(mappings, near=() if model is None else source_files(model))
+
+
+def _model_of(given: Any, checkpoint: Checkpoint) -> Any:
+    if given is None:
+        return checkpoint.model
+    return load_model(given) if isinstance(given, str) else given
+
+
+def _require_fit(
+    plan: Plan, slots: Sequence[Slot], conversion: Conversion, result: CheckpointResult, allow_missing: bool
+) -> None:
+    fatal = ERRORS - {"missing"} if allow_missing and plan.tensors else ERRORS
+    if any(entry.status in fatal for entry in plan.entries):
+        raise mismatch_error(result, slots, conversion.side, conversion.to)
+    if not plan.tensors:
+        remedy = "Check --drop, and that the model has weights."
+        raise PorterError(f"No tensor of {result.source} is left to write.", remedy)
+
+
+def _write(
+    output: Output,
+    checkpoint: Checkpoint,
+    result: CheckpointResult,
+    force: bool,
+    dry_run: bool,
+    progress: Progress | None,
+) -> None:
     output.check(checkpoint.files, force or dry_run)
     result.tensor_bytes = output.tensor_bytes
     if not dry_run:
         output.write(progress)
         result.written = [str(file) for file in output.paths]
-    _account_for_overflow({**plan.tensors, **others}, result)
-    result.warnings += _checksum_warnings(tree)
-    return result
+    result.warnings += _checksum_warnings(checkpoint.tree)
 
 
 def _is_data(tree: Any) -> bool:
     """Tensors without names, as from `torch.save((images, labels), ...)`."""
-    kinds = {type(node) for _, node in walk(tree)}
-    return StoredTensor in kinds and Unread not in kinds and not state_dicts(tree)
+    nodes = [node for _, node in walk(tree)]
+    if any(isinstance(node, Unread) or is_pickled_layer(node) for node in nodes):
+        return False
+    return any(isinstance(node, StoredTensor) for node in nodes) and not state_dicts(tree)
 
 
-def _copy_data(
-    checkpoint: Checkpoint, source: str, target: Path, force: bool, dry_run: bool, progress: Progress | None
-) -> CheckpointResult:
-    result = CheckpointResult(source, str(target), checkpoint.format, "ckpt", "mindspore")
-    tensors = {dotted(path) or "(top level)": n for path, n in walk(checkpoint.tree) if isinstance(n, StoredTensor)}
-    result.tensors = [
-        replace(source_entry(name, tensor, "kept"), target=name, shape=tensor.shape, dtype=tensor.dtype.name)
-        for name, tensor in tensors.items()
-    ]
+def _account_of_data(checkpoint: Checkpoint, source: str, target: str) -> CheckpointResult:
+    result = CheckpointResult(source, target, checkpoint.format, "ckpt", "mindspore")
+    for path, node in walk(checkpoint.tree):
+        if isinstance(node, StoredTensor):
+            name = dotted(path) or "(top level)"
+            entry = source_entry(name, node, "kept")
+            result.tensors.append(replace(entry, target=name, shape=node.shape, dtype=node.dtype.name))
     result.notes.append("The file holds data and no model's weights, so only ms_compat.load reads it.")
-    output = Output(target, "ckpt", "mindspore", checkpoint.tree, NO_WEIGHTS, None)
-    output.check(checkpoint.files, force or dry_run)
-    result.tensor_bytes = output.tensor_bytes
-    if not dry_run:
-        output.write(progress)
-        result.written = [str(target)]
-    result.warnings += _checksum_warnings(checkpoint.tree)
     return result
 
 
 def _account_for_overflow(tensors: Mapping[str, StoredTensor], result: CheckpointResult) -> None:
     for entry in result.tensors:
         tensor = tensors.get(entry.target or "")
-        if tensor is not None and tensor.cast and (count := tensor.count_overflow()):
+        if tensor is not None and (count := tensor.count_overflow()):
             entry.actions.append("overflowed")
             entry.note = f"{count:,} of {tensor.count:,} values became infinite in {tensor.dtype.name}"
 
@@ -146,7 +178,7 @@ def _checksum_warnings(tree: Any) -> list[str]:
     return [
         f"{dotted(path)} does not match its CRC in the source, so its values may be damaged."
         for path, node in walk(tree)
-        if isinstance(node, StoredTensor) and isinstance(node.storage, ChecksummedStorage) and node.storage.failed
+        if isinstance(node, StoredTensor) and isinstance(node.storage, StoredZipMember) and node.storage.crc_failed
     ]
 
 
@@ -154,19 +186,25 @@ def _loading_notes(target: Path, tensors: Mapping[str, StoredTensor], model: Any
     notes = []
     if target.suffix != ".ckpt":
         notes.append("mindspore.load_checkpoint opens only names that end in .ckpt; ms_compat.load opens any.")
-    if empty := [name for name, tensor in tensors.items() if not loads_stock(tensor)]:
+    if empty := [name for name, tensor in tensors.items() if not stock_mindspore_loads(tensor.shape)]:
         notes.append(
             f"mindspore.load_checkpoint cannot return a tensor of shape (0,), so it will not see {', '.join(empty)}. "
             "Load with ms_compat.load, or with strict=False."
         )
-    if model is not None and framework_of(model) == "mindspore":
-        keys_of: dict[int, list[str]] = {}
-        for key, tensor in model.state_dict().items():
-            keys_of.setdefault(id(tensor), []).append(key)
-        by_name = {id(p) for _, p in model.parameters_and_names() if p.name in keys_of.get(id(p), ())}
-        if skipped := [keys[0] for identity, keys in keys_of.items() if identity not in by_name]:
-            notes.append(
-                f"Load with load_state_dict: load_param_into_net would miss {len(skipped)} of the model's tensors, "
-                f"such as {skipped[0]}. It skips buffers, and goes by a Parameter's .name and not by its path."
-            )
+    is_cell = model is not None and framework_of(model) == "mindspore"
+    if is_cell and (missed := _missed_by_parameter_name(model)):
+        notes.append(
+            f"Load with load_state_dict: load_param_into_net would miss {len(missed)} of the model's tensors, "
+            f"such as {missed[0]}. It skips buffers, and goes by a Parameter's .name and not by its path."
+        )
     return notes
+
+
+def _missed_by_parameter_name(cell: Any) -> list[str]:
+    keys_of: dict[int, list[str]] = defaultdict(list)
+    for key, tensor in cell.state_dict().items():
+        keys_of[id(tensor)].append(key)
+    for _, parameter in cell.parameters_and_names():
+        if parameter.name in keys_of.get(id(parameter), ()):
+            del keys_of[id(parameter)]
+    return [keys[0] for keys in keys_of.values()]

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from porter.checkpoint.account import ERRORS, CheckpointMismatch, CheckpointResult, Entry
-from porter.checkpoint.layout import Slot
 from porter.checkpoint.tree import Side
+from porter.runtime.pairing.slots import Slot
 
 _SEARCHED = 25  # a fuzzy search for each of thousands of keys would take minutes
 _LISTED = 5

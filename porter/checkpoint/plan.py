@@ -1,17 +1,19 @@
 """Filling a model's slots from a state dict, and accounting for every tensor of both."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from porter.checkpoint.account import Entry
-from porter.checkpoint.dtypes import BY_NAME, DType
-from porter.checkpoint.layout import Slot
-from porter.checkpoint.rules import Incoming, without
+from porter.checkpoint.rules import Incoming
 from porter.checkpoint.tensors import StoredTensor
-from porter.checkpoint.tree import Side
+from porter.checkpoint.tree import Side, other_side
+from porter.compat.stored_values import TYPE_BY_NAME, ElementType
 from porter.errors import PorterError
 from porter.mapping import load_table, settings
+from porter.runtime.pairing import keys
+from porter.runtime.pairing.slots import Slot
+from porter.runtime.paths import join, last_name, parent_of
 
 
 @dataclass
@@ -22,151 +24,147 @@ class Plan:
     notes: list[str] = field(default_factory=list)
 
 
-def other(side: Side) -> Side:
-    return "mindspore" if side == "torch" else "torch"
+def match_keys(available: Sequence[str], slots: Sequence[Slot], side: Side) -> dict[int, str]:
+    return keys.match_keys(available, slots, side, load_table().reserved_names)
 
 
 def source_entry(source: str, tensor: StoredTensor, action: str, note: str = "") -> Entry:
     return Entry(source, None, [action], tensor.shape, source_dtype=tensor.dtype.name, note=note)
 
 
-def make_plan(
-    incoming: Mapping[str, Incoming], slots: Sequence[Slot], side: Side, to: Side, dtype: DType | None
-) -> Plan:
-    """`side` says whose keys `incoming` has, and `to` whose keys the plan's tensors get."""
-    plan = Plan()
-    found = {index: incoming[key] for index, key in match_keys(list(incoming), slots, side).items()}
-    shared = _shared(slots, found, plan)
-    floats = [item.tensor.dtype for item in incoming.values() if item.tensor.dtype.is_float]
-    usual_float = dtype or max(set(floats), key=floats.count, default=BY_NAME["float32"])
-    absent = {str(slot.torch_key) for index, slot in enumerate(slots) if _is_unwanted(slot, found.get(index), to)}
-    for index, slot in enumerate(slots):
-        item, key = found.get(index), slot.key(to)
-        if key is None or slot.torch_key in absent or (to == "torch" and _counts_nothing(slot, absent)):
-            if item:
-                plan.entries.append(source_entry(item.source, item.tensor, "dropped", slot.why))
-                if slot.torch_key is None and not _is_neutral(slot, item.tensor):
-                    plan.warnings.append(f"{item.source} has learned values, but {slot.why}.")
-            continue
-        if key in plan.tensors:
+class Planner:
+    def __init__(self, incoming: Mapping[str, Incoming], to: Side, dtype: ElementType | None) -> None:
+        """`to` says whose keys the plan's tensors get, and `dtype` what the floats among them are cast to."""
+        self._incoming = incoming
+        self._to = to
+        self._dtype = dtype
+        self._filler_dtype = dtype or _most_common_float(incoming)
+        self._first_of_tie: dict[int | None, Incoming] = {}  # the first tensor that goes into each of the model's
+        self._plan = Plan()
+
+    def fill(self, slots: Sequence[Slot], source_keys: Mapping[int, str]) -> Plan:
+        """`source_keys` has the incoming key for each slot that has one, by the slot's position."""
+        items = [self._incoming[source_keys[index]] if index in source_keys else None for index in range(len(slots))]
+        pairs = list(zip(slots, items, strict=True))
+        for slot, item in pairs:
+            self._note_tie(slot, item)
+        unwanted = {str(slot.torch_key) for slot, item in pairs if self._is_unwanted_placeholder(slot, item)}
+        for slot, item in pairs:
+            key = slot.key(self._to)
+            if key is None or slot.torch_key in unwanted or self._counts_nothing(slot, unwanted):
+                self._drop(slot, item)
+            else:
+                self._place(key, slot, item)
+        used = set(source_keys.values())
+        for key, item in self._incoming.items():
+            if key not in used:
+                entry = source_entry(item.source, item.tensor, "unused", "the model has no place for it")
+                self._plan.entries.append(entry)
+        return self._plan
+
+    def _note_tie(self, slot: Slot, item: Incoming | None) -> None:
+        if slot.tie is None or item is None:
+            return
+        first = self._first_of_tie.setdefault(slot.tie, item)
+        if first.tensor.shape == item.tensor.shape and not first.tensor.same_values(item.tensor):
+            warning = f"The model ties {first.source} to {item.source}, but their values differ: loading keeps one."
+            self._plan.warnings.append(warning)
+
+    def _is_unwanted_placeholder(self, slot: Slot, item: Incoming | None) -> bool:
+        """A placeholder of the Cell, such as gamma with affine=False, must stay out of PyTorch's state dict."""
+        if self._to != "torch" or None in (slot.fill, slot.cell_key, slot.torch_key):
+            return False
+        if item is None:
+            return True
+        return item.key == slot.cell_key and _is_neutral(slot, item.tensor)
+
+    def _counts_nothing(self, slot: Slot, unwanted: set[str]) -> bool:
+        """PyTorch has no batch counter where it has no statistics."""
+        key = str(slot.torch_key)
+        restored = settings("checkpoints")["restored"].get(last_name(key))
+        return self._to == "torch" and restored is not None and join(parent_of(key), restored["beside"]) in unwanted
+
+    def _drop(self, slot: Slot, item: Incoming | None) -> None:
+        if item is None:
+            return
+        self._plan.entries.append(source_entry(item.source, item.tensor, "dropped", slot.why))
+        if slot.torch_key is None and not _is_neutral(slot, item.tensor):
+            self._plan.warnings.append(f"{item.source} has learned values, but {slot.why}.")
+
+    def _place(self, key: str, slot: Slot, item: Incoming | None) -> None:
+        if key in self._plan.tensors:
             raise PorterError(f"Two tensors would become {key!r}.", "--rename or --drop one of them.")
-        donor = item or (shared.get(slot.tie) if slot.tie is not None else None)
-        entry = Entry(None, key, [], shape=slot.shape_in(to), layer=slot.layer)
-        tensor = _fitted(donor, slot, to, entry) if donor else _filled(slot, to, usual_float, entry)
-        if tensor is not None:
-            if donor and slot.tie in shared and shared[slot.tie] is not item:
-                entry.actions.append("tied")
-                entry.note = f"one tensor with {shared[slot.tie].source}"
-            if item and item.source != key:
-                entry.actions.append("renamed")
-            if dtype and tensor.dtype.is_float and tensor.dtype != dtype:
-                tensor = tensor.cast_to(dtype)
-                entry.actions.append("cast")
-            plan.tensors[key] = replace(tensor, is_numpy=False)
-            entry.shape, entry.dtype, entry.actions = tensor.shape, tensor.dtype.name, entry.actions or ["kept"]
-        plan.entries.append(entry)
-    used = {item.source for item in found.values()}
-    for item in incoming.values():
-        if item.source not in used:
-            plan.entries.append(source_entry(item.source, item.tensor, "unused", "the model has no place for it"))
-    return plan
+        entry = Entry(None, key, [], shape=slot.shape_in(self._to), layer=slot.layer)
+        self._plan.entries.append(entry)
+        tied = self._first_of_tie.get(slot.tie)
+        donor = item or tied
+        tensor = self._fitted(donor, slot, entry) if donor else self._filled(slot, entry)
+        if tensor is None:
+            return
+        if tied is not None and tied is not item:
+            entry.actions.append("tied")
+            entry.note = f"one tensor with {tied.source}"
+        if item and item.source != key:
+            entry.actions.append("renamed")
+        if self._dtype and tensor.dtype.is_float and tensor.dtype != self._dtype:
+            tensor = tensor.cast_to(self._dtype)
+            entry.actions.append("cast")
+        entry.actions = entry.actions or ["kept"]
+        entry.shape = tensor.shape
+        entry.dtype = tensor.dtype.name
+        self._plan.tensors[key] = replace(tensor, is_numpy=False)
+
+    def _fitted(self, item: Incoming, slot: Slot, entry: Entry) -> StoredTensor | None:
+        """The item's tensor in the slot's layout, or None if it cannot have that."""
+        tensor = item.tensor
+        entry.source = item.source
+        entry.source_dtype = tensor.dtype.name
+        entry.source_shape = tensor.shape[::-1] if item.transposed else tensor.shape
+        if item.transposed:
+            entry.actions.append("transposed")
+        if slot.ambiguous and not item.settled:
+            entry.actions.append("ambiguous")
+            entry.note = slot.ambiguous
+        wanted = slot.shape_in(self._to)
+        if tensor.shape == wanted:
+            return tensor
+        if slot.insert_axis is not None and self._has_other_layout(tensor, slot, slot.insert_axis):
+            entry.actions.append("reshaped")
+            return tensor.without_axis(slot.insert_axis) if self._to == "torch" else tensor.with_axis(slot.insert_axis)
+        if wanted is None:  # a lazy layer takes any shape
+            return tensor
+        entry.actions.append("misshapen")
+        after = " after --transpose" if item.transposed else ""
+        entry.note = f"has shape {tensor.shape}{after}, and the model needs {slot.shape}"
+        return None
+
+    def _has_other_layout(self, tensor: StoredTensor, slot: Slot, inserted_axis: int) -> bool:
+        if slot.shape is not None:
+            return tensor.shape == slot.shape_in(other_side(self._to))
+        torch_rank = inserted_axis + 1  # the inserted axis stands before the last one
+        return len(tensor.shape) == (torch_rank + 1 if self._to == "torch" else torch_rank)
+
+    def _filled(self, slot: Slot, entry: Entry) -> StoredTensor | None:
+        """The neutral value for a slot that the source may lack, or None if it may not."""
+        value, dtype = slot.fill, self._filler_dtype
+        if restored := settings("checkpoints")["restored"].get(last_name(str(slot.torch_key))):  # old files lack it too
+            value, dtype = restored["value"], TYPE_BY_NAME[restored["dtype"]]
+        shape = slot.shape_in(self._to)
+        if value is None or shape is None:
+            entry.actions.append("missing")
+            return None
+        entry.actions.append("filled")
+        entry.note = f"set to {value:g}: {slot.why}" if slot.why else f"set to {value:g}"
+        return StoredTensor.full(shape, value, dtype)
 
 
-def match_keys(available: Sequence[str], slots: Sequence[Slot], side: Side) -> dict[int, str]:
-    """Find each slot's tensor by its key in the source's framework, then in the other, then without wrappers."""
-    found: dict[int, str] = {}
-    left = {key: key for key in available}
-    for wrappers in ((), settings("checkpoints")["wrappers"]):
-        by_name: dict[str, list[str]] = defaultdict(list)
-        for key in left:
-            by_name[_unescaped(without(key, wrappers)) if wrappers else key].append(key)
-        for naming in (side, other(side)):
-            for index, slot in enumerate(slots):
-                if index not in found and (wanted := slot.key(naming)):
-                    keys = by_name.get(_unescaped(without(wanted, wrappers)) if wrappers else wanted, [])
-                    if len(keys) == 1 and keys[0] in left:
-                        found[index] = left.pop(keys[0])
-    return found
-
-
-def _unescaped(key: str) -> str:
-    """A Cell's `cells_` may be the port of `cells`, or the author's own name."""
-    reserved = load_table().reserved_names
-    return ".".join(name[:-1] if name.endswith("_") and name[:-1] in reserved else name for name in key.split("."))
-
-
-def _shared(slots: Sequence[Slot], found: Mapping[int, Incoming], plan: Plan) -> dict[int | None, Incoming]:
-    """For each of the model's tensors, the first tensor of the source that goes into it."""
-    first: dict[int | None, Incoming] = {}
-    for index, slot in enumerate(slots):
-        if slot.tie is not None and (item := found.get(index)):
-            earlier = first.setdefault(slot.tie, item)
-            if earlier.tensor.shape == item.tensor.shape and not earlier.tensor.same_values(item.tensor):
-                plan.warnings.append(
-                    f"The model ties {earlier.source} to {item.source}, but their values differ: loading keeps one."
-                )
-    return first
-
-
-def _is_unwanted(slot: Slot, item: Incoming | None, to: Side) -> bool:
-    """Whether a placeholder of the Cell, such as gamma with affine=False, must stay out of PyTorch's state dict."""
-    if to != "torch" or slot.fill is None or slot.cell_key is None or slot.torch_key is None:
-        return False
-    if item is None:
-        return True
-    if item.key != slot.cell_key:
-        return False
-    return _is_neutral(slot, item.tensor)
+def _most_common_float(incoming: Mapping[str, Incoming]) -> ElementType:
+    counts = Counter(item.tensor.dtype for item in incoming.values() if item.tensor.dtype.is_float)
+    return max(counts, key=counts.__getitem__, default=TYPE_BY_NAME["float32"])
 
 
 def _is_neutral(slot: Slot, tensor: StoredTensor) -> bool:
     """Whether a placeholder has no effect: it still holds its fill, or is a statistic that the Cell never reads."""
-    if str(slot.cell_key).rpartition(".")[2] in settings("checkpoints")["statistics"]["names"]:
+    if last_name(str(slot.cell_key)) in settings("checkpoints")["statistics"]["names"]:
         return True
     return slot.fill is not None and tensor.same_values(StoredTensor.full(tensor.shape, slot.fill, tensor.dtype))
-
-
-def _counts_nothing(slot: Slot, absent: set[str]) -> bool:
-    path, dot, name = str(slot.torch_key).rpartition(".")
-    restored = settings("checkpoints")["restored"].get(name)
-    return restored is not None and f"{path}{dot}{restored['beside']}" in absent
-
-
-def _fitted(item: Incoming, slot: Slot, to: Side, entry: Entry) -> StoredTensor | None:
-    tensor, wanted = item.tensor, slot.shape_in(to)
-    entry.source, entry.source_dtype = item.source, tensor.dtype.name
-    entry.source_shape = tensor.shape[::-1] if item.transposed else tensor.shape
-    if item.transposed:
-        entry.actions.append("transposed")
-    if slot.ambiguous and not item.settled:
-        entry.actions.append("ambiguous")
-        entry.note = slot.ambiguous
-    if tensor.shape == wanted:
-        return tensor
-    if slot.insert_axis is not None and _has_other_layout(tensor, slot, to):
-        entry.actions.append("reshaped")
-        return tensor.without_axis(slot.insert_axis) if to == "torch" else tensor.with_axis(slot.insert_axis)
-    if wanted is None:
-        return tensor
-    entry.actions.append("misshapen")
-    after = " after --transpose" if item.transposed else ""
-    entry.note = f"has shape {tensor.shape}{after}, and the model needs {slot.shape}"
-    return None
-
-
-def _has_other_layout(tensor: StoredTensor, slot: Slot, to: Side) -> bool:
-    if slot.shape is None:
-        return len(tensor.shape) == (slot.insert_axis or 0) + (2 if to == "torch" else 1)
-    return tensor.shape == slot.shape_in(other(to))
-
-
-def _filled(slot: Slot, to: Side, usual_float: DType, entry: Entry) -> StoredTensor | None:
-    known = settings("checkpoints")["restored"].get(str(slot.torch_key).rpartition(".")[2])  # old files lack it too
-    value, dtype = (known["value"], BY_NAME[known["dtype"]]) if known else (slot.fill, usual_float)
-    shape = slot.shape_in(to)
-    if value is None or shape is None:
-        entry.actions.append("missing")
-        return None
-    entry.actions.append("filled")
-    entry.note = f"set to {value:g}" + (f": {slot.why}" if slot.why else "")
-    return StoredTensor.full(shape, value, dtype)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from porter.checkpoint.account import ERRORS, CheckpointResult, Entry
-from porter.checkpoint.layout import Slot
+from porter.checkpoint.choosing import state_dicts
+from porter.checkpoint.conversion import Conversion
 from porter.checkpoint.plan import Plan, source_entry
 from porter.checkpoint.tensors import Shape, StoredTensor
 from porter.checkpoint.tree import (
@@ -13,12 +14,12 @@ from porter.checkpoint.tree import (
     children,
     dotted,
     is_optimizer_state,
+    is_pickled_layer,
     rebuilt,
-    state_dicts,
     tensors_of,
     walk,
 )
-from porter.checkpoint.weights import Conversion
+from porter.runtime.pairing.slots import Slot
 
 
 def _is_weight(path: KeyPath, weights_path: KeyPath) -> bool:
@@ -78,6 +79,10 @@ def carry_training_state(
                 "--weights-only leaves out all but the weights."
             )
             return None
+        if is_pickled_layer(node) and "_modules" not in path:
+            result.notes.append(
+                f"{dotted(path)} is a {node.name}. Its settings are kept, but a port must build its own."
+            )
         if isinstance(node, set):
             return {element for element in node if not isinstance(element, Unread | StoredTensor)}
         if not isinstance(node, StoredTensor):

@@ -1,15 +1,18 @@
-"""The nesting of a checkpoint: dicts, lists, tuples and Namespaces around tensors and plain values."""
+"""The nesting of a checkpoint: containers and saved objects around tensors and plain values."""
 
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any, Literal
 
 from porter.checkpoint.tensors import StoredTensor
-from porter.errors import PorterError
+from porter.compat.stored_values import ElementType, SavedObject, StoredValues
 
 Side = Literal["torch", "mindspore"]
 KeyPath = tuple[Any, ...]
+NO_WEIGHTS: KeyPath = (object(),)  # where the weights are in a file of data
 
 
 @dataclass(frozen=True)
@@ -24,8 +27,43 @@ class Checkpoint:
     tree: Any
     format: str
     side: Side | None  # whose names the keys are, if the format tells
-    files: tuple[Any, ...] = ()
+    files: tuple[Path, ...] = ()
     model: Any = None  # the whole model of a trusted pickle
+
+
+class TreeValues:
+    """The `ValueBuilder` of a conversion: tensors stay in their file, and objects stay data."""
+
+    def tensor(self, stored: StoredValues) -> StoredTensor:
+        return StoredTensor.of(stored)
+
+    def parameter(self, tensor: Any, requires_grad: bool) -> Any:
+        return tensor
+
+    def array(self, stored: StoredValues) -> StoredTensor:
+        return StoredTensor.of(stored, is_numpy=True)
+
+    def dtype(self, dtype: ElementType) -> ElementType:
+        return dtype
+
+    def path(self, text: str) -> str:
+        return text
+
+    def instance(self, saved: SavedObject) -> Any:
+        return saved.items or saved  # a subclass of dict, such as Lightning's AttributeDict, becomes a dict
+
+    def pickled(self, content: bytes, records: dict[str | int, Any]) -> Unread:
+        return Unread("a pickled object")
+
+    def unreadable_object(self, what: str) -> Unread:
+        return Unread(what)
+
+    def unreadable_tensor(self, what: str) -> Unread:
+        return Unread(what)
+
+
+def other_side(side: Side) -> Side:
+    return "mindspore" if side == "torch" else "torch"
 
 
 def dotted(path: KeyPath) -> str:
@@ -37,7 +75,11 @@ def children(node: Any) -> list[tuple[Any, Any]]:
         return list(vars(node).items())
     if isinstance(node, dict):
         return list(node.items())
-    return list(enumerate(node)) if isinstance(node, list | tuple) else []
+    if isinstance(node, list | tuple):
+        return list(enumerate(node))
+    if isinstance(node, SavedObject):
+        return [*enumerate([*node.arguments, *node.elements]), *node.attributes.items()]
+    return []
 
 
 def walk(node: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
@@ -49,72 +91,40 @@ def walk(node: Any, path: KeyPath = ()) -> Iterator[tuple[KeyPath, Any]]:
 def rebuilt(node: Any, change: Callable[[KeyPath, Any], Any], path: KeyPath = ()) -> Any:
     """Copy the tree. Where `change` returns another object, that takes the node's place."""
     changed = change(path, node)
-    if changed is not node or not isinstance(node, Namespace | dict | list | tuple):
+    if changed is not node:
         return changed
     items = {key: rebuilt(child, change, (*path, key)) for key, child in children(node)}
     if isinstance(node, Namespace):
         return Namespace(**items)
-    return type(node)(items if isinstance(node, dict) else items.values())
-
-
-def is_optimizer_state(node: Any) -> bool:
-    return isinstance(node, dict) and "param_groups" in node and "state" in node
-
-
-def tensors_of(node: dict[Any, Any]) -> dict[str, StoredTensor]:
-    return {key: value for key, value in node.items() if isinstance(key, str) and isinstance(value, StoredTensor)}
-
-
-def state_dicts(tree: Any) -> dict[KeyPath, dict[Any, Any]]:
-    """The dicts that look like a model's weights."""
-    found = dict(_dicts_of_tensors(tree, ()))
-    weighty = {path: node for path, node in found.items() if _holds_weights(node)}
-    learned = {path: node for path, node in weighty.items() if not all(t.is_numpy for t in tensors_of(node).values())}
-    pure = {path: node for path, node in (learned or weighty).items() if _is_pure(node)}
-    return pure or learned or weighty or found
-
-
-def choose_weights(tree: Any, key: str | None, source: str) -> KeyPath:
-    """The path of the state dict to convert: the one that `key` names, or the only one."""
-    candidates = state_dicts(tree)
-    choices = ", ".join(dotted(path) or "(top level)" for path in candidates)
-    if not candidates:
-        raise PorterError(f"{source} holds no named tensors.", "Pass a file that was saved from a state_dict.")
-    if key is not None:
-        for path, _ in _dicts_of_tensors(tree, ()):
-            if dotted(path) == key:
-                return path
-        remedy = "Its tensors are at the top level: leave out --key." if () in candidates else f"Choices: {choices}."
-        raise PorterError(f"{source} has no weights under {key!r}.", remedy)
-    if len(candidates) > 1:
-        raise PorterError(f"{source} holds several sets of weights: {choices}.", "Choose one with --key.")
-    return next(iter(candidates))
-
-
-NO_WEIGHTS: KeyPath = (object(),)  # where the weights are in a file of data
+    if isinstance(node, defaultdict):
+        return items
+    if isinstance(node, dict):
+        return type(node)(items)
+    if isinstance(node, list | tuple):
+        return type(node)(items.values())
+    if isinstance(node, SavedObject):
+        numbered = [items[index] for index in range(len(node.arguments) + len(node.elements))]
+        arguments, elements = numbered[: len(node.arguments)], numbered[len(node.arguments) :]
+        attributes = {name: items[name] for name in node.attributes}
+        return replace(node, arguments=tuple(arguments), elements=elements, attributes=attributes)
+    return node
 
 
 def node_at(tree: Any, path: KeyPath) -> Any:
     if path is NO_WEIGHTS:
         return {}
     for key in path:
-        tree = vars(tree)[key] if isinstance(tree, Namespace) else tree[key]
+        tree = dict(children(tree))[key]
     return tree
 
 
-def _dicts_of_tensors(node: Any, path: KeyPath) -> Iterator[tuple[KeyPath, dict[Any, Any]]]:
-    if is_optimizer_state(node):
-        return
-    if isinstance(node, dict) and tensors_of(node):
-        yield path, node
-    for key, child in children(node):
-        yield from _dicts_of_tensors(child, (*path, key))
+def is_optimizer_state(node: Any) -> bool:
+    return isinstance(node, dict) and "param_groups" in node and "state" in node
 
 
-def _holds_weights(node: dict[Any, Any]) -> bool:
-    """Tells weights from metrics (scalars) and random states (integers)."""
-    return any(tensor.shape and tensor.dtype.is_float for tensor in tensors_of(node).values())
+def is_pickled_layer(node: Any) -> bool:
+    return isinstance(node, SavedObject) and (node.is_layer or node.is_torchscript)
 
 
-def _is_pure(node: dict[Any, Any]) -> bool:
-    return all(isinstance(value, StoredTensor) or str(key).endswith("_extra_state") for key, value in node.items())
+def tensors_of(node: dict[Any, Any]) -> dict[str, StoredTensor]:
+    return {key: value for key, value in node.items() if isinstance(key, str) and isinstance(value, StoredTensor)}

@@ -9,26 +9,28 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from porter.checkpoint.formats.ckpt import write_ckpt
-from porter.checkpoint.formats.safetensors import write_safetensors
+from porter.checkpoint.formats.ckpt_writer import write_ckpt
+from porter.checkpoint.formats.safetensors_writer import write_weights_as_safetensors
 from porter.checkpoint.formats.torch_writer import write_torch
-from porter.checkpoint.plan import other
-from porter.checkpoint.storage import Chunk
 from porter.checkpoint.tensors import StoredTensor
-from porter.checkpoint.tree import KeyPath, Side, node_at, tensors_of, walk
+from porter.checkpoint.tree import KeyPath, Side, node_at, other_side, tensors_of, walk
+from porter.compat.byte_sources import ByteChunk
 from porter.errors import PorterError
 from porter.files import refuse_overwrite, staged
 
 Progress = Callable[[str, int, int], None]
 _SIDE_OF_SUFFIX: dict[str, Side] = {".ckpt": "mindspore", ".pt": "torch", ".pth": "torch", ".bin": "torch"}
-_UNITS = {"": 0, "K": 1, "M": 2, "G": 3, "T": 4}
+_POWER_OF_PREFIX = {"": 0, "K": 1, "M": 2, "G": 3, "T": 4}
 
 
 def choose_format(target: Path, side: Side, to: str | None, sharded: bool) -> tuple[str, Side]:
     """The format to write, and whose keys it gets."""
     if to not in (None, "torch", "mindspore"):
         raise PorterError(f"Cannot convert to {to!r}.", "--to takes torch or mindspore.")
-    chosen: Side = "torch" if to == "torch" else "mindspore" if to else _SIDE_OF_SUFFIX.get(target.suffix, other(side))
+    if to is None:
+        chosen = _SIDE_OF_SUFFIX.get(target.suffix, other_side(side))
+    else:
+        chosen = "torch" if to == "torch" else "mindspore"
     if sharded and target.suffix in _SIDE_OF_SUFFIX:
         raise PorterError("Only safetensors can be sharded.", "Name the output NAME.safetensors, or a folder.")
     if target.suffix == ".npz":
@@ -40,7 +42,10 @@ def choose_format(target: Path, side: Side, to: str | None, sharded: bool) -> tu
 
 def parse_size(size: int | str) -> int:
     match = re.fullmatch(r"(\d+\.?\d*)\s*([KMGT]?)(I?)B?", str(size).strip().upper())
-    count = int(float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2]]) if match else 0
+    count = 0
+    if match:
+        number, prefix, is_binary = match.groups()
+        count = int(float(number) * (1024 if is_binary else 1000) ** _POWER_OF_PREFIX[prefix])
     if count < 1:
         raise PorterError(f"--shard-size {size!r} is no size.", "Write it as 500MB or 2GiB.")
     return count
@@ -74,7 +79,11 @@ class Output:
     def check(self, inputs: Sequence[Path], force: bool) -> None:
         for name, tensor in self._weights.items():
             if self._kind != "torch" and getattr(tensor.dtype, self._kind) is None:
-                remedy = "Pass --dtype bfloat16." if tensor.dtype.is_float else "Leave it out with --drop."
+                remedy = (
+                    "Pass --dtype bfloat16, which also applies its scale."
+                    if tensor.dtype.is_float
+                    else "Leave it out with --drop."
+                )
                 raise PorterError(f"{name} is {tensor.dtype.name}, which {self._kind} files cannot hold.", remedy)
             if not name.isprintable() or name in ("", "__metadata__"):
                 raise PorterError(f"{name!r} cannot be a tensor's name.", "Change it with --rename, or --drop it.")
@@ -90,7 +99,7 @@ class Output:
     def write(self, progress: Progress | None) -> None:
         done = 0
 
-        def stream(tensor: StoredTensor) -> Iterator[Chunk]:
+        def stream(tensor: StoredTensor) -> Iterator[ByteChunk]:
             nonlocal done
             for chunk in tensor.chunks():
                 done += len(chunk)
@@ -108,7 +117,7 @@ class Output:
                 _require_space(path, self.tensor_bytes - done)
                 with _named_when_whole(temporary) as file:
                     if self._kind == "safetensors":
-                        write_safetensors(file, tensors, self._side, stream)
+                        write_weights_as_safetensors(file, tensors, self._side, stream)
                     elif self._kind == "torch":
                         write_torch(file, self._tree, stream)
                     else:

@@ -10,6 +10,8 @@ from typing import Any
 
 import mindspore as ms
 
+from .linear_layers import Linear
+
 _allowed: list[Any] = []
 # What a pickled Cell is made of, besides layers and operators.
 _CELL_PARTS = {
@@ -18,6 +20,8 @@ _CELL_PARTS = {
     ("mindspore.common.dtype", "pytype_to_dtype"),
     ("mindspore.ops.function.array_func", "shape"),
 }
+# Earlier ports were built of this layer. Today's code looks for nn.Dense, and `Linear` is both.
+_EARLIER_LINEAR = ("mindspore.nn.layer.basic", "Linear")
 _ACTIVATIONS = ("relu", "gelu", "tanh", "sigmoid")
 
 
@@ -65,6 +69,8 @@ class AllowingUnpickler(pickle.Unpickler):
         self.trusted = trusted
 
     def find_class(self, module: str, name: str) -> Any:
+        if (module, name) == _EARLIER_LINEAR:
+            return Linear
         if self.trusted or (module, name) in _CELL_PARTS or _is_layer_part(module, name):
             return super().find_class(module, name)
         for entry in _allowed:

@@ -11,7 +11,7 @@ import torch
 
 from porter import PorterError
 from porter.checkpoint import tensors
-from porter.checkpoint.formats import ckpt
+from porter.compat import ckpt_files
 from tests.checkpoint.common import assert_identical, raw, statuses, stock_load
 
 MINDSPORE_TYPES = ["float64", "float32", "float16", "bfloat16", "bool"] + [
@@ -134,7 +134,7 @@ def test_mindspore_s_own_slices_crc_and_extras(tmp_path, convert, monkeypatch):
 
 
 def test_our_slices_load_in_mindspore_and_cast(saved, convert, monkeypatch):
-    monkeypatch.setattr(ckpt, "SLICE_BYTES", 102)  # ends inside an element
+    monkeypatch.setattr(ckpt_files, "_SLICE_BYTES", 102)  # ends inside an element
     state = {"t": torch.randn(20, 11)}
     _, there = convert(saved(state))
     assert there.read_bytes().count(b"Float32") == 9

@@ -6,7 +6,9 @@ from mindspore import nn
 from torch import nn as tnn
 
 from porter import PorterError
-from porter.checkpoint.pairing import pair_tensors, read_state_dict
+from porter.checkpoint.pairing import read_state_dict
+from porter.mapping import load_table
+from porter.runtime.pairing.keys import pair_tensors
 from tests.checkpoint.common import assert_identical, randomised, statuses, stock_load
 
 # A torch layer, its stock Cell, and the shape of an input.
@@ -203,7 +205,7 @@ def test_what_keys_cannot_prove_is_listed_until_a_rule_names_it(saved, convert):
 def test_pairing_follows_the_cell_s_real_layers():
     module = tnn.Sequential(tnn.Conv1d(2, 3, 3), tnn.BatchNorm1d(3, affine=False))
     cell = nn.SequentialCell(nn.Conv1d(2, 3, 3), nn.BatchNorm1d(3, affine=False))
-    pairs = {(slot.torch_key, slot.cell_key): slot for slot in pair_tensors(module, cell)}
+    pairs = {(slot.torch_key, slot.cell_key): slot for slot in pair_tensors(module, cell, load_table())}
     assert pairs["0.weight", "0.weight"].insert_axis == 2
     assert pairs[None, "1.gamma"].fill == 1
     assert ("1.running_var", "1.moving_variance") in pairs

@@ -11,7 +11,7 @@ import torch
 from mindspore import nn
 from torch import nn as tnn
 
-from porter.compat import serialization
+from porter.compat import ckpt_files
 from porter.compat.serialization import load, save
 from tests.checkpoint.common import statuses, stock_load
 
@@ -114,7 +114,7 @@ def test_load_opens_shards(saved, convert):
 
 
 def test_save_keeps_a_state_dict_plain_under_any_name(tmp_path, monkeypatch):
-    monkeypatch.setattr(serialization, "_SLICE_BYTES", 8)
+    monkeypatch.setattr(ckpt_files, "_SLICE_BYTES", 8)
     cell = nn.SequentialCell(nn.Dense(3, 2), nn.BatchNorm1d(2))
     save(cell.state_dict(), tmp_path / "best.pth")
     assert comparable(load(str(tmp_path / "best.pth"))) == comparable(cell.state_dict())
@@ -175,14 +175,6 @@ def test_a_failed_save_keeps_the_earlier_file(tmp_path):
         save({"epoch": lambda: 2}, tmp_path / "last.pt")
     assert load(tmp_path / "last.pt") == {"epoch": 1}
     assert len(list(tmp_path.iterdir())) == 1
-
-
-def test_load_says_what_to_run_for_a_pytorch_file(saved, convert):
-    state = {"t": torch.ones(2)}
-    legacy = saved(state, _use_new_zipfile_serialization=False)
-    for path in (saved(state), legacy, convert(legacy, ".safetensors", to="torch")[1]):
-        with pytest.raises(ValueError, match=f"porter checkpoint {path} -o"):
-            load(path)
 
 
 def test_load_notices_every_truncation():

@@ -5,58 +5,107 @@ import pickle
 import struct
 import zipfile
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import Any, BinaryIO
 
-from porter.checkpoint.storage import Chunk
-from porter.checkpoint.tensors import StoredTensor, row_major
+from porter.checkpoint.tensors import StoredTensor, Stream
+from porter.checkpoint.tree import Unread
+from porter.compat.byte_sources import ByteChunk
+from porter.compat.stored_values import ElementType, SavedObject, row_major_strides
 
 _ALIGNMENT = 64  # torch.load(mmap=True) maps each storage in place
 _HEADER_BYTES = 30 + 20 + 4  # the fixed part, the zip64 field and the head of the padding field
 
 
-class _Storage:
-    def __init__(self, key: str, tensor: StoredTensor) -> None:
-        self.key = key
-        self.tensor = tensor
+@dataclass(frozen=True)
+class _Global:
+    """A class or function by its name. The usual pickler would have to import it."""
+
+    module: str
+    qualname: str
 
 
-class _Pickler(pickle.Pickler):
+@dataclass(frozen=True)
+class _StorageRecord:
+    key: str
+    tensor: StoredTensor
+
+
+class _TorchPickler(pickle._Pickler):  # the pickler in Python, since only its `save` can be extended
+    write: Any
+
     def __init__(self, file: BinaryIO) -> None:
         super().__init__(file, protocol=2)
-        self.storages: dict[object, _Storage] = {}
-
-    def reducer_override(self, node: Any) -> Any:
-        import numpy as np
-        import torch
-
-        if not isinstance(node, StoredTensor):
-            return NotImplemented
-        if node.is_numpy:
-            return np.frombuffer(node.read(), node.dtype.name).reshape(node.shape).__reduce__()
-        storage = self.storages.setdefault(node.identity, _Storage(str(len(self.storages)), node))
-        arguments: tuple[Any, ...] = (storage, 0, node.shape, row_major(node.shape), False, OrderedDict())
-        if node.dtype.torch_storage:
-            return torch._utils._rebuild_tensor_v2, arguments
-        return torch._utils._rebuild_tensor_v3, (*arguments, getattr(torch, node.dtype.name))
+        self.storages: dict[object, _StorageRecord] = {}
 
     def persistent_id(self, node: Any) -> Any:
-        import torch
-
-        if not isinstance(node, _Storage):
+        if not isinstance(node, _StorageRecord):
             return None
-        if node.tensor.dtype.torch_storage:
-            return "storage", getattr(torch, node.tensor.dtype.torch_storage), node.key, "cpu", node.tensor.count
-        return "storage", torch.UntypedStorage, node.key, "cpu", node.tensor.nbytes
+        tensor = node.tensor
+        if tensor.dtype.torch_storage:
+            return "storage", _Global("torch", tensor.dtype.torch_storage), node.key, "cpu", tensor.count
+        return "storage", _Global("torch.storage", "UntypedStorage"), node.key, "cpu", tensor.nbytes
+
+    def save(self, node: Any, save_persistent_id: bool = True) -> None:
+        if isinstance(node, StoredTensor):
+            self._save_tensor(node)
+        elif isinstance(node, SavedObject):
+            self._save_object(node)
+        elif isinstance(node, _Global):
+            self._save_global(node)
+        elif isinstance(node, ElementType):
+            self._save_global(_Global("torch", node.name))
+        elif isinstance(node, Unread):  # a dict's key that could not be read
+            self.save(node.what)
+        else:
+            super().save(node, save_persistent_id)  # type: ignore[misc]
+
+    def _save_global(self, name: _Global) -> None:
+        owner, _, last = name.qualname.rpartition(".")
+        if owner:
+            self._save_call(_Global("builtins", "getattr"), (_Global(name.module, owner), last))
+            return
+        # A line break would end the name, and let the rest of it be read as opcodes.
+        lines = "".join(part.replace("\n", " ") + "\n" for part in (name.module, last))
+        self.write(pickle.GLOBAL + lines.encode(errors="replace"))
+
+    def _save_call(self, function: _Global, arguments: tuple[Any, ...], opcode: bytes = pickle.REDUCE) -> None:
+        self.save(function)
+        self.save(arguments)
+        self.write(opcode)
+
+    def _save_tensor(self, tensor: StoredTensor) -> None:
+        if tensor.is_numpy:
+            import numpy as np
+
+            self.save(np.frombuffer(tensor.read(), tensor.dtype.name).reshape(tensor.shape))
+            return
+        storage = self.storages.setdefault(tensor.identity, _StorageRecord(str(len(self.storages)), tensor))
+        arguments: tuple[Any, ...] = (storage, 0, tensor.shape, row_major_strides(tensor.shape), False, OrderedDict())
+        if tensor.dtype.torch_storage:
+            self._save_call(_Global("torch._utils", "_rebuild_tensor_v2"), arguments)
+        else:
+            self._save_call(_Global("torch._utils", "_rebuild_tensor_v3"), (*arguments, tensor.dtype))
+
+    def _save_object(self, saved: SavedObject) -> None:
+        opcode = pickle.REDUCE if saved.is_called else pickle.NEWOBJ
+        self._save_call(_Global(saved.module, saved.qualname), saved.arguments, opcode)
+        for element in saved.elements:
+            self.save(element)
+            self.write(pickle.APPEND)
+        if saved.attributes:
+            self.save(saved.attributes)
+            self.write(pickle.BUILD)
 
 
-def write_torch(file: BinaryIO, tree: Any, stream: Callable[[StoredTensor], Iterable[Chunk]]) -> None:
+def write_torch(file: BinaryIO, tree: Any, stream: Stream) -> None:
     pickled = io.BytesIO()
-    pickler = _Pickler(pickled)
+    pickler = _TorchPickler(pickled)
     pickler.dump(tree)
     with zipfile.ZipFile(file, "w") as archive:
 
-        def add(name: str, chunks: Iterable[Chunk]) -> None:
+        def add(name: str, chunks: Iterable[ByteChunk]) -> None:
             member = zipfile.ZipInfo(f"archive/{name}")
             padding = -(file.tell() + _HEADER_BYTES + len(member.filename)) % _ALIGNMENT
             member.extra = b"FB" + struct.pack("<H", padding) + b"Z" * padding

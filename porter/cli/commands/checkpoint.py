@@ -7,6 +7,7 @@ import typer
 
 from porter.cli.common import ForceFlag, JsonFlag, finish, print_json, progress_bar, stdout_to_stderr
 from porter.cli.model_options import DropOption, KeyOption, RenameOption, TransposeOption
+from porter.cli.tree_options import MappingsOption
 
 
 def checkpoint(
@@ -17,6 +18,7 @@ def checkpoint(
     model: Annotated[
         str | None, typer.Option("--model", metavar="MODEL", help="file.py:EXPRESSION, of either framework.")
     ] = None,
+    mappings: MappingsOption = None,
     key: KeyOption = None,
     rename: RenameOption = None,
     transpose: TransposeOption = None,
@@ -55,6 +57,7 @@ def checkpoint(
                 source,
                 target,
                 model,
+                mappings=mappings or (),
                 key=key,
                 rename=rename or (),
                 transpose=transpose or (),

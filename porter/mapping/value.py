@@ -5,8 +5,8 @@ These are the kinds that a row's condition can ask about. `porter.analysis.value
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Set
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Set
+from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, ClassVar, TypeVar
 
@@ -370,9 +370,14 @@ class Contents:
 
     dtypes: frozenset[Precision] = frozenset()  # each that there is evidence for
     is_proved: bool = True  # it has no other dtype
-    rank: int | None = None  # only where it is proved
     is_seed: bool = False  # it may be the 1-D empty tensor that code starts a `cat` from
     is_shape: bool = False  # it is no tensor, but a tensor's shape
+    find_rank: Callable[[], int | None] = field(default=lambda: None, compare=False, repr=False)
+
+    @property
+    def rank(self) -> int | None:
+        """None unless it is proved. Few ask, so it is worked out only now."""
+        return self.find_rank()
 
     def surely(self, *wanted: Precision) -> bool:
         return self.is_proved and bool(self.dtypes) and self.dtypes.issubset(wanted)

@@ -100,6 +100,12 @@ class ClassInfo:
         return dict(found)
 
     @cached_property
+    def self_stores(self) -> dict[str, list[ast.Attribute]]:
+        """Those of `self_attributes` that are assigned to."""
+        stores = {name: [use for use in uses if type(use.ctx) is ast.Store] for name, uses in self.self_attributes.items()}
+        return {name: uses for name, uses in stores.items() if uses}
+
+    @cached_property
     def self_uses(self) -> frozenset[ast.Attribute]:
         return frozenset(use for uses in self.self_attributes.values() for use in uses)
 
@@ -113,22 +119,20 @@ class ClassInfo:
                 match call and [*call.args, *(keyword.value for keyword in call.keywords)]:
                     case [ast.Constant(str(name)), ast.expr() as value, *_]:
                         found[name].append((method, value))
-        for name, uses in self.self_attributes.items():
+        for name, uses in self.self_stores.items():
             found[name] += [("register_buffer", value) for use in uses if (value := self._new_buffer(use))]
         return {name: entries for name, entries in found.items() if entries}
 
     def _new_buffer(self, target: ast.Attribute) -> ast.expr | None:
         """The tensor in `self.name = nn.Buffer(tensor)`."""
-        if isinstance(target.ctx, ast.Store):
-            match self.module.parents[target]:
-                case ast.Assign(_, ast.Call(callee, [value, *_])) if last_name(callee) == "Buffer":
-                    return value if self._classes.names.api(self.module, callee) else None
+        match self.module.parents[target]:
+            case ast.Assign(_, ast.Call(callee, [value, *_])) if last_name(callee) == "Buffer":
+                return value if self._classes.names.api(self.module, callee) else None
         return None
 
     @cached_property
     def own_names(self) -> frozenset[str]:
-        stored = [name for name, uses in self.self_attributes.items() for use in uses if type(use.ctx) is ast.Store]
-        return frozenset([*self.module.scopes.of[self.node].bindings, *self.registered, *stored])
+        return frozenset([*self.module.scopes.of[self.node].bindings, *self.registered, *self.self_stores])
 
     def defines(self, name: str) -> bool:
         return name in self.own_names or any(name in known.own_names for known in self.lineage[1:])

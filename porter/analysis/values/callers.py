@@ -10,6 +10,7 @@ from porter.analysis.names.bindings import Function
 from porter.analysis.names.classes import Classes, ClassInfo, decorator_names, receiver_of
 from porter.analysis.names.mentions import MAX_FILES, USES_TORCH, Mention
 from porter.analysis.names.modules import Module
+from porter.analysis.names.neighbourhood import import_key
 from porter.analysis.names.targets import Local
 from porter.analysis.source.syntax import last_name
 from porter.analysis.values import kinds
@@ -54,11 +55,6 @@ def default_of(function: Function, parameter: ast.arg) -> ast.expr | None:
     positional = [*spec.posonlyargs, *spec.args]
     defaults = dict(zip(reversed(positional), reversed(spec.defaults), strict=False))
     return defaults.get(parameter)
-
-
-def module_name(path: PurePosixPath) -> str:
-    """The last part of the name by which a file is imported."""
-    return path.parent.name if path.stem == "__init__" else path.stem
 
 
 class Callers:
@@ -180,8 +176,8 @@ class Callers:
         name = definition.name
         files = self._files(home, Mention.IMPORT.of(name))
         if self._names.any_file_mentions(Mention.ATTRIBUTE.of(name)):
-            for package in (module_name(home.path), *home.path.parent.parts):
-                files.add(self._files(home, Mention.ATTRIBUTE.of(name), Mention.IMPORT.of(package)))
+            for place in (home.path, *home.path.parents):
+                files.add(self._files(home, Mention.ATTRIBUTE.of(name), import_key(self._names, place)))
         found.is_complete_here = files.is_complete_here
         for module in dict.fromkeys(files.values):
             found.add(self._uses_in(module, definition))

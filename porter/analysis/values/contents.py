@@ -1,166 +1,206 @@
-"""What the source shows about a value beyond its kind: a tensor's dtype, an empty seed, a shape, a parameter."""
+"""What the source shows about a tensor beyond its kind: its dtype and rank, and whether it is an empty seed."""
 
 import ast
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import cache
 
-from porter.analysis.names.bindings import Origin, unnarrowed
 from porter.analysis.names.modules import Module
-from porter.analysis.values.inference import Inference
-from porter.analysis.values.kinds import elements, tags
+from porter.analysis.source.syntax import last_name
+from porter.analysis.values import kinds
+from porter.analysis.values.flow import origins
+from porter.analysis.values.ranks import rank_of
+from porter.analysis.values.solver import Solver
 from porter.mapping import settings
 from porter.mapping.value import Contents, Precision
 
-Traits = frozenset[str]
-_UNSEEN, _NONE = frozenset({"unseen"}), frozenset[str]()
-_NUMBERS = frozenset({"bool", "int", "float"})
-_WIDEST_FIRST = ("complex", "double", "float", "half", "int", "bool")
-_MAX_DEPTH = 10
+_NO_EVIDENCE = Contents()
+_UNSEEN = Contents(is_proved=False)
+_SHAPE = Contents(is_shape=True)
+_EMPTY_SIZES = ("[]", "0", "(0,)", "()")
+_PYTHON_NUMBERS = {
+    kinds.Bool: Precision.BOOL,
+    kinds.Int: Precision.INT,
+    kinds.Float: Precision.FLOAT,
+    kinds.Complex: Precision.COMPLEX,
+}
+# These bound one question, so that a long chain of assignments costs no more than a short one.
+_MAX_DEPTH = 14
+_MAX_STEPS = 150
+
+
+def contents_of(solver: Solver, module: Module, node: ast.expr) -> Contents:
+    if node not in solver.contents:
+        found = _DtypeSearch(solver).of(module, node)
+        solver.contents[node] = replace(found, find_rank=lambda: rank_of(solver, module, node))
+    return solver.contents[node]
+
+
+# BRIDGE start
+def changes_dtype(solver: Solver, module: Module, target: ast.expr, name: str, operands: list[ast.expr]) -> bool:
+    own = contents_of(solver, module, target).dtypes
+    if name in _dtype_by_name():
+        return own != {_dtype_by_name()[name]}
+    shown = {dtype for operand in operands for dtype in contents_of(solver, module, operand).dtypes}
+    narrowest = min(own or {Precision.FLOAT})
+    return any(dtype > narrowest for dtype in shown) and own.isdisjoint({Precision.INT, Precision.BOOL})
+
+
+# BRIDGE end
 
 
 @cache
-def _dtype_by_name() -> dict[str, str]:
-    return {name: dtype for dtype, names in settings("contents")["gives"].items() for name in names}
+def _dtype_by_name() -> dict[str, Precision]:
+    return {name: Precision[word.upper()] for word, names in settings("contents")["gives"].items() for name in names}
 
 
-def traits(inference: Inference, module: Module, node: ast.expr) -> Traits:
-    """Each dtype that there is evidence for, "unseen" for any other, and "seed", "shape" and "parameter"."""
-    is_parameter = any(kind.ref == "parameter" for kind in inference.kinds(module, node))
-    return _Contents(inference, module).of(node) | ({"parameter"} if is_parameter else _NONE)
+def _surely(dtype: Precision) -> Contents:
+    return Contents(frozenset({dtype}))
 
 
-def contents_of(inference: Inference, module: Module, node: ast.expr) -> Contents:
-    found = traits(inference, module, node)
-    dtypes = frozenset(Precision[name.upper()] for name in found & {*_WIDEST_FIRST})
-    return Contents(dtypes, "unseen" not in found, None, "seed" in found, "shape" in found)
+def _any_of(parts: Iterable[Contents]) -> Contents:
+    parts = list(parts)
+    return Contents(
+        frozenset(dtype for part in parts for dtype in part.dtypes),
+        is_proved=all(part.is_proved for part in parts),
+        is_seed=any(part.is_seed for part in parts),
+        is_shape=any(part.is_shape for part in parts),
+    )
 
 
-def changes_dtype(inference: Inference, module: Module, target: ast.expr, name: str, operands: list[ast.expr]) -> bool:
-    """Does the code show that the operation, unlike its in-place form, would give another dtype than the target's?"""
-    own = traits(inference, module, target) & {*_WIDEST_FIRST}
-    if name in _dtype_by_name():
-        return own != {_dtype_by_name()[name]}
-    shown = {trait for operand in operands for trait in traits(inference, module, operand)}
-    narrowest = max(map(_WIDEST_FIRST.index, own or {"float"}))
-    return not shown.isdisjoint(_WIDEST_FIRST[:narrowest]) and own.isdisjoint({"int", "bool"})
+def _promoted(parts: list[Contents]) -> Contents:
+    """The widest dtype. An operand that shows none may be any float, which only double and complex exceed."""
+    widest = max((dtype for part in parts for dtype in part.dtypes), default=None)
+    if widest is None:
+        return _UNSEEN
+    if all(part.dtypes for part in parts):
+        is_proved = all(part.is_proved and len(part.dtypes) == 1 for part in parts)
+        return Contents(frozenset({widest}), is_proved)
+    return Contents(frozenset({widest}), is_proved=False) if widest >= Precision.DOUBLE else _UNSEEN
 
 
-class _Contents:
-    def __init__(self, inference: Inference, module: Module) -> None:
-        self.inference = inference
-        self.module = module
+def _as_item(whole: Contents) -> Contents:
+    """An item of a shape is a plain number."""
+    return _UNSEEN if whole.is_shape else whole
+
+
+class _DtypeSearch:
+    def __init__(self, solver: Solver) -> None:
+        self.solver = solver
         self.names = settings("contents")["names"]
-        self.known: dict[ast.AST, Traits] = {}
+        self.known: dict[ast.AST, Contents] = {}
         self.depth = 0
 
-    def of(self, node: ast.AST) -> Traits:
+    def of(self, module: Module, node: ast.expr) -> Contents:
         if node not in self.known:
-            if self.depth == _MAX_DEPTH:
+            if self.depth == _MAX_DEPTH or len(self.known) > _MAX_STEPS:
                 return _UNSEEN
-            self.known[node] = _NONE  # a loop that feeds a variable back to itself adds nothing
+            self.known[node] = _NO_EVIDENCE  # a loop that feeds a variable back to itself adds nothing
             self.depth += 1
-            self.known[node] = self._find(node)
+            self.known[node] = self._find(module, node)
             self.depth -= 1
         return self.known[node]
 
-    def _find(self, node: ast.AST) -> Traits:
+    def _find(self, module: Module, node: ast.expr) -> Contents:
+        if found := origins(self.solver, module, node):
+            parts = [self.of(*place) for place in found.values]
+            return _any_of(parts if found.is_complete_here else [*parts, _UNSEEN])
         match node:
-            case ast.Name():
-                bindings = unnarrowed(self.module.scopes.reaching.get(node, ()))
-                found = [self.of(b.node) if b.origin is Origin.VALUE else _UNSEEN for b in bindings]
-                return _NONE.union(*found) if found else _UNSEEN
-            case ast.Tuple(items) | ast.List(items):
-                return _NONE.union(*map(self.of, items)) - {"shape"}
-            case ast.Constant(complex()):
-                return frozenset({"complex"})
-            case ast.IfExp(_, body, otherwise):
-                return self.of(body) | self.of(otherwise)
-            case ast.Compare():
-                return frozenset({"bool"})
-            case ast.Attribute(_, "shape"):
-                return frozenset({"shape"})
-            case ast.Subscript(value, index):
-                return self.of(value) - (_NONE if isinstance(index, ast.Slice) else {"shape"}) or _UNSEEN
-            case ast.UnaryOp(_, value) | ast.Attribute(value, "T" | "mT" | "data") | ast.Starred(value):
-                return self.of(value)
-            case ast.Attribute(ast.Name("self")):
-                return self._own_attribute(node)
-            case ast.BinOp():
-                return self._arithmetic(node)
             case ast.Call():
-                return self._call(node)
+                return self._of_call(module, node)
+            case ast.BinOp():
+                return self._of_operation(module, node)
+            case ast.Tuple(items) | ast.List(items):
+                return replace(_any_of(self.of(module, item) for item in items), is_shape=False)
+            case ast.Constant(complex()):
+                return _surely(Precision.COMPLEX)
+            case ast.Constant(None):
+                return _NO_EVIDENCE
+            case ast.Compare():
+                return _surely(Precision.BOOL)
+            case ast.Attribute(_, "shape"):
+                return _SHAPE
+            case ast.Subscript(value, ast.Slice()) | ast.UnaryOp(_, value) | ast.Attribute(value, "T" | "mT" | "data"):
+                return self.of(module, value)
+            case ast.Subscript(value) | ast.Starred(value):
+                return _as_item(self.of(module, value))
         return _UNSEEN
 
-    def _own_attribute(self, node: ast.Attribute) -> Traits:
-        info = self.inference.classes.around(self.module, node)
-        if info is None:
+    def _of_numbers(self, module: Module, node: ast.expr) -> Contents | None:
+        """The dtype that Python numbers, also in nested lists, would give. None for anything else."""
+        if isinstance(node, ast.List | ast.Tuple):
+            return _promoted([self._of_numbers(module, item) or _UNSEEN for item in node.elts])
+        value = self.solver.kinds(module, node)
+        if value.surely(kinds.Sequence, kinds.Iterator):
+            value = value.element()
+        if not value.likely(kinds.Number):
+            return None
+        dtypes = frozenset(_PYTHON_NUMBERS[type(kind)] for kind in value.of(kinds.Number))
+        return Contents(dtypes, value.is_proved)
+
+    def _of_operation(self, module: Module, node: ast.BinOp) -> Contents:
+        sides = [self._of_operand(module, side) for side in (node.left, node.right)]
+        if any(side.is_shape for side in sides):
+            return _SHAPE
+        found = _promoted(sides)
+        if isinstance(node.op, ast.Div) and not found.shows(Precision.HALF, Precision.DOUBLE, Precision.COMPLEX):
+            return Contents(frozenset({Precision.FLOAT}), found.is_proved)
+        if found.shows(Precision.FLOAT) and any(side.shows(Precision.HALF) for side in sides):
+            return Contents(frozenset({Precision.HALF, Precision.FLOAT}), is_proved=False)  # a number widens no half
+        return found
+
+    def _of_operand(self, module: Module, node: ast.expr) -> Contents:
+        inside = self.of(module, node)
+        return inside if inside.is_shape else self._of_numbers(module, node) or inside
+
+    def _of_call(self, module: Module, call: ast.Call) -> Contents:
+        name = last_name(call.func)
+        is_function = bool(self.solver.names.api(module, call.func))
+        if is_function or (isinstance(call.func, ast.Name) and name == "abs"):
+            operands = call.args or [word.value for word in call.keywords if word.arg in ("input", "A", "data")]
+        elif isinstance(call.func, ast.Attribute) and not self.solver.names.target(module, call.func):
+            operands = [call.func.value, *call.args]
+        else:
             return _UNSEEN
-        stores = [self.module.parents[use] for use in info.self_attributes.get(node.attr, ())]
-        values = [store.value for store in stores if isinstance(store, ast.Assign)]
-        values += [value for _, value in info.registered.get(node.attr, ())]
-        return _UNSEEN.union(*map(self.of, values))  # other code may assign to it too
-
-    def _number(self, node: ast.expr) -> Traits:
-        """The dtype that Python numbers, also in nested lists, would give."""
-        if isinstance(node, ast.Constant) and isinstance(node.value, complex):
-            return frozenset({"complex"})
-        if isinstance(node, ast.BinOp | ast.UnaryOp | ast.List | ast.Tuple):
-            parts = [self._number(part) for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
-            if isinstance(node, ast.List | ast.Tuple) or {"complex"} in parts:
-                return _widest(parts)
-        value = self.inference.kinds(self.module, node)
-        found = tags(elements(value)) if tags(value) <= {"list", "tuple", "iterator"} else tags(value)
-        return found & _NUMBERS if found - {"unknown"} <= _NUMBERS else _NONE
-
-    def _arithmetic(self, node: ast.BinOp) -> Traits:
-        sides = [self._number(side) or self.of(side) for side in (node.left, node.right)]
-        if any("shape" in side for side in sides):
-            return frozenset({"shape"})
-        found = _widest(sides)
-        if found <= {"int", "bool"} and isinstance(node.op, ast.Div):
-            return frozenset({"float"})
-        return found or _UNSEEN
-
-    def _call(self, call: ast.Call) -> Traits:
-        api = self.inference.names.api(self.module, call.func)
-        if not api and not isinstance(call.func, ast.Attribute):
-            return _UNSEEN
-        name = api.rpartition(".")[2] if api else call.func.attr  # type: ignore[attr-defined]
         if name in ("size", "Size"):
-            return frozenset({"shape"}) if api or not call.args else _UNSEEN
-        is_seed = name in self.names["seeds"] and all(ast.unparse(a) in ("[]", "0", "(0,)", "()") for a in call.args)
-        is_seed = is_seed and not any(keyword.arg in ("size", "data") for keyword in call.keywords)
-        operands = call.args if api else [call.func.value, *call.args]  # type: ignore[attr-defined]
-        operands = operands or [keyword.value for keyword in call.keywords if keyword.arg in ("input", "A", "data")]
-        return self._dtype(call, name, operands) | ({"seed"} if is_seed else _NONE)
+            return _SHAPE if is_function or not call.args else _UNSEEN
+        found = self._of_named_dtype(module, call, name, operands) or self._of_operands(module, name, operands)
+        return replace(found, is_seed=True) if self._is_seed(call, name) else found
 
-    def _dtype(self, call: ast.Call, name: str, operands: list[ast.expr]) -> Traits:
-        named = [keyword.value for keyword in call.keywords if keyword.arg == "dtype"]
+    def _is_seed(self, call: ast.Call, name: str) -> bool:
+        if name not in self.names["seeds"] or any(keyword.arg in ("size", "data") for keyword in call.keywords):
+            return False
+        return all(ast.unparse(argument) in _EMPTY_SIZES for argument in call.args)
+
+    def _of_named_dtype(self, module: Module, call: ast.Call, name: str, operands: list[ast.expr]) -> Contents | None:
+        """For a call that is told its dtype."""
+        named = [keyword.value for keyword in call.keywords if keyword.arg in ("dtype", None)]
         if name in ("to", "type"):
-            named += [item for item in operands[1:] if "device" not in tags(self.inference.kinds(self.module, item))]
-        kept = self.of(operands[0]) - {"shape"} if operands and name in self.names["keeping"] else _NONE
-        if named:
-            dtype = _dtype_by_name().get(ast.unparse(named[-1]).rpartition(".")[2])
-            return (frozenset({dtype}) if dtype else _UNSEEN) | (kept & {"seed"})
+            devices = (kinds.DeviceObject, kinds.Str) if name == "to" else ()
+            named += [item for item in operands[1:] if not self.solver.kinds(module, item).shows(*devices)]
+        if not named:
+            return None
+        is_written_out = self.solver.names.api(module, named[-1]) or last_name(named[-1]) == "bool"
+        dtype = _dtype_by_name().get(last_name(named[-1])) if is_written_out or last_name(named[-1]) == "int" else None
+        is_seed = bool(operands) and name in self.names["keeping"] and self.of(module, operands[0]).is_seed
+        return replace(_surely(dtype) if dtype else _UNSEEN, is_seed=is_seed)
+
+    def _of_operands(self, module: Module, name: str, operands: list[ast.expr]) -> Contents:
         if dtype := _dtype_by_name().get(name):
-            return frozenset({dtype})
+            return _surely(dtype)
         if name in self.names["from_data"]:
-            data = [self._number(item) for item in (operands[1:] if name == "full" else operands)]
             # The bounds of a range are nearly always integers.
-            return _widest([item or frozenset({"int"}) for item in data] if name == "arange" else data) or _UNSEEN
+            unknown = Contents(frozenset({Precision.INT}), is_proved=False) if name == "arange" else _UNSEEN
+            data = operands[1:] if name == "full" else operands
+            return _promoted([self._of_numbers(module, item) or unknown for item in data])
         if name in self.names["promoting"]:
-            return _NONE.union(*map(self.of, operands)) & {"complex", "double"} | _UNSEEN
-        if name == "abs" and "complex" in kept:
+            shown = _any_of(self.of(module, operand) for operand in operands).dtypes
+            return Contents(shown & {Precision.DOUBLE, Precision.COMPLEX}, is_proved=False)
+        if not operands or name not in self.names["keeping"]:
             return _UNSEEN
-        if name in self.names["counting"] and "bool" in kept:
-            return kept - {"bool"} | {"int"}
-        return kept or _UNSEEN
-
-
-def _widest(parts: list[Traits]) -> Traits:
-    """What promotion gives; an operand that shows nothing may be any float."""
-    for dtype in _WIDEST_FIRST:
-        if any(dtype in part for part in parts):
-            shown = all(part & set(_WIDEST_FIRST) for part in parts)
-            doubt = _UNSEEN if any("unseen" in part for part in parts) else _NONE
-            return frozenset({dtype}) | doubt if shown or dtype in ("complex", "double") else _NONE
-    return _NONE
+        kept = _as_item(self.of(module, operands[0]))
+        if name == "abs" and kept.shows(Precision.COMPLEX):
+            return _UNSEEN
+        if name in self.names["counting"] and kept.shows(Precision.BOOL):
+            return replace(kept, dtypes=kept.dtypes - {Precision.BOOL} | {Precision.INT})
+        return kept

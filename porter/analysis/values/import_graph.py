@@ -5,14 +5,13 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 
-from porter.analysis.names.bindings import imported_module
+from porter.analysis.names.imported_files import Import, files_run_by
 from porter.analysis.names.modules import ImportFacts, Module, Project
 from porter.analysis.names.targets import Names
 from porter.analysis.source.file import Source, SourceError
 from porter.analysis.values.inference import Inference
-from porter.analysis.values.kinds import tags
+from porter.analysis.values import kinds
 
-Import = ast.Import | ast.ImportFrom
 _DIFFERENTIATING = ("backward", "grad")
 # A pattern that starts with a word is searched for many times faster.
 _MAY_DIFFERENTIATE = [re.compile(rf"{name}(?<!\w{name})(?<!def {name})\s*\(") for name in _DIFFERENTIATING]
@@ -23,7 +22,7 @@ _IMPORT = re.compile(
 
 def imported_paths(names: Names, module: Module, statements: Iterable[Import]) -> list[PurePosixPath]:
     """The files that these statements run, directly or not, nearest first. The port then depends on them."""
-    found = list(dict.fromkeys(path for path in _run_by(names, module, statements) if path != module.path))
+    found = list(dict.fromkeys(path for path in files_run_by(names, module, statements) if path != module.path))
     seen = {module.path, *found}
     for path in found:
         fresh = [other for other in import_facts(names, path).imports if other not in seen]
@@ -42,7 +41,7 @@ def import_facts(names: Names, path: PurePosixPath) -> ImportFacts:
             known[path] = ImportFacts((), differentiates=False)
         else:
             differentiates = any(getattr(call.func, "attr", "") in _DIFFERENTIATING for call in module.scopes.calls)
-            imports = tuple(dict.fromkeys(_run_by(names, module, module.scopes.imports)))
+            imports = tuple(dict.fromkeys(files_run_by(names, module, module.scopes.imports)))
             known[path] = ImportFacts(imports, differentiates)
     return known[path]
 
@@ -67,44 +66,8 @@ def has_global_tensor(names: Names, path: PurePosixPath) -> bool:
         inference = Inference(Names(names.project, names.table))
         module = inference.names.load(path)
         known[path] = module is not None and any(
-            isinstance(binding.node, ast.expr) and "tensor" in tags(inference.binding(module, binding))
+            isinstance(binding.node, ast.expr) and inference.binding(module, binding).shows(kinds.Tensor)
             for bindings in module.scopes.top.bindings.values()
             for binding in bindings
         )
     return known[path]
-
-
-def _run_by(names: Names, module: Module, statements: Iterable[Import]) -> Iterator[PurePosixPath]:
-    for statement in statements:
-        if _is_for_type_checkers(module, statement):
-            continue
-        if isinstance(statement, ast.Import):
-            dotted = [alias.name for alias in statement.names]
-        else:
-            origin = imported_module(statement)
-            dotted = [origin + "." * bool(statement.module) + alias.name for alias in statement.names]
-        for place in dict.fromkeys(_deepest_place(names, module, name) for name in dotted):
-            yield from names.project.files_down_to(place) if place else ()
-
-
-def _is_for_type_checkers(module: Module, statement: ast.stmt) -> bool:
-    return any(
-        isinstance(outer := module.parents.get(inner), ast.If)
-        and module.source.segment(outer.test) in ("TYPE_CHECKING", "typing.TYPE_CHECKING")
-        and inner in outer.body
-        for inner in (statement, *module.ancestors(statement))
-    )
-
-
-def _deepest_place(names: Names, module: Module, dotted: str) -> PurePosixPath | None:
-    """The last part of a dotted name that is a module of the project."""
-    rest = dotted.lstrip(".")
-    parts, level = rest.split("."), len(dotted) - len(rest)
-    if level:
-        place = names.project.above(module.path, level)
-    else:
-        first = parts.pop(0)
-        place = names.project.top_level(module.path, first, library=names.is_library(first))
-    while place and parts and (inner := names.project.child(place, parts.pop(0))):
-        place = inner
-    return place

@@ -5,7 +5,7 @@ import ast
 from porter.analysis.names.mentions import MAX_FILES, USES_TORCH, Mention
 from porter.analysis.names.modules import Module
 from porter.analysis.names.targets import Names
-from porter.analysis.values.callers import module_name
+from porter.analysis.names.neighbourhood import import_key
 from porter.analysis.values.import_graph import imported_paths
 from porter.analysis.values.solver import Solver
 
@@ -30,7 +30,7 @@ def _may_be_called_with_torch(names: Names, module: Module) -> bool:
     """Does a file with torch import it, directly or not? A library that nothing imports may be loaded by name."""
     reached = [module.path]
     for path in reached:
-        key = Mention.IMPORT.of(module_name(path) or names.project.name)
+        key = import_key(names, path)
         if names.any_file_mentions(key, USES_TORCH):
             return True
         importers = names.files_that_mention(key)

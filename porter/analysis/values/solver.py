@@ -10,6 +10,8 @@ from porter.analysis.names.targets import Names
 from porter.analysis.values.callers import Callers
 from porter.analysis.values.kinds import Value
 from porter.analysis.values.memo import Memo
+from porter.analysis.names.neighbourhood import Neighbourhood
+from porter.mapping.value import Contents
 
 
 class Solver(ABC):
@@ -18,7 +20,9 @@ class Solver(ABC):
         self.table = names.table
         self.classes = Classes(names)
         self.callers = Callers(self.classes, self.kinds)
+        self.neighbourhood = Neighbourhood(names)
         self.memo = Memo()
+        self.contents: dict[ast.expr, Contents] = {}  # the answers of `contents_of`
 
     @abstractmethod
     def kinds(self, module: Module, node: ast.AST) -> Value:

@@ -1,51 +1,74 @@
-"""Operators that mean something else on MindSpore's tensors, or raise: `~`, shifts, and complex arithmetic."""
+"""Operators that mean something else on MindSpore's tensors, or raise.
+
+`~` and shifts of integer tensors go through a helper, and so does arithmetic where the code shows a complex tensor.
+In a project that makes complex numbers anywhere, so does each `abs(x)` that is not proved to be real.
+"""
 
 import ast
 import re
 
-from porter.analysis.values.contents import traits
-from porter.mapping import settings
-from porter.mapping.code import TERNARY, literal_code
+from porter.analysis.names.mentions import USES_COMPLEX
+from porter.analysis.values import kinds
+from porter.analysis.values.contents import contents_of
+from porter.mapping.code import TERNARY, literal_code, marked
+from porter.mapping.value import Contents, Precision
 from porter.rewrite.port import Port
+from porter.rewrite.rule import Stage, rule
 
 _SHIFTS = {ast.LShift: "bitwise_left_shift", ast.RShift: "bitwise_right_shift"}
 _ARITHMETIC = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
 _BYTE_MASKS = re.compile(r"\.byte\(|ByteTensor|torch\.uint8")  # they travel further than the analysis follows
 
 
-def _shows(port: Port, node: ast.expr, dtype: str) -> bool:
-    return dtype in traits(port.inference, port.module, node)
+def _contents(port: Port, node: ast.expr) -> Contents:
+    return contents_of(port.inference, port.module, node)
 
 
-def _mentions_complex(port: Port) -> bool:
-    """Spares the analysis in nearly every file."""
-    facts = port.module.facts
-    if "mentions complex" not in facts:
-        imported = (alias.name for statement in port.module.scopes.imports for alias in statement.names)
-        has_word = not {*port.module.attributes_by_name, *imported}.isdisjoint(settings("contents")["gives"]["complex"])
-        facts["mentions complex"] = has_word or re.search(r"[jJ](?<=[\d.].)\b", port.source.text)
-    return port.uses_torch and bool(facts["mentions complex"])
+def _operands(port: Port, node: ast.BinOp) -> tuple[str, str]:
+    return port.code(node.left).within(TERNARY), port.code(node.right).within(TERNARY)
 
 
+def _has_tensor_operand(port: Port, node: ast.BinOp) -> bool:
+    return port.kinds(node.left).shows(kinds.Tensor) or port.kinds(node.right).shows(kinds.Tensor)
+
+
+@rule(ast.UnaryOp, stage=Stage.GENERAL)
 def port_inversion(port: Port, node: ast.UnaryOp) -> None:
     if not (isinstance(node.op, ast.Invert) and port.uses_torch):
         return
-    tags, shown = port.tags(node.operand), traits(port.inference, port.module, node.operand)
-    may_be_bytes = shown != {"bool"} and tags & {"tensor", "unknown"} and _BYTE_MASKS.search(port.source.text)
-    if may_be_bytes or ("tensor" in tags and "int" in shown):
+    value, contents = port.kinds(node.operand), _contents(port, node.operand)
+    if value.never(kinds.Tensor) or contents.surely(Precision.BOOL):
+        return
+    is_integer = value.shows(kinds.Tensor) and contents.shows(Precision.INT)
+    if is_integer or _BYTE_MASKS.search(port.source.text):
         port.replace(node, port.helper("bitwise_not", port.code(node.operand).within(TERNARY)))
 
 
+@rule(ast.BinOp, stage=Stage.GENERAL)
 def port_operation(port: Port, node: ast.BinOp) -> None:
-    sides, operator = (node.left, node.right), type(node.op)
-    may_be_complex = operator in _ARITHMETIC and _mentions_complex(port)
-    if not (operator in _SHIFTS or may_be_complex) or not any("tensor" in port.tags(side) for side in sides):
-        return
-    left, right = (port.code(side).within(TERNARY) for side in sides)
-    if operator in _SHIFTS:
-        port.replace(node, port.helper(_SHIFTS[operator], left, right))
-    elif any(_shows(port, side, "complex") for side in sides):
+    operator = type(node.op)
+    if operator in _SHIFTS and _has_tensor_operand(port, node):
+        port.replace(node, port.helper(_SHIFTS[operator], *_operands(port, node)))
+    elif operator in _ARITHMETIC and _has_complex_operand(port, node):
+        left, right = _operands(port, node)
         port.replace(node, port.helper("complex_arithmetic", left, literal_code(_ARITHMETIC[operator]).text, right))
 
 
-RULES = {ast.UnaryOp: port_inversion, ast.BinOp: port_operation}
+def _has_complex_operand(port: Port, node: ast.BinOp) -> bool:
+    if not (port.uses_torch and port.inference.neighbourhood.has(port.module, USES_COMPLEX)):
+        return False
+    is_complex = any(_contents(port, side).shows(Precision.COMPLEX) for side in (node.left, node.right))
+    return is_complex and not (port.kinds(node.left) | port.kinds(node.right)).never(kinds.Tensor)
+
+
+@rule(ast.Call, stage=Stage.GENERAL, when=lambda seen: seen.name == "abs" and not seen.external)
+def port_abs(port: Port, call: ast.Call) -> bool:
+    if not (port.uses_torch and port.is_builtin(call.func, "abs") and len(call.args) == 1):
+        return False
+    if not port.names.any_file_mentions(USES_COMPLEX):
+        return False
+    value = port.kinds(call.args[0])
+    if value.never(kinds.Tensor) or not _contents(port, call.args[0]).may_be(Precision.COMPLEX):
+        return False
+    port.replace(call.func, marked("ms_compat.absolute_value"))
+    return True

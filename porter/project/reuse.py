@@ -11,7 +11,7 @@ from porter.errors import PorterError
 from porter.findings import Reason
 from porter.mapping import Table, load_table
 from porter.mapping.packs import built_in_packs, read_packs
-from porter.project.sources import EVERY_FILE, Sources, digest_of
+from porter.project.sources import EVERY_FILE, Sources, answers_digest, digest_of
 from porter.project.state import FilePort
 from porter.resources import data_folder
 
@@ -42,21 +42,26 @@ class Engine:
 
     def _key(self, sources: Sources, path: str, port: FilePort) -> str:
         digests = [(name, sources.digest(name)) for name in (path, *port.consulted)]
-        return digest_of(ascii((self.digest, sources.name, sources.layout, digests)).encode())
+        return digest_of(ascii((self.digest, sources.name, sources.is_one_file, sources.layout, digests)).encode())
 
     def still_valid(
         self, sources: Sources, earlier: Mapping[str, FilePort], earlier_paths: Iterable[str]
     ) -> dict[str, FilePort]:
-        moved = _moved_names(set(earlier_paths), set(sources.paths))
-        mentions = {path: bool(moved and moved.search(sources.data(path))) for path in sources.paths if moved}
-        known = {*sources.paths, EVERY_FILE}
-        return {
+        """A port holds while the files that it read are the same, and its searches find the same files."""
+        before, now = set(earlier_paths), set(sources.paths)
+        doubtful = _files_whose_imports_may_differ(sources, before, now)
+        readable = now | {EVERY_FILE}
+        valid = {
             path: port
             for path, port in earlier.items()
-            if known.issuperset(port.consulted)
+            if readable.issuperset(port.consulted)
+            and doubtful.isdisjoint([path, *port.consulted])
             and port.key == self._key(sources, path, port)
-            and not any(mentions.get(name) for name in (path, *port.consulted))
         }
+        if before == now == valid.keys():  # nothing has changed, so no search needs repeating
+            return valid
+        mentions = sources.project().mentions
+        return {path: port for path, port in valid.items() if port.answers == answers_digest(mentions, port.searched)}
 
     def port(
         self, sources: Sources, paths: list[str], jobs: int | None, progress: Progress | None
@@ -77,16 +82,19 @@ class Engine:
         return outcomes
 
 
-def _moved_names(before: set[str], after: set[str]) -> re.Pattern[bytes] | None:
+def _files_whose_imports_may_differ(sources: Sources, before: set[str], now: set[str]) -> set[str]:
     """A file that comes or goes changes what an import means only where its name, or its new folder's, is written."""
-    if not before or before == after:
-        return None
+    if not before or before == now:
+        return set()
+    moved = {place.name.removesuffix(".py") for place in _with_folders(before) ^ _with_folders(now)}
+    names = sorted(name for name in moved if name.isidentifier())
+    if not names:
+        return set()
+    if "__init__" in names or not all(name.isascii() for name in names):  # the latter's bytes depend on the encoding
+        return now
+    any_name = re.compile(rf"\b(?:{'|'.join(names)})\b".encode())
+    return {path for path in now if any_name.search(sources.data(path))}
 
-    def places(paths: set[str]) -> set[PurePosixPath]:
-        return {place for path in map(PurePosixPath, paths) for place in (path, *path.parents)}
 
-    names = {place.name.removesuffix(".py") for place in places(before) ^ places(after)}
-    if "__init__" in names or not all(name.isascii() for name in names if name.isidentifier()):
-        return re.compile(b"")
-    words = [name.encode() for name in sorted(names) if name.isidentifier()]
-    return re.compile(rb"\b(?:" + b"|".join(words) + rb")\b") if words else None
+def _with_folders(paths: set[str]) -> set[PurePosixPath]:
+    return {place for path in map(PurePosixPath, paths) for place in (path, *path.parents)}

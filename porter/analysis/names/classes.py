@@ -102,7 +102,9 @@ class ClassInfo:
     @cached_property
     def self_stores(self) -> dict[str, list[ast.Attribute]]:
         """Those of `self_attributes` that are assigned to."""
-        stores = {name: [use for use in uses if type(use.ctx) is ast.Store] for name, uses in self.self_attributes.items()}
+        stores = {
+            name: [use for use in uses if type(use.ctx) is ast.Store] for name, uses in self.self_attributes.items()
+        }
         return {name: uses for name, uses in stores.items() if uses}
 
     @cached_property
@@ -120,7 +122,7 @@ class ClassInfo:
                     case [ast.Constant(str(name)), ast.expr() as value, *_]:
                         found[name].append((method, value))
         for name, uses in self.self_stores.items():
-            found[name] += [("register_buffer", value) for use in uses if (value := self._new_buffer(use))]
+            found[name] += [("register_buffer", tensor) for tensor in map(self._new_buffer, uses) if tensor]
         return {name: entries for name, entries in found.items() if entries}
 
     def _new_buffer(self, target: ast.Attribute) -> ast.expr | None:

@@ -2,15 +2,15 @@
 
 import ast
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import PurePosixPath
 
 from porter.analysis.names.imported_files import Import, files_run_by
 from porter.analysis.names.modules import ImportFacts, Module, Project
 from porter.analysis.names.targets import Names
 from porter.analysis.source.file import Source, SourceError
-from porter.analysis.values.inference import Inference
 from porter.analysis.values import kinds
+from porter.analysis.values.inference import Inference
 
 _DIFFERENTIATING = ("backward", "grad")
 # A pattern that starts with a word is searched for many times faster.

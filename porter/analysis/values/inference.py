@@ -143,10 +143,10 @@ class Inference(Solver):
     def _bound(self, module: Module, binding: Binding) -> Value:
         node, origin = binding.node, binding.origin
         if origin is Origin.VALUE:
-            value = self.kinds(module, node)
+            whole = self.kinds(module, node)
             if binding.unpacked_among:
-                value = _of_length(value, binding.unpacked_among)
-            return kinds.along(value, binding.path)
+                whole = _of_length(whole, binding.unpacked_among)
+            return kinds.along(whole, binding.path)
         if origin is Origin.NARROWED:
             before = self._any_binding(module, binding.before)
             return passing(self, module, before, node) if binding.holds else failing(before, node)

@@ -2,10 +2,10 @@
 
 import ast
 
-from porter.analysis.names.mentions import MAX_FILES, USES_TORCH, Mention
+from porter.analysis.names.mentions import MAX_FILES, USES_TORCH
 from porter.analysis.names.modules import Module
-from porter.analysis.names.targets import Names
 from porter.analysis.names.neighbourhood import import_key
+from porter.analysis.names.targets import Names
 from porter.analysis.values.import_graph import imported_paths
 from porter.analysis.values.solver import Solver
 

@@ -1,6 +1,7 @@
 """Whether the receiver of `value.name` is a tensor, a module, or neither; with its usage as evidence."""
 
 import ast
+import re
 from collections.abc import Iterator
 from enum import Enum, auto
 from functools import cached_property
@@ -9,6 +10,7 @@ from itertools import islice
 from porter.analysis.names.bindings import unnarrowed
 from porter.analysis.names.mentions import Mention
 from porter.analysis.names.modules import Module
+from porter.analysis.source.syntax import last_name
 from porter.analysis.values import kinds
 from porter.analysis.values.calls import is_tensors_alone
 from porter.analysis.values.inference import Inference
@@ -149,6 +151,18 @@ class Receivers:
         if node.attr != "to" and any(self._kinds(argument).likely(kinds.Str) for argument in call.args):
             return True
         return any(keyword.arg in self.knowledge["foreign_keywords"] for keyword in call.keywords)
+
+    def hints_at_module(self, node: ast.Attribute) -> bool:
+        """Weak evidence for `value.name(...)`, where the form for a tensor would merely raise on a module."""
+        if self._kinds(node.value).shows(kinds.Layer):
+            return True
+        user = self.module.parents[self.module.parents[node]]
+        if isinstance(user, ast.Attribute) and not self.table.member(TENSOR, user.attr):
+            return self.table.member(MODULE, user.attr) is not None
+        if isinstance(node.value, ast.Call):
+            return last_name(node.value.func) in self.knowledge["loaders"]
+        named = [node.value, *user.targets] if isinstance(user, ast.Assign) else [node.value]
+        return any(re.search(self.knowledge["module_words"], self.module.source.segment(part)) for part in named)
 
     def same_value(self, node: ast.expr) -> list[ast.expr]:
         """The places where the same variable or `self` attribute is read."""

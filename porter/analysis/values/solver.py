@@ -6,11 +6,11 @@ from abc import ABC, abstractmethod
 from porter.analysis.names.bindings import Binding
 from porter.analysis.names.classes import Classes
 from porter.analysis.names.modules import Module
+from porter.analysis.names.neighbourhood import Neighbourhood
 from porter.analysis.names.targets import Names
 from porter.analysis.values.callers import Callers
 from porter.analysis.values.kinds import Value
 from porter.analysis.values.memo import Memo
-from porter.analysis.names.neighbourhood import Neighbourhood
 from porter.mapping.value import Contents
 
 

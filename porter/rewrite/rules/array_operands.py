@@ -18,12 +18,11 @@ def port_operation(port: Port, node: ast.BinOp) -> None:
     if not port.names.any_file_mentions(USES_ARRAYS):
         return
     for operand, other in ((node.right, node.left), (node.left, node.right)):
-        if port.kinds(operand).shows(kinds.Array) and port.kinds(other).shows(kinds.Tensor):
-            _convert(port, operand, other)
+        if port.kinds(operand).shows(kinds.Array) and _is_tensor_side(port, other):
+            port.replace(operand, port.helper("from_array", port.text(operand)))
 
 
-def _convert(port: Port, operand: ast.expr, other: ast.expr) -> None:
-    """Where the other side may be an array too, the two may be meant to stay arrays."""
-    if port.kinds(other).shows(kinds.Array) and port.kinds(operand).shows(kinds.Tensor):
-        return
-    port.replace(operand, port.helper("from_array", port.text(operand)))
+def _is_tensor_side(port: Port, node: ast.expr) -> bool:
+    """Code that also takes arrays there, as `xywh2xyxy` does, must go on giving arrays for them."""
+    value = port.kinds(node)
+    return value.shows(kinds.Tensor) and not value.shows(kinds.Array)

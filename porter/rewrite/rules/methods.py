@@ -97,6 +97,8 @@ def _port_for_any_receiver(port: Port, call: ast.Call, callee: ast.Attribute, ro
     choice = choose_form(row, given, receiver)
     may_be_torchs = choice.fits or row.helper or any(argument.starred for argument in given)
     is_right_as_written = choice.form is not None and choice.filled is None
+    if is_right_as_written and port.table.member(MODULE, callee.attr):  # such as `.float()`, which a Cell lacks
+        is_right_as_written = not port.receivers.hints_at_module(callee)
     if may_be_torchs and not is_right_as_written:
         port.count(call, row.name)
         port.replace(call, passed_on(port, call, dispatcher(port, callee.attr), receiver))
@@ -112,18 +114,3 @@ def _mark_unknown_method(port: Port, call: ast.Call, callee: ast.Attribute) -> N
         port.count(call, name)
         stand_in = unported(port, call, name, Reason.UNKNOWN_API, "porter has no mapping for it; port it by hand")
         port.replace(call, passed_on(port, call, stand_in, describe(port, callee.value)))
-
-
-@rule(ast.Assign, stage=Stage.TIDY)
-def drop_idle_assignment(port: Port, node: ast.Assign) -> None:
-    """What is left of `x, y = x.to(device), y.to(device)`."""
-    target, value = node.targets[0], node.value
-    targets, values = getattr(target, "elts", [target]), getattr(value, "elts", [value])
-    if not any(map(port.is_rewritten, values)) or port.is_rewritten(node):
-        return
-    if len(node.targets) > 1 or isinstance(target, ast.Tuple) != isinstance(value, ast.Tuple):
-        return
-    is_idle = [getattr(name, "id", None) for name in targets] == [port.text(item) for item in values]
-    is_variable = port.module.function(node) or not port.inference.classes.around(port.module, node)
-    if is_idle and is_variable and not isinstance(value, ast.List):
-        drop_statement(port, node)

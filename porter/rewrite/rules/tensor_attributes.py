@@ -11,7 +11,12 @@ from porter.rewrite.rule import Stage, rule
 from porter.rewrite.rules.methods import member_row
 
 
-@rule(ast.Attribute, stage=Stage.GENERAL, after=["layer_attributes"], when=lambda seen: seen.name in seen.table.member_names)
+@rule(
+    ast.Attribute,
+    stage=Stage.GENERAL,
+    after=["layer_attributes"],
+    when=lambda seen: seen.name in seen.table.member_names,
+)
 def port_attribute(port: Port, node: ast.Attribute) -> None:
     if not isinstance(node.ctx, ast.Load) or port.module.call_of(node):
         return

@@ -26,3 +26,14 @@ def _is_tensor_side(port: Port, node: ast.expr) -> bool:
     """Code that also takes arrays there, as `xywh2xyxy` does, must go on giving arrays for them."""
     value = port.kinds(node)
     return value.shows(kinds.Tensor) and not value.shows(kinds.Array)
+
+
+@rule(ast.Subscript, stage=Stage.PREPARE)
+def port_child_index(port: Port, node: ast.Subscript) -> None:
+    """A container of layers takes no NumPy integer either."""
+    if isinstance(node.slice, ast.Constant | ast.Slice | ast.Tuple) or not port.uses_torch:
+        return
+    if not port.names.any_file_mentions(USES_ARRAYS):
+        return
+    if port.kinds(node.slice).shows(kinds.Array) and port.kinds(node.value).shows(kinds.Layer):
+        port.replace(node.slice, port.helper("from_array", port.text(node.slice)))

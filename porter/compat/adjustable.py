@@ -18,19 +18,24 @@ from .pooling import AvgPool1d, AvgPool2d, AvgPool3d, MaxPool1d, MaxPool2d, MaxP
 
 _Value = TypeVar("_Value")
 
+# Classes that read their settings at each call, with the settings that a stock layer has in another form or not at all.
+_Settings = dict[tuple[type, ...], tuple[str, ...]]
+
 _CONVOLUTIONS = (Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d)
 
 _AVERAGING = ("kernel_size", "stride", "padding", "ceil_mode", "count_include_pad", "divisor_override")
 
-# Classes that read their settings at each call, with the settings that a stock layer has in another form or not at all.
-_SETTINGS: dict[tuple[type, ...], tuple[str, ...]] = {
+_WEIGHTED_LAYERS: _Settings = {
     _CONVOLUTIONS: (*WINDOW_SETTINGS, "output_padding", "padding_mode"),
+    (Linear,): ("in_features", "out_features"),
+}
+
+_OTHER_LAYERS: _Settings = {
     (BatchNorm1d, BatchNorm2d, BatchNorm3d): ("num_features", "affine", "track_running_stats"),
     (MaxPool1d, MaxPool2d, MaxPool3d): (*WINDOW_SETTINGS, "ceil_mode"),
     (AvgPool1d, AvgPool2d, AvgPool3d): _AVERAGING,
     (AdaptiveAvgPool2d, AdaptiveAvgPool3d): ("output_size",),
     (Embedding,): ("num_embeddings", "embedding_dim", "max_norm", "norm_type", "scale_grad_by_freq", "sparse"),
-    (Linear,): ("in_features", "out_features"),
     (LayerNorm,): ("elementwise_affine",),
     (Dropout,): ("inplace",),
 }
@@ -43,12 +48,21 @@ def _convert(layer: nn.Cell, kind: type, settings: tuple[str, ...]) -> None:
         layer.fix_padding()
 
 
-def adjustable(layer: _Value) -> _Value:
-    """The same object; a stock layer becomes an instance of its subclass in this package."""
+def _converted(layer: _Value, classes: _Settings) -> _Value:
     if not type(layer).__module__.startswith("mindspore."):
         return layer
-    for kinds, settings in _SETTINGS.items():
+    for kinds, settings in classes.items():
         for kind in kinds:
             if type(layer) in kind.__bases__:
                 _convert(layer, kind, settings)
     return layer
+
+
+def with_adjustable_weight(layer: _Value) -> _Value:
+    """As `adjustable`, for linear layers and convolutions only."""
+    return _converted(layer, _WEIGHTED_LAYERS)
+
+
+def adjustable(layer: _Value) -> _Value:
+    """The same object; a stock layer becomes an instance of its subclass in this package."""
+    return _converted(with_adjustable_weight(layer), _OTHER_LAYERS)

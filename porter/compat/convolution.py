@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import mindspore as ms
 from mindspore import nn
 
+from .compiled_layers import weight_for_call
 from .convolving import Padding, convolve, convolve_transposed, flat_edges, padding_edges, spread_sizes
 from .initializers import reset_weight_and_bias
 from .internals import StockConv
@@ -22,6 +23,7 @@ class _ConvOptions(nn.Cell):
 
     _dims: int
     transposed = False
+    weight_recipe = None
 
     def __init__(
         self,
@@ -90,7 +92,7 @@ class _ConvOptions(nn.Cell):
         return convolve(self._dims, padded, weight, bias, self.stride, 0, self.dilation, self.group)
 
     def construct(self, input: ms.Tensor) -> ms.Tensor:
-        return self._conv_forward(input, self.weight, self.bias)
+        return self._conv_forward(input, weight_for_call(self, input), self.bias)
 
 
 class _TransposedOptions(_ConvOptions):
@@ -143,8 +145,9 @@ class _TransposedOptions(_ConvOptions):
         extra = self._output_padding(
             input, output_size, self.stride, padding, self.kernel_size, self._dims, self.dilation
         )
+        weight = weight_for_call(self, input)
         return convolve_transposed(
-            self._dims, input, self.weight, self.bias, self.stride, padding, extra, self.group, self.dilation
+            self._dims, input, weight, self.bias, self.stride, padding, extra, self.group, self.dilation
         )
 
 

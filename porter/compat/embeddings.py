@@ -7,16 +7,31 @@ from typing import Any
 import mindspore as ms
 import numpy as np
 from mindspore import nn, ops
+from numpy.typing import NDArray
 
 from .in_place import assign
 from .initializers import init_normal
+from .sizes import zeros_made_from
+
+# What PyTorch adds to a row's norm before it divides by it.
+_NORM_GUARD = 1e-7
 
 
-def _limit_norms(weight: ms.Tensor, indices: Any, max_norm: float, norm_type: float) -> None:
-    values, rows = weight.numpy().copy(), np.unique(indices)
+def _limit_norms(weight: ms.Tensor, indices: ms.Tensor, max_norm: float, norm_type: float) -> None:
+    values = weight.numpy().copy()
+    rows = np.unique(indices.numpy())
     norms = np.linalg.norm(values[rows], norm_type, 1, keepdims=True)
-    values[rows] *= np.where(norms > max_norm, max_norm / (norms + 1e-7), 1)
+    values[rows] *= np.where(norms > max_norm, max_norm / (norms + _NORM_GUARD), 1)
     assign(weight, values)
+
+
+def _with_gradient_by_frequency(output: ms.Tensor, input: ms.Tensor) -> ms.Tensor:
+    """The same values; each row's gradient is divided by how often its index occurs."""
+    indices = input.numpy()
+    counts = np.bincount(indices.ravel())[indices]
+    constant = ops.stop_gradient(output)
+    scaled = constant + (output - constant) / ms.tensor(counts[..., None], output.dtype)
+    return ops.where(ops.isfinite(constant), scaled, constant)
 
 
 def embedding(
@@ -28,12 +43,14 @@ def embedding(
     scale_grad_by_freq: bool = False,
     sparse: bool = False,
 ) -> ms.Tensor:
+    shape = (*input.shape, weight.shape[1])
+    if 0 in shape:
+        return zeros_made_from(shape, weight)
     if max_norm is not None:
-        _limit_norms(weight, input.numpy(), max_norm, norm_type)
-    output = ops.gather(weight, input.reshape(-1), 0).reshape(*input.shape, weight.shape[1])
+        _limit_norms(weight, input, max_norm, norm_type)
+    output = ops.gather(weight, input.reshape(-1), 0).reshape(shape)
     if scale_grad_by_freq:
-        counts = ms.tensor(np.bincount(input.numpy().ravel())[input.numpy()][..., None], output.dtype)
-        output = ops.stop_gradient(output) + (output - ops.stop_gradient(output)) / counts
+        output = _with_gradient_by_frequency(output, input)
     if padding_idx is None:
         return output
     is_padding = (input == int(padding_idx) % weight.shape[0]).unsqueeze(-1)
@@ -52,31 +69,42 @@ class Embedding(nn.Embedding):
         norm_type: float = 2.0,
         scale_grad_by_freq: bool = False,
         sparse: bool = False,
-        _weight: Any = None,
+        _weight: ms.Tensor | None = None,
         _freeze: bool = False,
-        device: Any = None,
-        dtype: Any = None,
+        device: object = None,
+        dtype: ms.Type = None,
     ) -> None:
         shape = (int(num_embeddings), int(embedding_dim))
         if padding_idx is not None and not -shape[0] <= padding_idx < shape[0]:
             raise ValueError("padding_idx must be within num_embeddings")
         if _weight is not None and _weight.shape != shape:
             raise ValueError("Shape of weight does not match num_embeddings and embedding_dim")
-        super().__init__(*shape, embedding_table="zeros")
+        super().__init__(1, 1, embedding_table="zeros")  # the stock constructor refuses a size of 0
+        self.vocab_size, self.embedding_size = shape
         self.num_embeddings, self.embedding_dim = shape
         self.padding_idx = None if padding_idx is None else int(padding_idx) % shape[0]
-        self.max_norm, self.norm_type = max_norm, norm_type
-        self.scale_grad_by_freq, self.sparse = scale_grad_by_freq, sparse
+        self.max_norm = max_norm
+        self.norm_type = norm_type
+        self.scale_grad_by_freq = scale_grad_by_freq
+        self.sparse = sparse
         table = ops.zeros(shape, dtype or ms.float32) if _weight is None else ops.stop_gradient(_weight)
         self.embedding_table = ms.Parameter(table, "embedding_table", requires_grad=not _freeze)
         if _weight is None:
             self.reset_parameters()
 
     @classmethod
-    def from_pretrained(cls, embeddings: ms.Tensor, freeze: bool = True, *args: Any, **kwargs: Any) -> Any:
-        names = ("padding_idx", "max_norm", "norm_type", "scale_grad_by_freq", "sparse")
+    def from_pretrained(
+        cls,
+        embeddings: ms.Tensor,
+        freeze: bool = True,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
+    ) -> Embedding:
         rows, columns = embeddings.shape
-        return cls(rows, columns, _weight=embeddings, _freeze=freeze, **dict(zip(names, args)), **kwargs)
+        return cls(rows, columns, padding_idx, max_norm, norm_type, scale_grad_by_freq, sparse, embeddings, freeze)
 
     def reset_parameters(self) -> None:
         init_normal(self.embedding_table)
@@ -88,8 +116,9 @@ class Embedding(nn.Embedding):
             assign(self.embedding_table, self.embedding_table.masked_fill(is_padding, 0.0))
 
     def construct(self, input: ms.Tensor) -> ms.Tensor:
-        options = (self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq)
-        return embedding(input, self.embedding_table, *options)
+        return embedding(
+            input, self.embedding_table, self.padding_idx, self.max_norm, self.norm_type, self.scale_grad_by_freq
+        )
 
 
 def embedding_from_pretrained(embeddings: ms.Tensor, freeze: bool = True, *args: Any, **kwargs: Any) -> Embedding:
@@ -98,42 +127,63 @@ def embedding_from_pretrained(embeddings: ms.Tensor, freeze: bool = True, *args:
 
 def one_hot(input: ms.Tensor, num_classes: int = -1) -> ms.Tensor:
     """MindSpore's gives a row of zeros for a class that is out of range."""
-    low, high = (int(input.min()), int(input.max())) if input.numel() else (0, -1)
+    if 0 in input.shape:
+        return ops.zeros((*input.shape, int(num_classes)), ms.int64)
+    low, high = int(input.min()), int(input.max())
     count = high + 1 if num_classes == -1 else int(num_classes)
     if low < 0 or high >= count:
         raise ValueError(f"Class values must be from 0 to {count - 1}, got {low} to {high}")
     return (input.unsqueeze(-1) == ops.arange(count)).long()
 
 
+def _bag_bounds(input: ms.Tensor, offsets: ms.Tensor | None, include_last_offset: bool) -> NDArray[np.int64]:
+    """Where each bag starts among the indices, and where the last one ends."""
+    if offsets is None:
+        return np.arange(input.shape[0] + 1) * input.shape[1]
+    return offsets.numpy() if include_last_offset else np.append(offsets.numpy(), input.numel())
+
+
 def embedding_bag(
     input: ms.Tensor,
     weight: ms.Tensor,
-    offsets: Any = None,
+    offsets: ms.Tensor | None = None,
     max_norm: float | None = None,
     norm_type: float = 2,
     scale_grad_by_freq: bool = False,
     mode: str = "mean",
     sparse: bool = False,
-    per_sample_weights: Any = None,
+    per_sample_weights: ms.Tensor | None = None,
     include_last_offset: bool = False,
     padding_idx: int | None = None,
 ) -> ms.Tensor:
-    if mode not in ("sum", "mean", "max") or (offsets is None) != (input.ndim == 2):
-        raise ValueError("Expected mode sum, mean or max, and either a 2-D input or offsets")
+    if mode not in ("sum", "mean", "max"):
+        raise ValueError(f"mode has to be one of sum, mean or max, not {mode!r}")
+    if (offsets is None) != (input.ndim == 2):
+        raise ValueError("Expected either a 2-D input, or a 1-D one with offsets")
     indices = input.numpy().ravel()
-    starts = np.arange(input.shape[0]) * input.shape[1] if offsets is None else offsets.numpy()
-    edges = starts if include_last_offset and offsets is not None else np.append(starts, len(indices))
-    places = edges[:-1, None] + np.arange(max(np.diff(edges).max(), 1))  # one row a bag, padded
-    is_member, places = places < edges[1:, None], places.clip(max=len(indices) - 1)
+    bounds = _bag_bounds(input, offsets, include_last_offset)
+    if not len(indices):
+        return zeros_made_from((len(bounds) - 1, weight.shape[1]), weight)
+    # One row of places a bag, padded to the longest.
+    longest = max(np.diff(bounds).max(), 1)
+    places = bounds[:-1, None] + np.arange(longest)
+    is_member = places < bounds[1:, None]
+    places = places.clip(max=len(indices) - 1)
     if padding_idx is not None:
         is_member &= indices[places] != padding_idx % weight.shape[0]
     rows = embedding(input.reshape(-1), weight, None, max_norm, norm_type, scale_grad_by_freq)
-    rows = rows if per_sample_weights is None else rows * per_sample_weights.reshape(-1, 1)
-    bags, is_absent = ops.gather(rows, ms.tensor(places), 0), ms.tensor(~is_member[..., None])
+    if per_sample_weights is not None:
+        rows = rows * per_sample_weights.reshape(-1, 1)
+    bags = ops.gather(rows, ms.tensor(places), 0)
+    is_absent = ms.tensor(~is_member[..., None])
     if mode == "max":
-        return ops.max(bags.masked_fill(is_absent, -np.inf), 1)[0].masked_fill(is_absent.all(1), 0.0)
+        largest, _ = ops.max(bags.masked_fill(is_absent, -np.inf), 1)
+        return largest.masked_fill(is_absent.all(1), 0.0)
     total = bags.masked_fill(is_absent, 0.0).sum(1)
-    return total if mode == "sum" else total / ms.tensor(is_member.sum(1, keepdims=True).clip(1), total.dtype)
+    if mode == "sum":
+        return total
+    counts = is_member.sum(1, keepdims=True).clip(min=1)
+    return total / ms.tensor(counts, total.dtype)
 
 
 class EmbeddingBag(nn.Cell):
@@ -146,24 +196,27 @@ class EmbeddingBag(nn.Cell):
         scale_grad_by_freq: bool = False,
         mode: str = "mean",
         sparse: bool = False,
-        _weight: Any = None,
+        _weight: ms.Tensor | None = None,
         include_last_offset: bool = False,
         padding_idx: int | None = None,
-        device: Any = None,
-        dtype: Any = None,
+        device: object = None,
+        dtype: ms.Type = None,
     ) -> None:
         super().__init__()
         table = Embedding(num_embeddings, embedding_dim, padding_idx, _weight=_weight, dtype=dtype)
-        self.embedding_table, self.padding_idx = table.embedding_table, table.padding_idx
-        self.num_embeddings, self.embedding_dim, self.max_norm, self.norm_type = (
-            num_embeddings,
-            embedding_dim,
-            max_norm,
-            norm_type,
-        )
-        self.scale_grad_by_freq, self.mode, self.sparse = scale_grad_by_freq, mode, sparse
+        self.embedding_table = table.embedding_table
+        self.padding_idx = table.padding_idx
+        self.num_embeddings = num_embeddings
+        self.embedding_dim = embedding_dim
+        self.max_norm = max_norm
+        self.norm_type = norm_type
+        self.scale_grad_by_freq = scale_grad_by_freq
+        self.mode = mode
+        self.sparse = sparse
         self.include_last_offset = include_last_offset
 
-    def construct(self, input: ms.Tensor, offsets: Any = None, per_sample_weights: Any = None) -> ms.Tensor:
+    def construct(
+        self, input: ms.Tensor, offsets: ms.Tensor | None = None, per_sample_weights: ms.Tensor | None = None
+    ) -> ms.Tensor:
         options = (self.max_norm, self.norm_type, self.scale_grad_by_freq, self.mode, self.sparse, per_sample_weights)
         return embedding_bag(input, self.embedding_table, offsets, *options, self.include_last_offset, self.padding_idx)

@@ -3,37 +3,48 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Iterable
 
 import mindspore as ms
 import numpy as np
-from mindspore import ops
-from mindspore.common.initializer import Normal, Uniform, initializer
+from mindspore import nn, ops
+from mindspore.common.initializer import Initializer, Normal, Uniform, initializer
+from numpy.typing import NDArray
 
 from .in_place import assign
 
 _GAINS = {"sigmoid": 1, "linear": 1, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75}
 
+_DEFAULT_SLOPE = 0.01  # of a leaky ReLU
 
-def _uniform(shape: tuple[int, ...]) -> Any:
+# The nearest to 1 that the inverse error function is finite at, in float32.
+_ALMOST_ONE = 0.9999999
+
+
+def _uniform(shape: tuple[int, ...]) -> NDArray[np.float32]:
     """From 0 to 1, out of the stream that MindSpore's layers draw from."""
     return _draw(Uniform(0.5), shape) + 0.5
 
 
-def _normal(shape: tuple[int, ...]) -> Any:
+def _normal(shape: tuple[int, ...]) -> NDArray[np.float32]:
     return _draw(Normal(1.0), shape)
 
 
-def _draw(distribution: Any, shape: tuple[int, ...]) -> Any:
+def _draw(distribution: Initializer, shape: tuple[int, ...]) -> NDArray[np.float32]:
     count = math.prod(shape)
-    return initializer(distribution, max(count, 1)).init_data().numpy()[:count].reshape(shape)
+    if not count:
+        return np.zeros(shape, np.float32)
+    return initializer(distribution, count).init_data().numpy().reshape(shape)
 
 
 def calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     if nonlinearity == "leaky_relu":
-        return math.sqrt(2 / (1 + (0.01 if param is None else param) ** 2))
-    if nonlinearity in _GAINS or nonlinearity.startswith("conv"):
-        return _GAINS.get(nonlinearity, 1)
+        slope = _DEFAULT_SLOPE if param is None else param
+        return math.sqrt(2 / (1 + slope**2))
+    if nonlinearity.startswith("conv"):
+        return 1
+    if nonlinearity in _GAINS:
+        return _GAINS[nonlinearity]
     raise ValueError(f"Unsupported nonlinearity {nonlinearity}")
 
 
@@ -47,10 +58,11 @@ def fan_in_and_fan_out(tensor: ms.Tensor) -> tuple[int, int]:
 def correct_fan(tensor: ms.Tensor, mode: str) -> int:
     if mode.lower() not in ("fan_in", "fan_out"):
         raise ValueError(f"Mode {mode} not supported, please use fan_in or fan_out")
-    return fan_in_and_fan_out(tensor)[mode.lower() == "fan_out"]
+    fan_in, fan_out = fan_in_and_fan_out(tensor)
+    return fan_in if mode.lower() == "fan_in" else fan_out
 
 
-def init_constant(tensor: ms.Tensor, val: Any) -> ms.Tensor:
+def init_constant(tensor: ms.Tensor, val: float | ms.Tensor) -> ms.Tensor:
     return assign(tensor, val)
 
 
@@ -62,49 +74,52 @@ def init_ones(tensor: ms.Tensor) -> ms.Tensor:
     return assign(tensor, 1)
 
 
-def init_uniform(tensor: ms.Tensor, a: float = 0.0, b: float = 1.0, generator: Any = None) -> ms.Tensor:
+def init_uniform(tensor: ms.Tensor, a: float = 0.0, b: float = 1.0, generator: object = None) -> ms.Tensor:
     return assign(tensor, _uniform(tensor.shape) * float(b - a) + float(a))
 
 
-def init_normal(tensor: ms.Tensor, mean: float = 0.0, std: float = 1.0, generator: Any = None) -> ms.Tensor:
+def init_normal(tensor: ms.Tensor, mean: float = 0.0, std: float = 1.0, generator: object = None) -> ms.Tensor:
     return assign(tensor, _normal(tensor.shape) * float(std) + float(mean))
 
 
 def init_trunc_normal(
-    tensor: ms.Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0, generator: Any = None
+    tensor: ms.Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0, generator: object = None
 ) -> ms.Tensor:
     """The bounds are values, where those of MindSpore's TruncatedNormal count standard deviations."""
     if not tensor.numel():
         return tensor
     scale = float(std) * math.sqrt(2)
-    low, high = (min(max(math.erf((bound - mean) / scale), -0.9999999), 0.9999999) for bound in (a, b))
-    values = ops.erfinv(ms.tensor(_uniform(tensor.shape or (1,)) * (high - low) + low)) * scale + float(mean)
+    low = min(max(math.erf((a - mean) / scale), -_ALMOST_ONE), _ALMOST_ONE)
+    high = min(max(math.erf((b - mean) / scale), -_ALMOST_ONE), _ALMOST_ONE)
+    evenly_spread = ms.tensor(_uniform(tensor.shape or (1,)) * (high - low) + low)
+    values = ops.erfinv(evenly_spread) * scale + float(mean)
     return assign(tensor, values.clamp(float(a), float(b)))
 
 
-def init_xavier_uniform(tensor: ms.Tensor, gain: float = 1.0, generator: Any = None) -> ms.Tensor:
+def init_xavier_uniform(tensor: ms.Tensor, gain: float = 1.0, generator: object = None) -> ms.Tensor:
     bound = gain * math.sqrt(6 / sum(fan_in_and_fan_out(tensor)))
     return init_uniform(tensor, -bound, bound)
 
 
-def init_xavier_normal(tensor: ms.Tensor, gain: float = 1.0, generator: Any = None) -> ms.Tensor:
+def init_xavier_normal(tensor: ms.Tensor, gain: float = 1.0, generator: object = None) -> ms.Tensor:
     return init_normal(tensor, 0, gain * math.sqrt(2 / sum(fan_in_and_fan_out(tensor))))
 
 
 def init_kaiming_uniform(
-    tensor: ms.Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu", generator: Any = None
+    tensor: ms.Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu", generator: object = None
 ) -> ms.Tensor:
     bound = calculate_gain(nonlinearity, a) * math.sqrt(3 / max(correct_fan(tensor, mode), 1))
     return init_uniform(tensor, -bound, bound)
 
 
 def init_kaiming_normal(
-    tensor: ms.Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu", generator: Any = None
+    tensor: ms.Tensor, a: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu", generator: object = None
 ) -> ms.Tensor:
-    return init_normal(tensor, 0, calculate_gain(nonlinearity, a) / math.sqrt(max(correct_fan(tensor, mode), 1)))
+    std = calculate_gain(nonlinearity, a) / math.sqrt(max(correct_fan(tensor, mode), 1))
+    return init_normal(tensor, 0, std)
 
 
-def init_orthogonal(tensor: ms.Tensor, gain: float = 1, generator: Any = None) -> ms.Tensor:
+def init_orthogonal(tensor: ms.Tensor, gain: float = 1, generator: object = None) -> ms.Tensor:
     if tensor.ndim < 2:
         raise ValueError("Only tensors with 2 or more dimensions are supported")
     if not tensor.numel():
@@ -125,7 +140,8 @@ def init_eye(tensor: ms.Tensor) -> ms.Tensor:
 def init_dirac(tensor: ms.Tensor, groups: int = 1) -> ms.Tensor:
     if tensor.ndim not in (3, 4, 5) or tensor.shape[0] % groups:
         raise ValueError("Expected a tensor of 3, 4 or 5 dimensions whose first is divisible by groups")
-    values, per_group = np.zeros(tensor.shape), tensor.shape[0] // groups
+    values = np.zeros(tensor.shape)
+    per_group = tensor.shape[0] // groups
     centre = tuple(size // 2 for size in tensor.shape[2:])
     for group in range(groups):
         for channel in range(min(per_group, tensor.shape[1])):
@@ -133,23 +149,24 @@ def init_dirac(tensor: ms.Tensor, groups: int = 1) -> ms.Tensor:
     return assign(tensor, values)
 
 
-def init_sparse(tensor: ms.Tensor, sparsity: float, std: float = 0.01, generator: Any = None) -> ms.Tensor:
+def init_sparse(tensor: ms.Tensor, sparsity: float, std: float = 0.01, generator: object = None) -> ms.Tensor:
     if tensor.ndim != 2:
         raise ValueError("Only tensors with 2 dimensions are supported")
     kept = _uniform(tensor.shape).argsort(0) >= math.ceil(sparsity * tensor.shape[0])
     return assign(tensor, _normal(tensor.shape) * std * kept)
 
 
-def vector_to_parameters(vec: ms.Tensor, parameters: Any) -> None:
+def vector_to_parameters(vec: ms.Tensor, parameters: Iterable[ms.Parameter]) -> None:
     start = 0
     for parameter in parameters:
         assign(parameter, vec[start : start + parameter.numel()].reshape(parameter.shape))
         start += parameter.numel()
 
 
-def reset_weight_and_bias(layer: Any) -> None:
+def reset_weight_and_bias(layer: nn.Cell) -> None:
     """How linear layers and convolutions start."""
-    bound = 1 / math.sqrt(max(fan_in_and_fan_out(layer.weight)[0], 1))
+    fan_in, _ = fan_in_and_fan_out(layer.weight)
+    bound = 1 / math.sqrt(fan_in) if fan_in else 0
     init_uniform(layer.weight, -bound, bound)
     if layer.bias is not None:
         init_uniform(layer.bias, -bound, bound)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import mindspore as ms
 from mindspore import nn, ops
 
+from .compiled_layers import weight_for_call
 from .initializers import init_uniform, reset_weight_and_bias
 from .sizes import filled_parameter, zeros_made_from
 
@@ -30,6 +31,8 @@ def linear(input: ms.Tensor, weight: ms.Tensor, bias: ms.Tensor | None = None) -
 class Linear(nn.Dense, nn.Linear):
     """Has PyTorch's attributes, and calls `reset_parameters`, which a subclass may override."""
 
+    weight_recipe = None
+
     def __init__(
         self, in_features: int, out_features: int, bias: bool = True, device: object = None, dtype: ms.Type = None
     ) -> None:
@@ -53,7 +56,7 @@ class Linear(nn.Dense, nn.Linear):
         return f"in_features={self.in_features}, out_features={self.out_features}, bias={self.bias is not None}"
 
     def construct(self, input: ms.Tensor) -> ms.Tensor:
-        return linear(input, self.weight, self.bias)
+        return linear(input, weight_for_call(self, input), self.bias)
 
 
 def bilinear(input1: ms.Tensor, input2: ms.Tensor, weight: ms.Tensor, bias: ms.Tensor | None = None) -> ms.Tensor:

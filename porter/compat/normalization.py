@@ -8,6 +8,7 @@ from typing import Any
 import mindspore as ms
 from mindspore import nn, ops
 
+from .compiled_layers import is_being_compiled
 from .initializers import init_ones, init_zeros
 from .internals import StockBatchNorm
 from .sizes import Sizes, filled_parameter, shape_tuple, zeros_made_from
@@ -136,11 +137,18 @@ class _BatchNormOptions(nn.Cell):
         operator = ops.BatchNorm(from_batch, float(holder.eps), float(momentum))
         return operator(images, holder.gamma, holder.beta, mean, variance)[0].reshape(input.shape)
 
+    def _next_momentum(self, input: ms.Tensor) -> float:
+        momentum = self._holder().momentum
+        if not is_being_compiled(input):
+            self.num_batches_tracked += 1
+        elif momentum is None:
+            raise RuntimeError("A BatchNorm with momentum=None counts its batches, which a compiled graph cannot do")
+        return 1 / int(self.num_batches_tracked) if momentum is None else momentum
+
     def construct(self, input: ms.Tensor) -> ms.Tensor:
         holder = self._holder()
         if self.training and self.track_running_stats:
-            self.num_batches_tracked += 1
-            momentum = 1 / int(self.num_batches_tracked) if holder.momentum is None else holder.momentum
+            momentum = self._next_momentum(input)
             return self._normalize(input, holder.moving_mean, holder.moving_variance, True, momentum)
         if self.training or holder.use_batch_statistics or holder.moving_mean is None:
             return self._normalize(input, None, None, True, 0.0)

@@ -75,6 +75,7 @@ class _ChildList(nn.Cell):
 class Sequential(_ChildList, nn.SequentialCell):
     def __init__(self, *args: Any) -> None:
         nn.SequentialCell.__init__(self)
+        self.training = True  # as a new Module is
         has_names = len(args) == 1 and isinstance(args[0], OrderedDict)
         for name, child in args[0].items() if has_names else enumerate(args):
             _attach(self, str(name), child)
@@ -99,6 +100,7 @@ class Sequential(_ChildList, nn.SequentialCell):
 class ModuleList(_ChildList, nn.CellList):
     def __init__(self, modules: Iterable[nn.Cell] | None = None) -> None:
         nn.CellList.__init__(self)
+        self.training = True  # as a new Module is
         self.extend(() if modules is None else modules)
 
     def __getitem__(self, index: int | slice) -> Any:

@@ -74,6 +74,7 @@ class _DropoutOptions(nn.Cell):
         _check_probability(p)
         self.p = p
         self.inplace = inplace
+        self.training = True  # as a new Module is
 
     def extend_repr(self) -> str:
         return f"p={self.p}"

@@ -62,6 +62,7 @@ class InstanceNorm(nn.Cell):
         self.momentum = momentum
         self.affine = affine
         self.track_running_stats = track_running_stats
+        self.training = True  # as a new Module is
         shape = (self.num_features,)
         self.gamma = filled_parameter("gamma", shape, 1, dtype) if affine else None
         self.beta = filled_parameter("beta", shape, 0, dtype) if affine and bias else None

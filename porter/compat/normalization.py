@@ -92,6 +92,7 @@ class _BatchNormOptions(nn.Cell):
             layer.num_features = int(num_features)
             layer.affine = affine
         self.track_running_stats = track_running_stats
+        self.training = True  # as a new Module is
         holder.eps = eps
         holder.momentum = momentum
         holder.use_batch_statistics = None if track_running_stats else True

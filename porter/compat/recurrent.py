@@ -155,6 +155,7 @@ class RNNBase(nn.Cell):
         self.dropout = float(dropout)
         self.bidirectional = bidirectional
         self.proj_size = int(proj_size)
+        self.training = True  # as a new Module is
         self._all_weights = []
         for layer, suffix in itertools.product(range(self.num_layers), self._suffixes()):
             shapes = {f"{kind}_l{layer}{suffix}": shape for kind, shape in self._weight_shapes(layer).items()}

@@ -53,6 +53,7 @@ class _LayerOptions(nn.Cell):
         dtype: ms.Type = None,
     ) -> None:
         nn.Cell.__init__(self)
+        self.training = True  # as a new Module is
         for name in self._attentions:
             setattr(self, name, MultiheadAttention(d_model, nhead, dropout, bias, batch_first=batch_first, dtype=dtype))
         self.dense1 = Linear(d_model, dim_feedforward, bias, dtype=dtype)
@@ -163,6 +164,7 @@ class TransformerEncoder(nn.TransformerEncoder):
         mask_check: bool = True,
     ) -> None:
         nn.Cell.__init__(self)
+        self.training = True  # as a new Module is
         self.layers = clones(encoder_layer, num_layers)
         self.num_layers = num_layers
         self.norm = norm
@@ -195,6 +197,7 @@ class TransformerEncoder(nn.TransformerEncoder):
 class TransformerDecoder(nn.TransformerDecoder):
     def __init__(self, decoder_layer: nn.Cell, num_layers: int, norm: nn.Cell | None = None) -> None:
         nn.Cell.__init__(self)
+        self.training = True  # as a new Module is
         self.layers = clones(decoder_layer, num_layers)
         self.num_layers = num_layers
         self.norm = norm
@@ -246,6 +249,7 @@ class Transformer(nn.Transformer):
         dtype: ms.Type = None,
     ) -> None:
         nn.Cell.__init__(self)
+        self.training = True  # as a new Module is
         options = (d_model, nhead, dim_feedforward, dropout, activation, layer_norm_eps, batch_first, norm_first, bias)
         if custom_encoder is None:
             norm = LayerNorm(d_model, layer_norm_eps, bias=bias, dtype=dtype)

@@ -27,7 +27,7 @@ LAYERS = {
     "conv2d": (lambda: convolution.Conv2d(2, 2, 3, padding=1, padding_mode="reflect"), PICTURES),
     "transposed": (lambda: convolution.ConvTranspose2d(2, 2, 3, 2, 1, 1), PICTURES),
     "batch norm": (lambda: normalization.BatchNorm2d(2, affine=False), PICTURES),
-    "training batch norm": (lambda: normalization.BatchNorm1d(2).set_train(), SEQUENCES),
+    "training batch norm": (lambda: normalization.BatchNorm1d(2), SEQUENCES),
     "layer norm": (lambda: normalization.LayerNorm((2, 4), bias=False), SEQUENCES),
     "instance norm": (lambda: instance_norms.InstanceNorm2d(2, affine=True), PICTURES),
     "rms norm": (lambda: instance_norms.RMSNorm(4), SEQUENCES),
@@ -66,7 +66,10 @@ def assert_compiles(layer, x):
 @pytest.mark.parametrize("name", LAYERS)
 def test_a_compiled_layer_follows_its_weights(name):
     build, shape = LAYERS[name]
-    assert_compiles(build(), ms.tensor(np.random.default_rng(0).normal(size=shape), ms.float32))
+    assert_compiles(
+        build().set_train(name.startswith("training")),
+        ms.tensor(np.random.default_rng(0).normal(size=shape), ms.float32),
+    )
 
 
 def test_an_embedding_with_a_padding_row_compiles():

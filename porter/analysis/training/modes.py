@@ -13,7 +13,6 @@ from porter.analysis.source.syntax import descendants
 from porter.analysis.training.early_runs import EarlyRuns
 from porter.analysis.values import kinds
 from porter.analysis.values.inference import Inference
-from porter.analysis.values.parameters import references
 
 _DEFINITIONS = (ast.ClassDef, ast.FunctionDef)
 _FAR = (Origin.IMPORT, Origin.DEFINITION)
@@ -104,10 +103,14 @@ class Modes:
             if getattr(function, "name", "") == "__init__":
                 verdict = bool(owner and owner.is_module)
             else:
-                callers = [module.function(use) for use in references(self.inference, module, function)]
-                verdict = bool(callers) and all(caller and self.builds_parts(module, caller) for caller in callers)
+                uses = self.inference.callers.references(module, function).values
+                verdict = bool(uses) and all(self._is_in_builder(*use) for use in uses)
             self._builders[function] = verdict
         return self._builders[function]
+
+    def _is_in_builder(self, module: Module, node: ast.AST) -> bool:
+        function = module.function(node)
+        return function is not None and self.builds_parts(module, function)
 
     def starts_itself(self, info: ClassInfo) -> bool:
         """Must its own `__init__` do it, because its file does not show every place where it is built?"""
@@ -129,8 +132,7 @@ class Modes:
         taker = module.call_taking(parent if isinstance(parent, ast.Tuple) else use)
         if taker and isinstance(taker.func, ast.Name) and taker.func.id in ("super", "isinstance", "issubclass"):
             return _ClassUse.NEITHER
-        function = module.function(use)
-        is_for_parts = (taker and self.built_by(module, taker)) or (function and self.builds_parts(module, function))
+        is_for_parts = (taker and self.built_by(module, taker)) or self._is_in_builder(module, use)
         return _ClassUse.BUILDS_IN_SIGHT if is_for_parts else _ClassUse.HANDS_AWAY
 
     def has_own_modes(self, info: ClassInfo) -> bool:

@@ -13,8 +13,8 @@ from porter.analysis.names.modules import Module
 from porter.analysis.names.targets import Local
 from porter.analysis.source.syntax import last_name
 from porter.analysis.values import kinds
+from porter.analysis.values.callers import default_of
 from porter.analysis.values.inference import Inference
-from porter.analysis.values.parameters import default_of, passed_values
 from porter.mapping import settings
 
 _MAX_NUMBERS = 16  # the smallest are kept, since they are the ones that round down to 0
@@ -128,8 +128,8 @@ class NumberTracer:
     def _passed(self, module: Module, parameter: ast.arg) -> Numbers:
         function = module.function(parameter)
         default = default_of(function, parameter) if function else None
-        values = [*passed_values(self._inference, module, parameter), default]
-        return _any_of(self.of(module, value) for value in values if value)
+        passed = [self.of(*place) for place in self._inference.callers.arguments(module, parameter).values]
+        return _any_of([*passed, self.of(module, default)] if default else passed)
 
     def _attribute(self, module: Module, node: ast.Attribute) -> Numbers:
         owner = self._inference.kinds(module, node.value)

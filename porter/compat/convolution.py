@@ -12,10 +12,10 @@ from .convolving import Padding, convolve, convolve_transposed, flat_edges, padd
 from .initializers import reset_weight_and_bias
 from .internals import StockConv
 from .padding import pad
-from .sizes import Sizes, filled_parameter, int_tuple
+from .sizes import AnyWidth, Sizes, filled_parameter, int_tuple
 
 
-class _ConvOptions(nn.Cell):
+class _ConvOptions(AnyWidth):
     """PyTorch's arguments and attributes, which are read again at each call.
 
     The methods with a leading underscore have PyTorch's names, since subclasses call them.

@@ -7,7 +7,7 @@ from mindspore import nn, ops
 
 from .compiled_layers import weight_for_call
 from .initializers import init_uniform, reset_weight_and_bias
-from .sizes import filled_parameter, zeros_made_from
+from .sizes import AnyWidth, filled_parameter, zeros_made_from
 
 # ops.dense copies the whole weight on every call, which is up to 100 times slower for a few rows.
 _TIMES_TRANSPOSED = ops.MatMul(transpose_b=True)
@@ -28,7 +28,7 @@ def linear(input: ms.Tensor, weight: ms.Tensor, bias: ms.Tensor | None = None) -
     return output if bias is None else output + bias
 
 
-class Linear(nn.Dense, nn.Linear):
+class Linear(AnyWidth, nn.Dense, nn.Linear):
     """Has PyTorch's attributes, and calls `reset_parameters`, which a subclass may override."""
 
     weight_recipe = None

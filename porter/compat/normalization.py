@@ -11,7 +11,7 @@ from mindspore import nn, ops
 from .compiled_layers import is_being_compiled
 from .initializers import init_ones, init_zeros
 from .internals import StockBatchNorm
-from .sizes import Sizes, filled_parameter, shape_tuple, zeros_made_from
+from .sizes import AnyWidth, Sizes, filled_parameter, shape_tuple, zeros_made_from
 
 BATCH_NORMS = (StockBatchNorm, nn.BatchNorm3d)
 
@@ -66,7 +66,7 @@ def _fits_kernel(input: ms.Tensor, tensors: tuple[ms.Tensor | None, ...], moment
     return input.dtype == ms.float32 and has_values and 0 <= momentum <= 1 and 0 < eps <= 1
 
 
-class _BatchNormOptions(nn.Cell):
+class _BatchNormOptions(AnyWidth):
     """PyTorch's arguments and attributes; `momentum` and `eps` may change at any time."""
 
     num_batches_tracked = 0
@@ -208,7 +208,7 @@ def layer_norm(
     return ops.LayerNorm(first_axis, first_axis, float(eps))(input, weight, bias)[0]
 
 
-class LayerNorm(nn.LayerNorm):
+class LayerNorm(AnyWidth, nn.LayerNorm):
     """Over any number of trailing axes, with or without a weight and a bias."""
 
     def __init__(

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, Callable, Union
 
 import mindspore as ms
-from mindspore import ops
+from mindspore import nn, ops
 
 # One size for every axis, or one for each.
 Sizes = Union[int, Sequence[int]]
@@ -87,3 +87,13 @@ def filled_parameter(name: str, shape: tuple[int, ...], value: float, dtype: ms.
     if value and 0 not in shape:
         values = values + value
     return ms.Parameter(values, name)
+
+
+class AnyWidth(nn.Cell):
+    """For layers that may have a width of 0: MindSpore's checkpoints leave out such a bias, so loading does without."""
+
+    def _load_from_state_dict(self, state_dict: dict[str, ms.Tensor], prefix: str, *args: Any, **kwargs: Any) -> None:
+        for name, parameter in self.parameters_and_names(expand=False):
+            if 0 in parameter.shape:
+                state_dict.setdefault(prefix + name, parameter)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)

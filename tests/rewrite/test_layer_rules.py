@@ -172,6 +172,17 @@ WITH_GRADIENTS = {
         layer = norm(4)
         result = [layer(f32(3, 2)), layer.running_var]
         """,
+    "one part of a tensor": """
+        layer = seeded(nn.Conv2d(2, 1, 2))
+        result = [layer(parts[..., 0]) for parts in [f32(2, 3, 3, 2)]]
+        """,
+    "the caller picks the size of a transposed convolution": """
+        def grown(layer, x):
+            return layer(x, output_size=[6])
+
+        first, second = seeded(nn.ConvTranspose2d(2, 1, 3, 2, 1)), seeded(nn.ConvTranspose1d(2, 1, 3, 2, 1))
+        result = [first(f32(1, 2, 3, 3), (6, 5)), [grown][0](second, f32(1, 3, 2).permute(0, 2, 1))]
+        """,
     "a single picture": """
         model = seeded(nn.Sequential(nn.Conv2d(1, 2, 2), nn.MaxPool2d(2), nn.ConvTranspose2d(2, 1, 2)))
         result = model(torch.ones(1, 5, 5))

@@ -1,10 +1,11 @@
 """Lets convolutions and 1-D pools take one sample without a batch axis, as PyTorch's do; the stock ones raise.
 
 A 1-D or 3-D layer stays stock in a file that shows tensors of its batched rank. A 2-D convolution stays stock unless
-its file shows a single picture going into a model.
+its file shows a single picture going into a model, or gives it a tensor that has just lost an axis.
 """
 
 import ast
+from typing import NamedTuple
 
 from porter.analysis.names.modules import Module
 from porter.analysis.values import kinds
@@ -19,6 +20,14 @@ from porter.rewrite.rule import Seen, Stage, rule
 _ONE_ARGUMENT_AN_AXIS = ("permute", "view", "reshape", "expand", "randn", "rand")
 _NAMING_AXES = ("transpose", "size", "squeeze", "unsqueeze")
 _PICTURES = 4  # the rank of a batch of them
+
+
+class _Evidence(NamedTuple):
+    """What one file shows about the input of its layers."""
+
+    ranks_in_sight: set[int]
+    ranks_given: set[int]  # proved ones, of what goes into a model, a container or a convolution
+    given_a_part: set[ast.Call]  # the constructions of layers whose input has just lost an axis
 
 
 def _ranks_shown_by(module: Module, attribute: ast.Attribute) -> set[int]:
@@ -39,35 +48,64 @@ def _ranks_in_sight(port: Port) -> set[int]:
     ranks = {5} if "BatchNorm3d" in attributes else set()
     for name in (*_ONE_ARGUMENT_AN_AXIS, *_NAMING_AXES, "shape"):
         for attribute in attributes.get(name, ()):
-            ranks |= _ranks_shown_by(port.module, attribute)
+            if not port.module.enclosing(attribute, (ast.If,)):  # which may be just the case of a batch
+                ranks |= _ranks_shown_by(port.module, attribute)
     return ranks
 
 
-def _ranks_given_to_layers(port: Port) -> set[int]:
-    """The proved ranks of what the file passes to a model, a container or a convolution."""
-    ranks = set()
-    for node in port.module.parents:
-        if isinstance(node, ast.Call) and len(node.args) == 1 and _may_convolve(port, node.func):
-            ranks.add(contents_of(port.inference, port.module, node.args[0]).rank)
-    return {rank for rank in ranks if rank is not None}
-
-
-def _may_convolve(port: Port, callee: ast.expr) -> bool:
-    if port.api(callee):
-        return False
-    value = port.kinds(callee)
+def _may_convolve(callee: kinds.Value) -> bool:
     takers = (*settings("layers")["batched_ranks"], "torch.nn.Sequential")
-    return value.shows(kinds.OwnLayer) or any(layer.api in takers for layer in value.of(kinds.StockLayer))
+    return callee.shows(kinds.OwnLayer) or any(layer.api in takers for layer in callee.of(kinds.StockLayer))
 
 
-def _may_get_one_sample(port: Port, batched_rank: int) -> bool:
+def _drops_axis(port: Port, node: ast.expr) -> bool:
+    """`x[:, 0]`, `batch[0]` and `x.squeeze(0)` do."""
+    match node:
+        case ast.Subscript(_, ast.Tuple(parts)):
+            return any(isinstance(literal_of(part), int) for part in parts)
+        case ast.Subscript(tensor, ast.Constant(int()) | ast.Name()):
+            return port.kinds(tensor).surely(kinds.Tensor) and port.kinds(node.slice).surely(kinds.Int)
+        case ast.Call(ast.Attribute(_, "squeeze"), [] | [ast.Constant(0)]):
+            return True
+    return False
+
+
+def _constructions(layers: kinds.Value) -> set[ast.Call]:
+    """Of the layers, and of those that they contain."""
+    found = set()
+    for layer in layers.of(kinds.Layer):
+        if layer.origin:
+            found.add(layer.origin)
+        found |= _constructions(layer.held or kinds.NOTHING)
+    return found
+
+
+def _look_through_file(port: Port) -> _Evidence:
+    evidence = _Evidence(_ranks_in_sight(port), set(), set())
+    for node in port.module.parents:
+        if not isinstance(node, ast.Call) or len(node.args) != 1 or port.api(node.func):
+            continue
+        callee = port.kinds(node.func)
+        if not _may_convolve(callee):
+            continue
+        rank = contents_of(port.inference, port.module, node.args[0]).rank
+        if rank is not None:
+            evidence.ranks_given.add(rank)
+        elif _drops_axis(port, node.args[0]):
+            evidence.given_a_part.update(_constructions(callee))
+    return evidence
+
+
+def _may_get_one_sample(port: Port, call: ast.Call, batched_rank: int) -> bool:
     facts = port.module.facts
-    if _may_get_one_sample not in facts:
-        facts[_may_get_one_sample] = _ranks_in_sight(port), _ranks_given_to_layers(port)
-    in_sight, given = facts[_may_get_one_sample]
-    if batched_rank - 1 in given and batched_rank not in given:
+    if _Evidence not in facts:
+        facts[_Evidence] = _look_through_file(port)
+    evidence: _Evidence = facts[_Evidence]
+    if call in evidence.given_a_part:
         return True
-    return batched_rank != _PICTURES and batched_rank not in in_sight
+    if batched_rank - 1 in evidence.ranks_given and batched_rank not in evidence.ranks_given:
+        return True
+    return batched_rank != _PICTURES and batched_rank not in evidence.ranks_in_sight
 
 
 def _needs_batch(seen: Seen) -> bool:
@@ -79,5 +117,5 @@ def _needs_batch(seen: Seen) -> bool:
 def port_layer(port: Port, call: ast.Call) -> None:
     row = port.row(call.func)
     assert row is not None
-    if _may_get_one_sample(port, settings("layers")["batched_ranks"][row.name]):
+    if _may_get_one_sample(port, call, settings("layers")["batched_ranks"][row.name]):
         port.replace(call, passed_on(port, call, marked(f"ms_compat.{row.helper}"), None))

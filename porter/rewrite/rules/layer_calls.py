@@ -1,0 +1,45 @@
+"""Ports calls of a layer that the stock one would refuse.
+
+`layer(input=x)` becomes `layer(x)`, since the stock layers name their inputs differently. A transposed convolution
+that is given an `output_size` passes through `ms_compat.adjustable`.
+"""
+
+import ast
+
+from porter.analysis.values import kinds
+from porter.mapping.template import Item
+from porter.rewrite.layout import arranged
+from porter.rewrite.port import Port
+from porter.rewrite.rule import Stage, rule
+
+_INPUTS = ("input", "target")
+
+
+def _gives_output_size(port: Port, call: ast.Call) -> bool:
+    is_named = any(keyword.arg == "output_size" for keyword in call.keywords)
+    if not (is_named or len(call.args) == 2) or port.api(call.func):
+        return False
+    callee = port.kinds(call.func)
+    if any("ConvTranspose" in layer.api for layer in callee.of(kinds.StockLayer)):
+        return True
+    may_be_any_layer = callee.without(kinds.Stock, kinds.Own).surely(kinds.Layer, kinds.Unknown)
+    return is_named and len(call.args) == 1 and port.uses_torch and may_be_any_layer
+
+
+@rule(ast.Call, stage=Stage.PREPARE)
+def take_output_size(port: Port, call: ast.Call) -> None:
+    if _gives_output_size(port, call):
+        port.replace(call.func, port.helper("adjustable", port.text(call.func)))
+
+
+@rule(ast.Call, stage=Stage.SPECIAL)
+def pass_inputs_by_position(port: Port, call: ast.Call) -> None:
+    if not call.keywords:
+        return
+    names = tuple(keyword.arg for keyword in call.keywords)
+    next_inputs = _INPUTS[len(call.args) : len(call.args) + len(names)]
+    if names != next_inputs or not port.kinds(call.func).shows(kinds.StockLayer):
+        return
+    values = [*call.args, *(keyword.value for keyword in call.keywords)]
+    items = [Item(None, port.text(value), place) for place, value in enumerate(values)]
+    port.replace(call, port.atom(call.func) + arranged(port, call, items))

@@ -8,6 +8,7 @@ import numpy as np
 from porter.errors import PorterError
 from porter.graph.common import unknown
 from porter.graph.records import TensorView
+from porter.graph.saving import widened
 from porter.runtime import Inputs, is_tensor, make_inputs, to_numpy
 
 
@@ -68,7 +69,9 @@ def _checked(view: TensorView, value: Any) -> Any:
     fits = len(wanted) == array.ndim and all(
         size == given for size, given in zip(wanted, array.shape, strict=True) if _is_fixed(size)
     )
-    if not fits or not np.can_cast(array.dtype, view.dtype or array.dtype, "same_kind"):
+    # NumPy has no kind for bfloat16 and float8, so any float stands for them.
+    wanted_kind = "float32" if "float" in (view.dtype or "") else view.dtype or array.dtype
+    if not fits or not np.can_cast(widened(array).dtype, wanted_kind, "same_kind"):
         raise PorterError(
             f"The model's input is {_describe(view)}, but {array.dtype}{list(array.shape)} was given.",
             "Give that shape and type, or export the model with dynamic axes.",

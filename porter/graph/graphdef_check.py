@@ -12,6 +12,7 @@ from porter.graph.records import GraphView, NodeView, TensorView
 from porter.mapping import settings
 
 _VALID_NAME = re.compile(r"[A-Za-z0-9.][A-Za-z0-9_.\-/>]*")
+_LAST_PRODUCER_WITHOUT_SCALAR_INPUTS = 21  # up to here, TensorFlow wrote `shape {}` for an unknown shape
 
 
 @cache
@@ -34,6 +35,7 @@ class Analysis:
 
     def __init__(self, graph: Any) -> None:
         self.nodes = {node.name: node for node in graph.node}
+        self._producer = graph.versions.producer or graph.version
         self._outputs: dict[str, list[TensorView]] = {}
         self._values: dict[str, Any] = {}
         names = Counter(node.name for node in graph.node)
@@ -50,6 +52,36 @@ class Analysis:
         outputs = self._outputs.get(name, [])
         known = outputs[port] if 0 <= port < len(outputs) else TensorView(reference)
         return TensorView(reference, known.dtype, known.shape)
+
+    def type_read_as(self, reference: str) -> str | None:
+        """A tensor's type according to a node that reads it. This also works after an op that has no signature."""
+        for node in self.nodes.values():
+            signature = signatures().get(node.op)
+            slots = expand(signature["inputs"], node) if signature else []
+            for slot, read in zip(slots, file.data_inputs(node), strict=False):
+                if signature is None or file.split_reference(read) != file.split_reference(reference):
+                    continue
+                if slot not in signature["attributes"]:
+                    return slot
+                if slot in node.attr:
+                    return str(file.read_attribute(node.attr[slot]))
+        return None
+
+    def likely_type(self, reference: str) -> str | None:
+        """By TensorFlow's conventions for the op that makes the tensor."""
+        name, port = file.split_reference(reference)
+        node = self.nodes.get(name)
+        if node is None or port != 0:
+            return None
+        conventions = dict(settings("operations")["graphdef_output_types"])
+        attributes = conventions.pop("attributes")
+        for dtype, ops in conventions.items():
+            if node.op in ops:
+                return str(dtype)
+        for key in attributes:
+            if key in node.attr and file.attribute_kind(node.attr[key]) == "type":
+                return str(file.read_attribute(node.attr[key]))
+        return None
 
     def ends(self) -> list[TensorView]:
         """A GraphDef declares no outputs: these are the results that nothing reads."""
@@ -122,6 +154,9 @@ class Analysis:
     def _shape(self, node: Any, attributes: dict[str, Any], inputs: list[TensorView], rule: str | None) -> Any:
         shapes: list[Any] = [view.shape for view in inputs]
         if rule is None or (None in shapes and rule != "declared"):
+            return None
+        is_old_placeholder = node.op == "Placeholder" and self._producer <= _LAST_PRODUCER_WITHOUT_SCALAR_INPUTS
+        if is_old_placeholder and not attributes.get("shape"):
             return None
         values = [self._values.get(file.split_reference(view.name)[0]) for view in inputs]
         return RULES[rule](Operands(node, attributes, shapes, values))

@@ -82,7 +82,7 @@ class _Editor:
         if after and after not in inputs:
             inputs.insert(0, after)
         name = self._new_name(change.name, change.op or "Const")
-        context = self._before.tensor(inputs[0]).dtype if inputs else None
+        context = self._type_of(inputs[0], self._before) if inputs else None
         if after:
             source, read_port = split_reference(after)
             self._rewire(source, lambda port: [name if port == read_port else join_reference(source, port)])
@@ -174,8 +174,17 @@ class _Editor:
                 node.attr[count].i = len(inputs) - len(signature["inputs"]) + 1
         analysis = Analysis(self.graph)
         for slot, reference in reversed(list(zip(expand(signature["inputs"], node), inputs, strict=False))):
-            if slot in signature["attributes"] and slot not in given and (dtype := analysis.tensor(reference).dtype):
+            if slot in signature["attributes"] and slot not in given and (dtype := self._type_of(reference, analysis)):
                 node.attr[slot].type = file.type_number(dtype)
+
+    def _type_of(self, reference: str, analysis: Analysis) -> str | None:
+        if proved := analysis.tensor(reference).dtype or self._before.type_read_as(reference):
+            return proved
+        likely = analysis.likely_type(reference)
+        note = f"{reference!r} is taken to be {likely}, as porter does not know its op. --attr T=TYPE says otherwise."
+        if likely and note not in self.result.notes:
+            self.result.notes.append(note)
+        return likely
 
     def _passed_input(self, node: Any, keep: str | None) -> str | None:
         inputs = [join_reference(*split_reference(reference)) for reference in data_inputs(node)]

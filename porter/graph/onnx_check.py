@@ -28,7 +28,7 @@ def save_checked(original: Any, edited: Any, source: Path, target: Path, force: 
         target.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".porter-") as staging:
             files = onnx_file.write(edited, folder, Path(staging, target.name))
-            _check_file(files[-1], source, result)
+            _check_file(files[-1], original, folder, result)
             for file in files:
                 os.replace(file, target.with_name(file.name))
     except OSError as error:
@@ -37,10 +37,12 @@ def save_checked(original: Any, edited: Any, source: Path, target: Path, force: 
     result.outputs = [onnx_file.view_of(info) for info in edited.graph.output]
 
 
-def _check_file(file: Path, source: Path, result: GraphEdit) -> None:
+def _check_file(file: Path, original: Any, folder: Path, result: GraphEdit) -> None:
     if (fault := _checker_fault(file)) is None:
         return
-    if fault != _checker_fault(source):
+    with tempfile.TemporaryDirectory(dir=file.parent) as beside:  # written the same way, so only the edit differs
+        original_fault = _checker_fault(onnx_file.write(original, folder, Path(beside, file.name))[-1])
+    if fault != original_fault:
         raise broken(fault)
     result.notes.append(f"ONNX's checker finds the same fault in the original and in the result: {fault}")
 

@@ -9,7 +9,7 @@ import onnx_ir as ir
 
 from porter.errors import PorterError
 from porter.graph import onnx_check, onnx_file, onnx_view
-from porter.graph.common import broken, fresh_name, one_line, taken, unknown
+from porter.graph.common import broken, fresh_name, taken, unknown
 from porter.graph.records import GraphEdit, Insertion, Removal, Replacement
 from porter.graph.values import coerce, constant_array, guess_kind
 
@@ -51,13 +51,7 @@ def expose(source: Path, target: Path, tensors: Sequence[str], everything: bool,
 
 class _Editor:
     def __init__(self, proto: Any, source: Path) -> None:
-        try:
-            self.model: Any = ir.serde.deserialize_model(proto)
-        except Exception as error:  # onnx-ir wraps the real cause in layers of its own errors
-            cause: BaseException = error
-            while cause.__cause__:
-                cause = cause.__cause__
-            raise PorterError(f"{source} is not a valid graph: {one_line(cause)}", "Export it again.") from error
+        self.model = onnx_file.as_ir(proto)
         self.result = GraphEdit()
         self._types = onnx_file.tensor_views(onnx_file.inferred(proto, source.parent).graph)
         self._released: list[Any] = []
@@ -78,6 +72,8 @@ class _Editor:
             node.resize_inputs(len(values))
             for index, value in enumerate(values):
                 node.replace_input_with(index, value)
+        if change.op:
+            self._add_required_outputs(node)
         if change.name and change.name != node.name:
             node.name = self._new_name(change.name, "")
         if before != (node.domain, node.op_type, dict(node.attributes), tuple(node.inputs)):
@@ -102,6 +98,7 @@ class _Editor:
             self._set_attributes(node, change.attributes)
             node.outputs[0].name = name
             graph.append(node)
+            self._add_required_outputs(node)
         else:
             node = self._constant(name, constant_array(change.constant, change.dtype, self._dtype(after)), graph)
             self._released.append(after)
@@ -137,7 +134,7 @@ class _Editor:
     def finish(self) -> Any:
         self._prune()
         self.model.graph.sort()
-        return ir.serde.serialize_model(self.model)
+        return ir.to_proto(self.model)
 
     def _nodes(self) -> list[Any]:
         return list(ir.traversal.RecursiveGraphIterator(self.model.graph))
@@ -190,7 +187,8 @@ class _Editor:
         return self._dtype(node.inputs[0])
 
     def _split_op(self, op: str) -> tuple[str, str]:
-        domain, _, name = op.rpartition("::")
+        spelled_domain, _, name = op.rpartition("::")
+        domain = onnx_file.short_domain(spelled_domain)
         version = self.model.opset_imports.setdefault(domain, 1)
         if not domain and not onnx.defs.has(name, version):
             schemas = onnx.defs.get_all_schemas_with_history()
@@ -209,6 +207,29 @@ class _Editor:
             self.result.notes.append(f"Dropped the attribute {key!r}, which {node.op_type} does not have.")
         if len(node.outputs) > schema.max_output:
             node.resize_outputs(schema.max_output)
+
+    def _add_required_outputs(self, node: Any) -> None:
+        """Consumers read the first output. The others get names, so that a later edit can use them."""
+        present, required = len(node.outputs), self._required_outputs(node)
+        if present >= required:
+            return
+        node.resize_outputs(required)
+        for index in range(present, required):
+            node.outputs[index].name = fresh_name(f"{node.name or node.op_type}_{index}", self._names())
+        added = ", ".join(repr(value.name) for value in node.outputs[present:])
+        self.result.notes.append(f"{node.op_type} has {required} outputs. Nothing reads {added} yet.")
+
+    def _required_outputs(self, node: Any) -> int:
+        if (node.domain, node.op_type) == ("", "Split"):
+            if "num_outputs" in node.attributes:
+                return int(node.attributes["num_outputs"].value)
+            if "split" in node.attributes:  # before opset 13
+                return len(node.attributes["split"].value)
+            sizes = node.inputs[1] if len(node.inputs) > 1 else None
+            if sizes is not None and (tensor := ir.convenience.get_const_tensor(sizes)) is not None:
+                return int(tensor.size)
+        schema = self._schema(node)
+        return int(schema.min_output) if schema else 1
 
     def _set_attributes(self, node: Any, attributes: Mapping[str, Any]) -> None:
         schema = self._schema(node)

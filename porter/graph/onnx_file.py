@@ -1,8 +1,9 @@
 """Reading, inferring, running and writing ONNX files. External data stays on disk throughout."""
 
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
@@ -10,46 +11,99 @@ from google.protobuf.message import DecodeError
 from onnx import external_data_helper
 
 from porter.errors import PorterError
-from porter.graph.common import one_line, read_bytes, require_extra
+from porter.graph import onnx_values
+from porter.graph.common import one_line, require_extra
 from porter.graph.records import TensorView
 
 # Shapes and axes are this small; inference and the runtime cannot read them from external data.
 _SMALL_ELEMENTS = 64
+_PAGE_BYTES = 4096  # large tensors start on a page, so that they can be mapped
+_FATAL_ERRORS_ONLY = 4  # onnxruntime's level of logging
+
+
+class _ExternalData(NamedTuple):
+    file: Path  # with links followed: a model hub's cache links each file to a blob elsewhere
+    offset: int
+    length: int
 
 
 def load(path: Path) -> Any:
-    model = onnx.ModelProto()
     try:
-        model.ParseFromString(read_bytes(path))
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+    except OSError as error:
+        raise PorterError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from error
     except (DecodeError, UnicodeDecodeError):
-        model.Clear()
+        model = onnx.ModelProto()
     if not (model.ir_version and model.HasField("graph")):
         raise PorterError(f"{path} is not an ONNX model, or is damaged.", "Export it again with torch.onnx.export.")
     for tensor in external_tensors(model):
-        _external_range(tensor, path.parent)
+        _external_data(tensor, path.parent)
+    _shorten_standard_domain(model)
     return model
+
+
+def short_domain(domain: str) -> str:
+    """The standard operators' domain has two names, and ONNX's own checker and inference know only the empty one."""
+    return "" if domain == "ai.onnx" else domain
+
+
+def _shorten_standard_domain(model: Any) -> None:
+    for owner in (model, *model.functions):
+        versions: dict[str, int] = {}
+        for opset in owner.opset_import:
+            versions.setdefault(short_domain(opset.domain), opset.version)
+        del owner.opset_import[:]
+        owner.opset_import.extend(onnx.helper.make_opsetid(*opset) for opset in versions.items())
+    for graph in _all_graphs(model):
+        for node in graph.node:
+            if node.domain != short_domain(node.domain):
+                node.ClearField("domain")
+
+
+def bodies_of(node: Any) -> list[Any]:
+    """The graphs in a node's attributes, such as the branches of an If."""
+    single = [attribute.g for attribute in node.attribute if attribute.HasField("g")]
+    return single + [graph for attribute in node.attribute for graph in attribute.graphs]
 
 
 def graphs(graph: Any) -> Iterator[Any]:
     """`graph` and every graph nested in it."""
     yield graph
     for node in graph.node:
-        for attribute in node.attribute:
-            for inner in [attribute.g] if attribute.HasField("g") else attribute.graphs:
-                yield from graphs(inner)
+        for body in bodies_of(node):
+            yield from graphs(body)
+
+
+def _all_graphs(model: Any) -> Iterator[Any]:
+    """A function counts as a graph without initializers."""
+    for outermost in (model.graph, *model.functions):
+        yield from graphs(outermost)
+
+
+def stored_tensors(graph: Any) -> dict[str, Any]:
+    """The initializers by name. The older exporter stores equal weights once, and names each with an Identity."""
+    stored = {tensor.name: tensor for inner in graphs(graph) for tensor in inner.initializer}
+    for node in graph.node:
+        if node.op_type == "Identity" and node.input[0] in stored:
+            stored[node.output[0]] = stored[node.input[0]]
+    return stored
+
+
+def _tensors(model: Any) -> Iterator[Any]:
+    for graph in _all_graphs(model):
+        yield from getattr(graph, "initializer", [])
+        for sparse in getattr(graph, "sparse_initializer", []):
+            yield from (sparse.values, sparse.indices)
+        for node in graph.node:
+            for attribute in node.attribute:
+                yield from (attribute.t, *attribute.tensors)
 
 
 def external_tensors(model: Any) -> list[Any]:
-    tensors: list[Any] = []
-    for graph in (inner for outer in (model.graph, *model.functions) for inner in graphs(outer)):
-        tensors += getattr(graph, "initializer", [])
-        for sparse in getattr(graph, "sparse_initializer", []):
-            tensors += [sparse.values, sparse.indices]
-        tensors += [tensor for node in graph.node for item in node.attribute for tensor in (item.t, *item.tensors)]
-    return [tensor for tensor in tensors if external_data_helper.uses_external_data(tensor)]
+    return [tensor for tensor in _tensors(model) if external_data_helper.uses_external_data(tensor)]
 
 
-def _external_range(tensor: Any, folder: Path) -> tuple[Path, int, int]:
+def _external_data(tensor: Any, folder: Path) -> _ExternalData:
     entries = {entry.key: entry.value for entry in tensor.external_data}
     location = Path(entries.get("location", ""))
     file = folder / location
@@ -58,25 +112,37 @@ def _external_range(tensor: Any, folder: Path) -> tuple[Path, int, int]:
         raise PorterError(f"The data of {tensor.name!r} is outside the model's folder: {location}.", remedy)
     if not file.is_file():
         raise PorterError(f"The model's external data {file} is missing.", remedy)
-    offset, size = int(entries.get("offset", 0)), file.stat().st_size
+    size = file.stat().st_size
+    offset = int(entries.get("offset", 0))
     length = int(entries.get("length", size - offset))
     if not 0 <= offset <= offset + length <= size:
         raise PorterError(f"The model's external data {file} is cut short.", remedy)
-    return file, offset, length
+    return _ExternalData(file.resolve(), offset, length)
+
+
+def _set_location(tensor: Any, location: Path) -> None:
+    for entry in tensor.external_data:
+        if entry.key == "location":
+            entry.value = location.as_posix()
 
 
 def data_files(model: Any, folder: Path) -> set[Path]:
-    return {_external_range(tensor, folder)[0].resolve() for tensor in external_tensors(model)}
+    return {_external_data(tensor, folder).file for tensor in external_tensors(model)}
+
+
+def _copy(model: Any) -> Any:
+    copy = onnx.ModelProto()
+    copy.CopyFrom(model)
+    return copy
 
 
 def copy_of(model: Any, folder: Path) -> Any:
     """A copy in which the small external tensors are inline."""
-    copy = onnx.ModelProto()
-    copy.CopyFrom(model)
+    copy = _copy(model)
     for tensor in external_tensors(copy):
         if np.prod(tensor.dims) <= _SMALL_ELEMENTS:
-            file, offset, length = _external_range(tensor, folder)
-            tensor.raw_data = np.fromfile(file, np.uint8, length, offset=offset).tobytes()
+            data = _external_data(tensor, folder)
+            tensor.raw_data = np.fromfile(data.file, np.uint8, data.length, offset=data.offset).tobytes()
             tensor.ClearField("external_data")
             tensor.ClearField("data_location")
     return copy
@@ -121,26 +187,36 @@ def open_session(model: Any, folder: Path, options: Any = None, providers: Seque
     if options is None:
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = 4
-    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(folder.resolve()))
-    content = copy_of(model, folder).SerializeToString()
+    options.log_severity_level = _FATAL_ERRORS_ONLY
+    copy = copy_of(model, folder)
+    data_folder = _point_at_real_files(copy, folder)
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(data_folder))
+    content = copy.SerializeToString()
     try:
         return onnxruntime.InferenceSession(content, options, list(providers or ["CPUExecutionProvider"]))
     except Exception as error:  # the runtime's errors share no narrower base
         raise PorterError(f"onnxruntime cannot load the model: {one_line(error)}") from error
 
 
+def _point_at_real_files(model: Any, folder: Path) -> Path:
+    """Give the external tensors locations without links, which the runtime refuses. Returns the folder of those."""
+    files = data_files(model, folder)
+    real_folder = Path(os.path.commonpath([file.parent for file in files])) if files else folder.resolve()
+    for tensor in external_tensors(model):
+        _set_location(tensor, _external_data(tensor, folder).file.relative_to(real_folder))
+    return real_folder
+
+
 def run_session(session: Any, names: Sequence[str], feeds: Mapping[str, Any]) -> dict[str, Any]:
     try:
-        return dict(zip(names, session.run(list(names), dict(feeds)), strict=True))
-    except Exception as error:
+        return dict(zip(names, onnx_values.run(session, list(names), feeds), strict=True))
+    except Exception as error:  # the runtime's errors share no narrower base
         raise PorterError(f"onnxruntime cannot run the model: {one_line(error)}") from error
 
 
 def evaluate(model: Any, folder: Path, names: Sequence[str], feeds: Mapping[str, Any]) -> dict[str, Any]:
     """The values of any tensors of the main graph."""
-    copy = onnx.ModelProto()
-    copy.CopyFrom(model)
+    copy = _copy(model)
     outputs = {info.name for info in copy.graph.output}
     names = list(dict.fromkeys(names))
     copy.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names if name not in outputs)
@@ -148,30 +224,43 @@ def evaluate(model: Any, folder: Path, names: Sequence[str], feeds: Mapping[str,
 
 
 def write(model: Any, source_folder: Path, file: Path) -> list[Path]:
-    """Write `model`, with the same tensors external as before, in one data file. Returns the model's file last."""
-    copy = onnx.ModelProto()
-    copy.CopyFrom(model)
-    tensors = external_tensors(copy)
+    """Write `model`, with its weights in one data file if any were external before. Returns the model's file last."""
+    import onnx_ir
+
+    if not external_tensors(model):
+        onnx.save(model, file, format="protobuf")
+        return [file]
+    copy = _copy(model)
+    threshold = _smallest_external_size(copy, source_folder)
+    for tensor in external_tensors(copy):
+        _set_location(tensor, _external_data(tensor, source_folder).file)
     data = data_file_of(file)
-    if tensors:
-        with data.open("wb") as stream:
-            for tensor in tensors:
-                origin, offset, length = _external_range(tensor, source_folder)
-                stream.write(bytes(-stream.tell() % (4096 if length > 2**20 else 64)))  # aligned, for mmap
-                del tensor.external_data[:]
-                for key, value in (("location", data.name), ("offset", stream.tell()), ("length", length)):
-                    tensor.external_data.add(key=key, value=str(value))
-                _copy_range(origin, offset, length, stream)
-    file.write_bytes(copy.SerializeToString())
-    return [data, file] if tensors else [file]
+    onnx_ir.save(as_ir(copy), file, "protobuf", data.name, threshold, alignment=_PAGE_BYTES)
+    return [data, file] if data.exists() else [file]
+
+
+def as_ir(model: Any) -> Any:
+    import onnx_ir
+
+    if any(getattr(graph, "sparse_initializer", ()) for graph in _all_graphs(model)):
+        cause = "The model has sparse initializers, which onnx-ir would drop."
+        raise PorterError(cause, "Export the model with dense weights.")
+    try:
+        return onnx_ir.from_proto(model)
+    except Exception as error:  # onnx-ir wraps the real cause in layers of its own errors
+        root: BaseException = error
+        while root.__cause__:
+            root = root.__cause__
+        raise PorterError(f"The model is not a valid graph: {one_line(root)}", "Export it again.") from error
+
+
+def _smallest_external_size(model: Any, folder: Path) -> int:
+    """In bytes. Shapes and axes that were inline must stay so."""
+    sizes = [_external_data(tensor, folder).length for tensor in external_tensors(model)]
+    inline = [tensor for tensor in stored_tensors(model.graph).values() if not tensor.external_data]
+    small = [onnx.numpy_helper.to_array(tensor).nbytes for tensor in inline if np.prod(tensor.dims) <= _SMALL_ELEMENTS]
+    return max(min(sizes), max(small, default=0) + 1)
 
 
 def data_file_of(file: Path) -> Path:
     return file.with_name(f"{file.name}.data")
-
-
-def _copy_range(origin: Path, offset: int, length: int, stream: Any) -> None:
-    with origin.open("rb") as source:
-        source.seek(offset)
-        for start in range(0, length, 2**24):
-            stream.write(source.read(min(2**24, length - start)))

@@ -30,14 +30,20 @@ def as_arrays(values: Mapping[str, Any]) -> dict[str, Any]:
     return arrays
 
 
+def widened(array: Any) -> Any:
+    """NumPy's files do not know bfloat16 and float8. Their values fit a float32 exactly."""
+    is_added_float = array.dtype.name.startswith(("bfloat", "float8"))
+    return array.astype(np.float32) if is_added_float else array
+
+
 def save_arrays(arrays: Mapping[str, Any], target: Path) -> None:
     if target.suffix == ".npy" and len(arrays) != 1:
         raise PorterError(f"A .npy file holds one tensor, not {len(arrays)}.", "Name a .npz file.")
     with staged(target) as temporary, temporary.open("wb") as stream:
         if target.suffix == ".npy":
-            np.save(stream, *arrays.values())
+            np.save(stream, *map(widened, arrays.values()))
             return
         with zipfile.ZipFile(stream, "w") as archive:  # numpy.savez fails on a tensor named "file"
             for name, array in arrays.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                    np.save(member, array)
+                    np.save(member, widened(array))

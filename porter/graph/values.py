@@ -64,7 +64,7 @@ def constant_array(value: Any, dtype: str | None, context_dtype: str | None = No
         if array.dtype.kind not in "biuf":
             raise ValueError("it does not hold numbers")
         result = array.astype(dtype or array.dtype)
-        if result.dtype.kind != "f" and not np.array_equal(result, array):
+        if "float" not in result.dtype.name and not np.array_equal(result, array):
             raise ValueError(f"{result.dtype} cannot hold it")
     except (OSError, EOFError, TypeError, ValueError) as error:
         raise PorterError(

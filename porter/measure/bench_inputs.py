@@ -1,6 +1,6 @@
 """The inputs of a benchmark, from INPUT strings, Lite's shapes and raw files, or the model's own declaration."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from porter.errors import PorterError
+from porter.graph.common import unknown
 from porter.graph.feeds import parse_inputs, random_input
 from porter.graph.records import TensorView
 from porter.measure.golden import read_raw
-from porter.measure.options import BenchOptions
+from porter.measure.options import BenchOptions, InputShapes
 from porter.runtime import Inputs, to_numpy
-from porter.verify.values import replace_tensors, tensors_in
+from porter.runtime.values import replace_tensors, tensors_in
 
 
 def bench_inputs(given: Any, declared: Sequence[TensorView] | None, options: BenchOptions) -> Inputs:
@@ -22,7 +23,7 @@ def bench_inputs(given: Any, declared: Sequence[TensorView] | None, options: Ben
     inputs = Inputs(*replace_tensors(both, (to_numpy(tensor) for _, tensor in tensors_in(both))))
     is_given = bool(inputs.args or inputs.kwargs)
     if is_given and options.input_shapes:
-        raise PorterError("The inputs' shapes are given twice.", "Use either --input or --inputShapes.")
+        raise PorterError("The inputs' shapes are given twice.", "Use either --input or --inputShape.")
     if options.golden and not options.input_files and not is_given:
         raise PorterError("Golden data belongs to certain inputs.", "Give them with --input-file or --input.")
     if not is_given:
@@ -31,7 +32,9 @@ def bench_inputs(given: Any, declared: Sequence[TensorView] | None, options: Ben
     return _filled(inputs, options.input_files) if options.input_files else inputs
 
 
-def _shaped(declared: Sequence[TensorView] | None, shapes: Sequence[Sequence[int]]) -> Sequence[TensorView]:
+def _shaped(declared: Sequence[TensorView] | None, shapes: InputShapes) -> Sequence[TensorView]:
+    if isinstance(shapes, Mapping):
+        return _shaped_by_name(declared, shapes)
     if declared is None:
         if not shapes:
             raise PorterError(
@@ -42,6 +45,15 @@ def _shaped(declared: Sequence[TensorView] | None, shapes: Sequence[Sequence[int
         cause = f"The model takes {len(declared)} input(s), but {len(shapes)} shape(s) were given."
         raise PorterError(cause, "Separate the inputs' shapes with colons: 1,32,32,1:1,8.")
     return [replace(view, shape=tuple(shape)) for view, shape in zip(declared, shapes, strict=False)] or declared
+
+
+def _shaped_by_name(declared: Sequence[TensorView] | None, shapes: Mapping[str, Sequence[int]]) -> Sequence[TensorView]:
+    if declared is None:  # a Module or a Cell takes them in the order given
+        return _shaped(None, list(shapes.values()))
+    names = [view.name for view in declared]
+    for name in shapes.keys() - names:
+        raise unknown("input", name, names)
+    return [replace(view, shape=tuple(shapes[view.name])) if view.name in shapes else view for view in declared]
 
 
 def _filled(inputs: Inputs, files: Sequence[str | Path]) -> Inputs:

@@ -10,9 +10,8 @@ import onnx.inliner
 from porter.graph import onnx_file, onnx_view
 from porter.mapping import settings
 from porter.measure.counting import Operation, Shape, count, is_bias, rules_of
-from porter.measure.onnx_calls import stored_tensors
-from porter.measure.onnx_layers import class_of, scopes_of
 from porter.measure.tally import LayerStats, ModelStats
+from porter.runtime.onnx_scopes import class_of, scopes_of
 
 _PRODUCTS = {"convolution", "transposed_convolution", "matmul", "einsum", "onnx_recurrent"}
 
@@ -26,8 +25,18 @@ def count_onnx(path: Path, inputs: Any) -> ModelStats:
     return counter.run()
 
 
+def _full_op(node: Any) -> str:
+    return f"{node.domain}::{node.op_type}" if node.domain else str(node.op_type)
+
+
 def _rule(node: Any) -> str | None:
-    return None if node.domain not in ("", "ai.onnx") else rules_of("onnx").get(node.op_type)
+    return rules_of("onnx").get(_full_op(node))
+
+
+def _operands(node: Any) -> list[str]:
+    """The inputs in the order of the plain op: without a quantized one's scales and zero points."""
+    positions = settings("operations")["onnx_operands"].get(_full_op(node), range(len(node.input)))
+    return [node.input[position] for position in positions if position < len(node.input)]
 
 
 def _shapes(model: Any, folder: Path, feeds: dict[str, Any]) -> dict[str, Shape]:
@@ -57,7 +66,7 @@ class _GraphCounter:
     def __init__(self, graph: Any, shapes: dict[str, Shape], stats: ModelStats) -> None:
         self._graph, self._shapes, self._stats = graph, shapes, stats
         self._layers: dict[str, LayerStats] = {}
-        self._unowned = stored_tensors(graph)
+        self._unowned = onnx_file.stored_tensors(graph)
         self._weights = set(self._unowned)  # stored tensors, and views of them
         self._fillers: set[str] = set()  # what is made of a single number, such as an exporter's bias of zeros
         self._products: set[str] = set()  # results that still lack a bias
@@ -108,7 +117,8 @@ class _GraphCounter:
                 group.update(node.output)
 
     def _count(self, node: Any, rule: str) -> dict[str, int]:
-        inputs = [self._shapes[name] if name else None for name in node.input]
+        operands = _operands(node)
+        inputs = [self._shapes[name] if name else None for name in operands]
         output = self._shapes.get(node.output[0], ())
         if rule == "add":
             pairs = (node.input, node.input[::-1])
@@ -117,7 +127,7 @@ class _GraphCounter:
                 for product, weight in pairs
             )
             return {"bias": math.prod(output)} if biased else {}
-        if node.op_type.endswith("Integer") or (rule in _PRODUCTS and self._fillers.intersection(node.input[2:3])):
+        if rule in _PRODUCTS and self._fillers.intersection(operands[2:3]):  # a bias of zeros is no bias
             inputs = inputs[:2]
         attributes = {item.name: onnx.helper.get_attribute_value(item) for item in node.attribute}
         options = {
@@ -139,7 +149,9 @@ class _GraphCounter:
                     continue
                 # Sizes, indices, masks and scalars are the graph's own constants.
                 constant = not tensor.dims or tensor.data_type in (onnx.TensorProto.INT64, onnx.TensorProto.BOOL)
-                if constant or name.endswith(statistics) or (reader.op_type == "BatchNormalization" and position > 2):
+                is_statistic = name.endswith(statistics) or (reader.op_type == "BatchNormalization" and position > 2)
+                is_quantization = name not in _operands(reader)
+                if constant or is_statistic or is_quantization:
                     self._stats.buffer_bytes += _bytes(tensor)
                 else:
                     layer.parameters += math.prod(tensor.dims)
@@ -147,8 +159,8 @@ class _GraphCounter:
 
 
 def _nodes_within(node: Any) -> list[Any]:
-    bodies = [body for item in node.attribute for body in ([item.g] if item.HasField("g") else item.graphs)]
-    return [inner for body in bodies for graph in onnx_file.graphs(body) for inner in graph.node]
+    graphs = [graph for body in onnx_file.bodies_of(node) for graph in onnx_file.graphs(body)]
+    return [inner for graph in graphs for inner in graph.node]
 
 
 def _bytes(tensor: Any) -> int:

@@ -3,7 +3,8 @@
 import ast
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -67,10 +68,33 @@ class Node:
             self.inputs[index], self.roles[index] = self.inputs[index] or shape, role
 
 
+def _channels_first(shape: Shape | None) -> Shape | None:
+    return shape if shape is None or len(shape) < 3 else (shape[0], shape[-1], *shape[1:-1])
+
+
+def _channels_last(shape: Shape) -> Shape:
+    return shape if len(shape) < 3 else (shape[0], *shape[2:], shape[1])
+
+
+def _in_any_layout(rule: Callable[[Node], Shape]) -> Callable[[Node], Shape]:
+    """With NWC, NHWC or NDHWC, MXNet moves the second axis of the data, the weight and the result to the end."""
+
+    def infer(node: Node) -> Shape:
+        layout = node.get("layout", "NC")
+        if layout.startswith("NC"):
+            return rule(node)
+        if layout not in ("NWC", "NHWC", "NDHWC"):
+            raise ValueError(f"MXNet has no layout {layout}")
+        moved = replace(node, inputs=list(map(_channels_first, node.inputs)))
+        result = rule(moved)
+        node.inputs = [shape and _channels_last(shape) for shape in moved.inputs]
+        return _channels_last(result)
+
+    return infer
+
+
 def _geometry(node: Node) -> list[tuple[int, int, int, int]]:
     """Size, reach of the kernel, stride and padding of each spatial axis."""
-    if not node.get("layout", "NC").startswith("NC"):
-        raise ValueError(f"the layout {node.get('layout')} is not supported")
     reach = [step * (size - 1) + 1 for size, step in zip(node.sizes("kernel"), node.sizes("dilate", 1), strict=True)]
     return list(zip(node.data[2:], reach, node.sizes("stride", 1), node.sizes("pad", 0), strict=True))
 
@@ -136,8 +160,10 @@ def _embedding(node: Node) -> Shape:
 
 def _reshape(node: Node) -> Shape:
     """0 keeps an axis, -1 is inferred, -2 keeps the rest, -3 merges two axes, and -4 splits one."""
+    if node.get("shape") is None and node.get("target_shape") is not None:
+        return _reshape_to_target(node)
     step = -1 if node.get("reverse") else 1
-    codes, source = list(node.need("shape"))[::step], list(node.data)[::step]
+    codes, source = list(np.ravel(node.need("shape")))[::step], list(node.data)[::step]
     result: list[int] = []
     while codes:
         code = codes.pop(0)
@@ -152,6 +178,14 @@ def _reshape(node: Node) -> Shape:
             result.append(code or source[0])
             source = source[1:]
     return tuple(_ghost(node.data).reshape(result[::step]).shape)
+
+
+def _reshape_to_target(node: Node) -> Shape:
+    """The older spelling, in which 0 is the axis to infer."""
+    sizes = [size or -1 for size in np.ravel(node.need("target_shape"))]
+    if node.get("keep_highest"):
+        sizes[0] = node.data[0]
+    return tuple(_ghost(node.data).reshape(sizes).shape)
 
 
 def _ghost(shape: Shape) -> Any:
@@ -180,6 +214,29 @@ def _split(node: Node) -> Shape:
 def _slice_axis(node: Node) -> Shape:
     axis = node.need("axis")
     return _with_axis(node.data, axis, len(range(node.data[axis])[node.get("begin", 0) : node.get("end")]))
+
+
+def _slice(node: Node) -> Shape:
+    """As NumPy slices. `step` may be left out, and any bound may be None."""
+    begins, ends, steps = (np.array(node.get(key, ()), object).ravel() for key in ("begin", "end", "step"))
+    return tuple(_ghost(node.data)[tuple(slice(*bounds) for bounds in zip_longest(begins, ends, steps))].shape)
+
+
+def _slice_like(node: Node) -> Shape:
+    sizes = list(node.data)
+    for axis in np.ravel(node.get("axes", range(len(sizes)))):
+        axis = range(len(sizes))[axis]
+        if node.shape(1)[axis] > sizes[axis]:
+            raise ValueError(f"{node.data} cannot be cut to {node.shape(1)}")
+        sizes[axis] = node.shape(1)[axis]
+    return tuple(sizes)
+
+
+def _reshape_like(node: Node) -> Shape:
+    """A range of the first input's axes takes the sizes of a range of the second's."""
+    replaced = range(len(node.data))[node.get("lhs_begin") : node.get("lhs_end")]
+    sizes = node.shape(1)[node.get("rhs_begin") : node.get("rhs_end")]
+    return tuple(_ghost(node.data).reshape(*node.data[: replaced.start], *sizes, *node.data[replaced.stop :]).shape)
 
 
 def _pad(node: Node) -> Shape:
@@ -218,10 +275,10 @@ RULES: dict[str, Callable[[Node], Shape]] = {
     "loss": lambda node: _same_with(node, node.data[:1], role="label"),
     "elementwise": _elementwise,
     "broadcast": lambda node: np.broadcast_shapes(*node.shapes),
-    "convolution": _convolution,
-    "deconvolution": _deconvolution,
+    "convolution": _in_any_layout(_convolution),
+    "deconvolution": _in_any_layout(_deconvolution),
     "dense": _dense,
-    "pooling": _pooling,
+    "pooling": _in_any_layout(_pooling),
     "adaptive_pooling": lambda node: (*node.data[:2], *node.sizes("output_size", 1)),
     "batch_norm": _batch_norm,
     "layer_norm": lambda node: _same_with(node, *[(node.data[node.get("axis", -1)],)] * 2),
@@ -236,6 +293,9 @@ RULES: dict[str, Callable[[Node], Shape]] = {
     "concat": _concat,
     "split": _split,
     "slice_axis": _slice_axis,
+    "slice": _slice,
+    "slice_like": _slice_like,
+    "reshape_like": _reshape_like,
     "crop": lambda node: (*node.data[:2], *(node.shape(1)[2:] if len(node.inputs) > 1 else node.need("h_w"))),
     "pad": _pad,
     "upsampling": _upsampling,

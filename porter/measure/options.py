@@ -1,13 +1,14 @@
 """The settings of a benchmark."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from porter.errors import PorterError
 
 EVENTS = ("cycle", "cache", "stall")
+InputShapes = Sequence[Sequence[int]] | Mapping[str, Sequence[int]]  # in the inputs' order, or by their names
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,9 +16,10 @@ class BenchOptions:
     """The options of `porter bench`. With golden data, the model is timed only if `loops` is given."""
 
     input_files: Sequence[str | Path] = ()
-    input_shapes: Sequence[Sequence[int]] = ()
+    input_shapes: InputShapes = ()
     seed: int = 0
     weights: str | Path | None = None
+    mappings: Sequence[str | Path] = ()
     loops: int | None = None
     warmup: int = 3
     threads: int = 2

@@ -31,7 +31,8 @@ def edit_text(edit: GraphEdit) -> str:
 def summarize_tensors(arrays: Mapping[str, Any]) -> list[dict[str, Any]]:
     summaries = []
     for name, array in arrays.items():
-        numbers = array.astype("float64").ravel() if array.dtype.kind in "biuf" else np.zeros(0)
+        holds_numbers = array.dtype.kind in "biu" or "float" in array.dtype.name  # bfloat16 has no kind
+        numbers = array.astype("float64").ravel() if holds_numbers else np.zeros(0)
         finite = numbers[np.isfinite(numbers)]
         figures = {key: float(getattr(finite, key)()) if finite.size else None for key in ("min", "mean", "max")}
         described = {"name": name, "dtype": str(array.dtype), "shape": list(array.shape)}

@@ -6,10 +6,12 @@ from typing import Annotated, Any
 import typer
 
 from porter.cli.common import ForceFlag, JsonFlag, finish, print_json, stdout_to_stderr
+from porter.cli.tree_options import MappingsOption
 from porter.files import refuse_overwrite, write_whole
 
 _EPILOG = (
-    "MindSpore Lite's spellings work too: --modelFile= --inDataFile= --inputShapes= --benchmarkDataFile= "
+    "MindSpore Lite's spellings work too: --modelFile= --inDataFile= --inputShape= --inputShapes= "
+    "--benchmarkDataFile= --cpuCoreList= "
     "--accuracyThreshold= --cosineDistanceThreshold= --loopCount= --warmUpLoopCount= --numThreads= --cpuBindMode= "
     "--enableFp16= --timeProfiling= --perfProfiling= --perfEvent=, and the variable MINDSPORE_DUMP_CONFIG."
 )
@@ -34,6 +36,7 @@ def bench(
     ] = None,
     seed: Annotated[int, typer.Option(help="Seed of the random inputs.")] = 0,
     weights: Annotated[Path | None, typer.Option(help="A checkpoint of either framework, for a MODEL.")] = None,
+    mappings: MappingsOption = None,
     loops: Annotated[int | None, typer.Option(help="Timed runs. [default: 10; none with golden data]")] = None,
     warmup: Annotated[int, typer.Option(help="Runs before the timed ones.")] = 3,
     threads: Annotated[int, typer.Option(help="CPU threads.")] = 2,

@@ -79,6 +79,7 @@ class CheckpointWriter:
             return value.item()
         if isinstance(value, ms.Type) and str(value).lower() in TYPE_BY_NAME:
             return self._encoder.encode(element_type_of(value), path)
-        if isinstance(value, OrderedDict) and _is_state_dict(value):  # a subclass that `state_dict` may give
+        if isinstance(value, OrderedDict) and (_is_state_dict(value) or "mindspore_keys" in vars(value)):
+            # What `state_dict` gives is a subclass, and must open without trust.
             return self._encoder.encode(OrderedDict(value.items()), path)
         return ["pickle", base64.b64encode(pickle_cells(value, self._key_of)).decode()]

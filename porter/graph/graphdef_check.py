@@ -53,19 +53,19 @@ class Analysis:
         known = outputs[port] if 0 <= port < len(outputs) else TensorView(reference)
         return TensorView(reference, known.dtype, known.shape)
 
-    def type_read_as(self, reference: str) -> str | None:
-        """A tensor's type according to a node that reads it. This also works after an op that has no signature."""
+    def types_as_read(self) -> dict[tuple[str, int], str]:
+        """Tensors' types according to their readers, by node and port. These also tell after an unknown op."""
+        types = {}
         for node in self.nodes.values():
             signature = signatures().get(node.op)
-            slots = expand(signature["inputs"], node) if signature else []
-            for slot, read in zip(slots, file.data_inputs(node), strict=False):
-                if signature is None or file.split_reference(read) != file.split_reference(reference):
-                    continue
+            if signature is None:
+                continue
+            for slot, reference in zip(expand(signature["inputs"], node), file.data_inputs(node), strict=False):
                 if slot not in signature["attributes"]:
-                    return slot
-                if slot in node.attr:
-                    return str(file.read_attribute(node.attr[slot]))
-        return None
+                    types[file.split_reference(reference)] = slot
+                elif slot in node.attr:
+                    types[file.split_reference(reference)] = file.read_attribute(node.attr[slot])
+        return types
 
     def likely_type(self, reference: str) -> str | None:
         """By TensorFlow's conventions for the op that makes the tensor."""

@@ -44,6 +44,7 @@ class _Editor:
         self.graph = graph
         self.result = GraphEdit()
         self._before = Analysis(graph)
+        self._types_as_read = self._before.types_as_read()
         self._released: list[str] = []
         self._results: set[str] = set()
         self._changed: set[str] = set()
@@ -178,7 +179,7 @@ class _Editor:
                 node.attr[slot].type = file.type_number(dtype)
 
     def _type_of(self, reference: str, analysis: Analysis) -> str | None:
-        if proved := analysis.tensor(reference).dtype or self._before.type_read_as(reference):
+        if proved := analysis.tensor(reference).dtype or self._types_as_read.get(split_reference(reference)):
             return proved
         likely = analysis.likely_type(reference)
         note = f"{reference!r} is taken to be {likely}, as porter does not know its op. --attr T=TYPE says otherwise."

@@ -3,6 +3,7 @@
 import ast
 
 from porter.analysis.names.regions import block_of
+from porter.rewrite.placeholders import PASS
 from porter.rewrite.port import Port
 
 
@@ -16,8 +17,9 @@ def drop_statement(port: Port, statement: ast.stmt) -> None:
     if has_line_to_itself and has_siblings_left(port, statement):
         port.replace_lines(statement, port.source.indent(line) + comment if comment.strip() else "")
     else:
-        port.replace(statement, "pass")
+        port.replace(statement, PASS)
 
 
 def has_siblings_left(port: Port, statement: ast.stmt) -> bool:
-    return any(other not in port.settled for other in block_of(port.module, statement) if other is not statement)
+    """Is another statement sure to stay in its block?"""
+    return any(not port.is_rewritten(other) for other in block_of(port.module, statement) if other is not statement)

@@ -58,7 +58,9 @@ def _nearest_files(port: Port) -> list[PurePosixPath]:
         return -len(list(shared)), path.parts
 
     code = heapq.nsmallest(_NEAREST_FILES, project.paths, key=remoteness)
-    return code + heapq.nsmallest(_NEAREST_FILES, project.configurations, key=remoteness)
+    # Hidden folders, such as .github, configure tools and not the program.
+    configurations = [path for path in project.configurations if not str(path).startswith(".")]
+    return code + heapq.nsmallest(_NEAREST_FILES, configurations, key=remoteness)
 
 
 def _text(project: Project, path: PurePosixPath) -> str:

@@ -57,15 +57,18 @@ class Draft:
         return statement.col_offset == len(self.source.indent(statement.lineno))
 
     def remove(self, statement: ast.stmt) -> None:
-        """With its comments. A statement that shares its line stays."""
+        """The comment after a simple statement stays, and so does a statement that shares its line."""
         first, last = statement.lineno, end_line(statement)
         rest = self.text[self.source.span(statement)[1] : self.source.line_starts[last]]
         if not (self.starts_line(statement) and _REST_OF_LINE.fullmatch(rest) and self.claim(first, last)):
             return
+        indent = self.source.indent(first)
+        comment = indent + rest.lstrip() if "#" in rest and not isinstance(statement, ast.If) else ""
         self._removed.add(statement)
-        is_block_empty = self._removed.issuperset(block_of(self.module, statement))
-        filler = self.source.indent(first) + PASS + self.source.newline
-        self.replace_lines(first, last, filler if is_block_empty else "")
+        block = block_of(self.module, statement)
+        is_block_empty = self._removed.issuperset(block) and block is not self.module.tree.body
+        filler = indent + PASS + self.source.newline if is_block_empty else ""
+        self.replace_lines(first, last, comment + filler)
 
 
 def end_line(node: ast.stmt | ast.expr) -> int:

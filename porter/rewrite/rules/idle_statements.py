@@ -6,6 +6,7 @@ That is what is left of `x, y = x.to(device), y.to(device)` and of `if use_cuda:
 import ast
 
 from porter.rewrite.arguments import is_pure
+from porter.rewrite.placeholders import PASS
 from porter.rewrite.port import Port
 from porter.rewrite.removal import drop_statement, has_siblings_left
 from porter.rewrite.rule import Stage, rule
@@ -39,7 +40,7 @@ def drop_branch(port: Port, node: ast.If) -> None:
     if len(statements) > _MAX_STATEMENTS or not all(map(port.is_rewritten, statements)):
         return
     head, *rest = port.text(node).splitlines()
-    is_idle = bool(rest) and all(line.strip() in ("pass", "else:") for line in rest)
+    is_idle = bool(rest) and all(line.strip() in (PASS, "else:") for line in rest)
     if not (is_idle and head.startswith("if") and "unported" not in head and is_pure(port, node.test)):
         return
     starts = port.source.line_starts

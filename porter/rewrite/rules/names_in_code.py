@@ -29,8 +29,13 @@ def port_eval(port: Port, call: ast.Call) -> None:
         return
     code = possible_strings(port.module, call.args[0])
     _mark_tensor_methods(port, call, code)
-    if entries := _entries(port, call, code):
-        port.replace(call, f"eval({port.text(call.args[0])}, {{**globals(), {entries}}}, locals())")
+    names = _names_in(code)
+    if _may_start_with_any_name(code):
+        names |= {name for name in spelled_in_project(port).dotted if _is_ported_here(port, name)}
+        names |= _imported_classes(port)
+        names |= set(NAMESPACES)  # these would quietly be MindSpore's
+    if entries := _namespace_entries(port, call, names) | _api_entries(port, call, names):
+        port.replace(call, f"eval({port.text(call.args[0])}, {_globals_with(entries)}, locals())")
 
 
 @rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "globals")
@@ -39,8 +44,12 @@ def port_globals(port: Port, call: ast.Call) -> None:
     key = _key_read(port, call) if port.uses_torch and port.is_builtin(call.func, "globals") else None
     if key is None:
         return
-    if entries := _entries(port, call, possible_strings(port.module, key), with_namespaces=False):
-        port.replace(call, f"{{**globals(), {entries}}}")
+    strings = possible_strings(port.module, key)
+    names = strings.matching(port.bound_names)
+    if strings.is_open and not _is_setting_read(port, call):
+        names |= _imported_classes(port)
+    if entries := _api_entries(port, call, names):
+        port.replace(call, _globals_with(entries))
 
 
 @rule(ast.Call, stage=Stage.PREPARE, when=lambda seen: seen.name == "exec")
@@ -67,24 +76,50 @@ def _names_in(code: PossibleStrings) -> set[str]:
     return {name for shape in code.shapes for name in _NAME.findall(shape)}
 
 
-def _entries(port: Port, call: ast.Call, code: PossibleStrings, *, with_namespaces: bool = True) -> str:
-    """The globals that the code may need, as the items of a dict."""
-    names = _names_in(code)
-    if any(shape.startswith(GAP) for shape in code.shapes):
-        spelled = spelled_in_project(port)
-        names |= spelled.dotted
-        names |= {name for name in port.bound_names if name.lower() in spelled.words or name[0].isupper()}
-        names |= set(NAMESPACES)  # these would quietly be MindSpore's
+def _is_setting_read(port: Port, scope: ast.Call) -> bool:
+    """`{name: globals()[name] for name in options}` collects a script's settings."""
+    return isinstance(port.parents[port.parents[scope]], ast.DictComp)
+
+
+def _may_start_with_any_name(code: PossibleStrings) -> bool:
+    return any(shape.startswith(GAP) for shape in code.shapes)
+
+
+def _imported_classes(port: Port) -> set[str]:
+    """With the functions that the project spells, or that the file imports without ever naming them."""
+    imported = [binding for binding in port.imported_bindings if port.global_api(binding.name)]
+    words = spelled_in_project(port).words if imported else set()
+    return {one.name for one in imported if one.name[0].isupper() or one.name.lower() in words or not one.uses}
+
+
+def _namespace_entries(port: Port, call: ast.Call, names: set[str]) -> dict[str, str]:
     entries = {}
     for name in sorted(names):
         first, _, rest = name.partition(".")
-        api = port.global_api(first)
-        namespace = members_in(port.table).namespace(api) if api else None
-        if namespace and with_namespaces:
+        namespace = members_in(port.table).namespace(port.global_api(first) or "")
+        if namespace and (rest or first in NAMESPACES):
             entries[first] = table_for(port, call, namespace, _members_meant(port, namespace, rest))
-        elif api and not namespace and members_in(port.table).is_ported(api):
-            entries[first] = kept_value(port, call, api).text
-    return ", ".join(f"{literal_code(name).text}: {value}" for name, value in entries.items())
+    return entries
+
+
+def _api_entries(port: Port, call: ast.Call, names: set[str]) -> dict[str, str]:
+    entries = {}
+    for name in sorted({dotted.partition(".")[0] for dotted in names}):
+        row = port.table.get(port.global_api(name) or "")
+        if row and not (row.todo or row.namespace):
+            entries[name] = kept_value(port, call, row.name).text
+    return entries
+
+
+def _globals_with(entries: dict[str, str]) -> str:
+    items = [f"{literal_code(name).text}: {value}" for name, value in entries.items()]
+    return f"{{**globals(), {', '.join(items)}}}"
+
+
+def _is_ported_here(port: Port, dotted: str) -> bool:
+    first, _, rest = dotted.partition(".")
+    row = port.table.get(f"{api}.{rest}") if (api := port.global_api(first)) else None
+    return row is not None and not (row.todo or row.namespace)
 
 
 def _members_meant(port: Port, namespace: str, dotted: str) -> set[str]:

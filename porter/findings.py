@@ -2,7 +2,6 @@
 
 from dataclasses import asdict, dataclass
 from enum import Enum
-from typing import Any
 
 
 class Reason(Enum):
@@ -49,7 +48,7 @@ class Finding:
         cell = f" (cell {self.cell})" if self.cell else ""
         return f"{self.path}:{self.line}:{self.column}: {self.code} {self.message}{cell}"
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         return asdict(self) | {"level": self.level}
 
 

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from functools import lru_cache
+from functools import cache
 from typing import NamedTuple
 
 NAMESPACES = ("ms", "nn", "ops", "mint", "initializer", "np", "math", "ms_compat")
@@ -11,9 +11,24 @@ NAMESPACES = ("ms", "nn", "ops", "mint", "initializer", "np", "math", "ms_compat
 MARKER = re.compile(r"\0(\w+)\0")
 _NAMESPACE_USE = re.compile(rf"(?<![\w.\0\"'])({'|'.join(NAMESPACES)})(?=\.|$)")
 
-LOOSEST, TERNARY, OR, AND, NOT, COMPARE, BIT_OR, BIT_XOR, BIT_AND, SHIFT, SUM, TERM, UNARY, POWER, AWAIT, ATOM = range(
-    16
-)
+# Python's precedences, from the loosest to the tightest.
+LOOSEST = 0  # `:=` and `yield`
+TERNARY = 1  # also what an argument needs
+OR = 2
+AND = 3
+NOT = 4
+COMPARE = 5
+BIT_OR = 6
+BIT_XOR = 7
+BIT_AND = 8
+SHIFT = 9
+SUM = 10
+TERM = 11
+UNARY = 12
+POWER = 13
+AWAIT = 14
+ATOM = 15
+
 _OPERATORS: dict[type, int] = {
     ast.Or: OR,
     ast.And: AND,
@@ -47,7 +62,7 @@ class Code(NamedTuple):
         return self.text if self.precedence >= needed else f"({self.text})"
 
 
-@lru_cache(maxsize=4096)
+@cache
 def marked(source: str) -> str:
     """Porter's own source text, with its namespaces marked. Never pass it users' text."""
     return _NAMESPACE_USE.sub("\0\\1\0", source)
@@ -69,7 +84,7 @@ def precedence_needed(child: ast.AST, parent: ast.AST | None) -> int:
         case ast.BinOp(op=ast.Pow()):
             return AWAIT if parent.left is child else UNARY
         case ast.BinOp():
-            return precedence_of(parent) + (parent.right is child)
+            return precedence_of(parent) + 1 if parent.right is child else precedence_of(parent)  # they group leftwards
         case ast.UnaryOp():
             return precedence_of(parent)
         case ast.BoolOp() | ast.Compare():
@@ -83,9 +98,9 @@ def precedence_needed(child: ast.AST, parent: ast.AST | None) -> int:
 
 def literal_code(value: object) -> Code:
     if isinstance(value, str):
-        plain = '"' not in value and "'" not in value
-        return Code(f'"{repr(value)[1:-1]}"' if plain else repr(value))
+        has_quotes = '"' in value or "'" in value
+        return Code(repr(value) if has_quotes else f'"{repr(value)[1:-1]}"')
     if isinstance(value, float):
         value = float(f"{value:.15g}")  # 1 - 0.7 reads 0.3
-    text = re.sub(r"e-0(\d)", r"e-\1", repr(value))
+    text = re.sub(r"e-0(\d)", r"e-\1", repr(value))  # 1e-05 reads 1e-5
     return Code(text, UNARY if text.startswith("-") else ATOM)

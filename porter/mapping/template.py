@@ -12,9 +12,12 @@ from porter.mapping.binding import NOT_LITERAL, Argument
 from porter.mapping.code import BIT_OR, NAMESPACES, TERNARY, Code, literal_code, precedence_needed, precedence_of
 from porter.mapping.conditions import constant_value, decide, names_in
 from porter.mapping.schema import RowError
+from porter.mapping.value import Bool, Float, Int, Kind, List, Tuple
 
 # Holes become identifiers of these shapes, so that `ast` can parse a template.
 _REQUIRED, _OPTIONAL = "_required_", "_optional_"
+_NEVER_FOLDED = (ast.Starred, ast.Slice, ast.Tuple, ast.List)  # these keep the author's spelling of each item
+_CONVERSIONS: dict[str, type[Kind]] = {"bool": Bool, "int": Int, "float": Float, "tuple": Tuple, "list": List}
 
 
 class Item(NamedTuple):
@@ -49,12 +52,17 @@ class Template:
 
 
 def _parameter(name: str) -> str | None:
-    return name[len(_REQUIRED) :] if name.startswith((_REQUIRED, _OPTIONAL)) else None
+    """The parameter that an identifier is a hole for."""
+    for prefix in (_REQUIRED, _OPTIONAL):
+        if name.startswith(prefix):
+            return name.removeprefix(prefix)
+    return None
 
 
 @cache
 def parse_template(text: str) -> Template:
-    source = re.sub(r"\$(\w+)(\??)", lambda hole: (_OPTIONAL if hole[2] else _REQUIRED) + hole[1], text.strip())
+    source = re.sub(r"\$(\w+)\?", rf"{_OPTIONAL}\1", text.strip())
+    source = re.sub(r"\$(\w+)", rf"{_REQUIRED}\1", source)
     try:
         tree = ast.parse(source, mode="eval").body
     except SyntaxError as error:
@@ -65,7 +73,8 @@ def parse_template(text: str) -> Template:
     local = {node.id for node in names if isinstance(node.ctx, ast.Store)}
     local |= {node.arg for node in ast.walk(tree) if isinstance(node, ast.arg)}
     parameters = frozenset(filter(None, (_parameter(node.id) for node in names)))
-    return Template(source, tree, parameters, frozenset(n.id for n in names if not _parameter(n.id)) - local)
+    free_names = frozenset(node.id for node in names if not _parameter(node.id)) - local
+    return Template(source, tree, parameters, free_names)
 
 
 @cache
@@ -90,9 +99,11 @@ def join_items(items: list[Item]) -> str:
 
 
 class _Filling:
+    """One walk of a template, which writes it out with the arguments in its holes."""
+
     def __init__(self, template: Template, arguments: Mapping[str, Argument], keywords: bool) -> None:
         self.template = template
-        self.keywords = keywords
+        self.keeps_keywords = keywords
         self.holes = {
             prefix + name: arguments[name] for name in template.parameters for prefix in (_REQUIRED, _OPTIONAL)
         }
@@ -113,36 +124,47 @@ class _Filling:
             return Code(f"\0{node.id}\0" if node.id in NAMESPACES else node.id)
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             return literal_code(node.value)
+        if simpler := self.simplified(node):
+            return simpler
+        return self.emit_call(node) if isinstance(node, ast.Call) else self.splice(node)
+
+    def simplified(self, node: ast.expr) -> Code | None:
+        """A shorter form, where the arguments settle a choice, a sum, an index or a conversion."""
         if isinstance(node, ast.IfExp) and self.holes.keys() >= names_in(node.test):
             verdict = decide(node.test, self.holes)
             if verdict is not None:
                 return self.emit(node.body if verdict else node.orelse)
-        if not isinstance(node, ast.Starred | ast.Slice) and _holes_in(node):
-            value = NOT_LITERAL if isinstance(node, ast.Tuple | ast.List) else constant_value(node, self.holes)
+        if not isinstance(node, _NEVER_FOLDED) and _holes_in(node):
+            value = constant_value(node, self.holes)
             if value is not NOT_LITERAL:
                 return literal_code(value)
         match node:
             case ast.Subscript(ast.Name(name), ast.Constant(int(index))) if name in self.holes:
-                elements = self.holes[name].elements
-                if elements and index < len(elements) and not self.holes[name].variadic:
-                    return self.use(elements[index])
-            case ast.Call(ast.Name("bool" | "int" | "float" | "tuple" | "list" as kind), [ast.Name(name)]):
-                allowed = {kind, "unknown"} if kind == "bool" else {kind}  # MindSpore raises on a flag that is no bool
-                if name in self.holes and self.holes[name].tags() <= allowed and not self.holes[name].run_time:
+                argument = self.holes[name]
+                if argument.elements and index < len(argument.elements) and not argument.variadic:
+                    return self.use(argument.elements[index])
+            case ast.Call(ast.Name(conversion), [ast.Name(name)]) if conversion in _CONVERSIONS and name in self.holes:
+                if _needs_no_conversion(self.holes[name], conversion):
                     return self.use(self.holes[name])
-        return self.emit_call(node) if isinstance(node, ast.Call) else self.splice(node)
+        return None
 
     def splice(self, node: ast.expr) -> Code:
-        source, cursor, parts = self.template.source, node.col_offset, []
+        """The template's own text, around its filled parts."""
+        source = self.template.source
+        cursor = node.col_offset
+        parts = []
         for child, parent in _children(node):
             needed = precedence_needed(child, parent)
             code = self.emit(child)
-            already_wrapped = precedence_of(child) < needed
-            parts += [source[cursor : child.col_offset], code.text if already_wrapped else code.within(needed)]
+            has_parentheses = precedence_of(child) < needed
+            parts.append(source[cursor : child.col_offset])
+            parts.append(code.text if has_parentheses else code.within(needed))
             cursor = child.end_col_offset or cursor
-        return Code("".join(parts) + source[cursor : node.end_col_offset], precedence_of(node))
+        parts.append(source[cursor : node.end_col_offset])
+        return Code("".join(parts), precedence_of(node))
 
-    def omitted(self, node: ast.expr) -> bool:
+    def is_omitted(self, node: ast.expr) -> bool:
+        """It has an optional hole, and the call gives none of its holes."""
         holes = _holes_in(node)
         return any(name.startswith(_OPTIONAL) for name in holes) and not any(self.holes[name].given for name in holes)
 
@@ -152,29 +174,36 @@ class _Filling:
 
     def emit_call(self, node: ast.Call) -> Code:
         callee = self.emit(node.func).within(precedence_needed(node.func, node))
-        outermost = node is self.template.tree
-        last_needed = max((index for index, item in enumerate(node.args) if not self.omitted(item)), default=-1)
+        items = self.positional_items(node)
+        for keyword in node.keywords:
+            if not self.is_omitted(keyword.value):
+                text = self.emit(keyword.value).within(TERNARY)
+                items.append(Item(keyword.arg, text if keyword.arg else f"**{text}", self.origin(keyword.value)))
+        if node is self.template.tree:
+            self.result.callee = callee
+            self.result.items = items
+        return Code(f"{callee}({join_items(items)})")
+
+    def positional_items(self, call: ast.Call) -> list[Item]:
+        """With `keeps_keywords`, they go by keyword from the first that the author named or left out."""
+        values = list(call.args)
+        while values and self.is_omitted(values[-1]):
+            values.pop()
+        may_name = self.keeps_keywords and call is self.template.tree
         items: list[Item] = []
         by_keyword = False
-        for index, value in enumerate(node.args[: last_needed + 1]):
+        for index, value in enumerate(values):
             if isinstance(value, ast.Starred):
                 items += self.spread(value.value)
                 continue
-            holes = _holes_in(value)
-            name = _parameter(holes[0]) if len(holes) == 1 and self.keywords and outermost else None
-            nameable = all(len(_holes_in(later)) == 1 for later in node.args[index : last_needed + 1])
-            if name and name != "self" and nameable:
-                by_keyword = by_keyword or self.holes[holes[0]].keyword is not None or self.omitted(value)
-                if self.omitted(value):
-                    continue
+            name = _keyword_of_first(values[index:]) if may_name else None
+            if name and self.is_omitted(value):
+                by_keyword = True
+                continue
+            if name and self.holes[_REQUIRED + name].keyword is not None:
+                by_keyword = True
             items.append(Item(name if by_keyword else None, self.emit(value).within(TERNARY), self.origin(value)))
-        for keyword in node.keywords:
-            if not self.omitted(keyword.value):
-                text = self.emit(keyword.value).within(TERNARY)
-                items.append(Item(keyword.arg, text if keyword.arg else f"**{text}", self.origin(keyword.value)))
-        if outermost:
-            self.result.callee, self.result.items = callee, items
-        return Code(f"{callee}({join_items(items)})")
+        return items
 
     def spread(self, node: ast.expr) -> list[Item]:
         """`*$size` gives the arguments as the author wrote them."""
@@ -182,7 +211,26 @@ class _Filling:
         if argument is None or not argument.variadic:
             return [Item(None, "*" + self.emit(node).within(BIT_OR), self.origin(node))]
         self.use(argument)
-        return [
-            Item(None, "*" + item.code.within(BIT_OR) if item.starred else item.code.within(TERNARY), item.position)
-            for item in argument.elements or ()
-        ]
+        return list(map(_as_written, argument.elements or ()))
+
+
+def _keyword_of_first(values: list[ast.expr]) -> str | None:
+    """A value can go by keyword if it has one hole, and so has each after it."""
+    if any(len(_holes_in(value)) != 1 for value in values):
+        return None
+    name = _parameter(_holes_in(values[0])[0])
+    return None if name == "self" else name
+
+
+def _needs_no_conversion(argument: Argument, conversion: str) -> bool:
+    if argument.run_time:
+        return False
+    value = argument.kinds()
+    if conversion == "bool":  # MindSpore raises on a flag that is no bool, so a wrong guess is not silent
+        return value.is_unknown or value.likely(Bool)
+    return value.surely(_CONVERSIONS[conversion])
+
+
+def _as_written(argument: Argument) -> Item:
+    text = "*" + argument.code.within(BIT_OR) if argument.starred else argument.code.within(TERNARY)
+    return Item(None, text, argument.position)

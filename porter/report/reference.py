@@ -63,18 +63,22 @@ def _help(*command: str) -> dict[str, str]:
 
 
 def _python_api() -> list[tuple[str, str, str]]:
+    """Each exported name, with its head and its docstring."""
     entries = []
     for name in porter.__all__:
         value = getattr(porter, name)
-        node = ast.parse(inspect.getsource(value)).body[0]
-        head = f"class {name}"
-        if isinstance(node, ast.FunctionDef):
-            parameters = re.sub(r", (?=\*|\w+:)", ",\n    ", ast.unparse(node.args))
-            head = f"def {name}(\n    {parameters},\n) -> {ast.unparse(node.returns) if node.returns else None}"
-        elif isinstance(node, ast.ClassDef):
-            head += "".join(f"\n    {ast.unparse(field)}" for field in node.body if isinstance(field, ast.AnnAssign))
-        entries.append((name, head, inspect.getdoc(value) or ""))
+        definition = ast.parse(inspect.getsource(value)).body[0]
+        entries.append((name, _head(name, definition), inspect.getdoc(value) or ""))
     return entries
+
+
+def _head(name: str, definition: ast.stmt) -> str:
+    if isinstance(definition, ast.FunctionDef):
+        one_a_line = re.sub(r", (?=\*|\w+:)", ",\n    ", ast.unparse(definition.args))
+        result = ast.unparse(definition.returns) if definition.returns else "None"
+        return f"def {name}(\n    {one_a_line},\n) -> {result}"
+    fields = [ast.unparse(node) for node in ast.iter_child_nodes(definition) if isinstance(node, ast.AnnAssign)]
+    return "\n    ".join([f"class {name}", *fields])
 
 
 def stale_files(folder: Path, pages: dict[str, str]) -> dict[Path, str | None]:
@@ -88,21 +92,34 @@ def _read(path: Path) -> str:
     return path.read_text(encoding="utf-8") if path.is_file() else ""
 
 
+def _pages(table: Table) -> dict[str, str]:
+    return table_pages(table) | {
+        "rules.md": rules_page(),
+        "commands.md": _page("commands", commands=_help()),
+        "python.md": _page("python", entries=_python_api()),
+    }
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description="Write the reference pages, and MindSpore's signatures for `explain`.")
     parser.add_argument("folder", type=Path)
     parser.add_argument("--check", action="store_true", help="write nothing; exit 1 if a file is stale")
-    arguments, table = parser.parse_args(), load_table()
-    pages = table_pages(table) | {"rules.md": rules_page()}
-    pages |= {"commands.md": _page("commands", commands=_help()), "python.md": _page("python", entries=_python_api())}
-    stale = stale_files(arguments.folder, pages)
+    arguments = parser.parse_args()
+    table = load_table()
+    stale = stale_files(arguments.folder, _pages(table))
     signatures = signatures_text(name for row in table.all_rows.values() for name in targets_of(row))
-    stale |= {signatures_file(): signatures} if signatures != _read(signatures_file()) else {}
+    if signatures != _read(signatures_file()):
+        stale[signatures_file()] = signatures
     for path, text in stale.items():
-        print(f"{'stale' if arguments.check else 'removed' if text is None else 'wrote'}: {path}")
-        if not arguments.check:
-            path.unlink() if text is None else write_whole(path, text)
-    return int(arguments.check and bool(stale))
+        if arguments.check:
+            print(f"stale: {path}")
+        elif text is None:
+            path.unlink()
+            print(f"removed: {path}")
+        else:
+            write_whole(path, text)
+            print(f"wrote: {path}")
+    return 1 if arguments.check and stale else 0
 
 
 if __name__ == "__main__":

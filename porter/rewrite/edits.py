@@ -1,86 +1,113 @@
 """Replacements by offset. An outer replacement swallows the inner ones that it was built from."""
 
+import re
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import NamedTuple
 
-Edit = tuple[int, int, str]
+Span = tuple[int, int]
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+class _Insertion(NamedTuple):
+    offset: int
+    text: str
+
+
+def _count_before(edits: list[Edit], offset: int) -> int:
+    """How many of the sorted edits start before the offset."""
+    return bisect_left(edits, (offset,))
 
 
 def _starting_in(edits: list[Edit], start: int, end: int) -> slice:
-    return slice(bisect_left(edits, (start,)), bisect_left(edits, (end,)))
+    return slice(_count_before(edits, start), _count_before(edits, end))
+
+
+def _in_order(edits: Iterable[Edit]) -> list[Edit]:
+    """Insertions at one offset keep the order that they have."""
+    return sorted(edits, key=lambda edit: (edit.start, edit.end))
 
 
 class Edits:
-    def __init__(self, text: str, protected: Sequence[tuple[int, int]] = ()) -> None:
+    def __init__(self, text: str, protected: Sequence[Span] = ()) -> None:
+        """Changes inside a `protected` span are ignored."""
         self._text = text
         self._protected = protected
-        self._edits: list[Edit] = []
-        self._swallowed: dict[tuple[int, int], list[Edit]] = {}
-        self._insertions: list[tuple[int, str]] = []
+        self._edits: list[Edit] = []  # sorted, and apart from each other
+        self._swallowed: dict[Span, list[Edit]] = {}
+        self._insertions: list[_Insertion] = []
 
     def __bool__(self) -> bool:
         return bool(self._edits or self._insertions)
 
     def replace(self, start: int, end: int, text: str) -> None:
-        if not (self._protected and any(first <= start and end <= last for first, last in self._protected)):
-            inside = _starting_in(self._edits, start, end)
-            self._swallowed.setdefault((start, end), self._edits[inside])
-            self._edits[inside] = [(start, end, text)]
+        if self._protected and any(first <= start and end <= last for first, last in self._protected):
+            return
+        inside = _starting_in(self._edits, start, end)
+        self._swallowed.setdefault((start, end), self._edits[inside])
+        self._edits[inside] = [Edit(start, end, text)]
 
     def insert(self, offset: int, text: str, *, first: bool = False) -> None:
         """Whole lines at a line's start. No replacement swallows them, and `text` never shows them."""
-        if not any(start < offset < end for start, end in self._protected):
-            self._insertions.insert(0 if first else len(self._insertions), (offset, text))
+        if any(start < offset < end for start, end in self._protected):
+            return
+        place = 0 if first else len(self._insertions)
+        self._insertions.insert(place, _Insertion(offset, text))
 
     def text(self, start: int, end: int) -> str:
         """A part of something that has been replaced reads as it did just before."""
         if not self._touches(start, end):
             return self._text[start:end]
         edits = self._edits
-        while index := bisect_left(edits, (start + 1,)):
-            outer = edits[index - 1][:2]
-            if outer[1] < end or outer == (start, end):
+        while count := _count_before(edits, start + 1):
+            nearest = edits[count - 1]
+            span = nearest.start, nearest.end
+            if nearest.end < end or span == (start, end):
                 break
-            edits = self._swallowed[outer]
+            edits = self._swallowed[span]
         return self._spliced(start, end, edits[_starting_in(edits, start, end)])
 
     def _touches(self, start: int, end: int) -> bool:
-        """Does a replacement reach this part?"""
-        index = bisect_left(self._edits, (end,))
-        return index > 0 and self._edits[index - 1][1] >= start
+        count = _count_before(self._edits, end)
+        return count > 0 and self._edits[count - 1].end >= start
 
     def cut(self, start: int, end: int) -> str:
         """Whole lines, with their edits and insertions, to be placed elsewhere. The caller replaces them."""
-        inside = [(self._outside_edits(offset), text) for offset, text in self._insertions if start <= offset < end]
-        self._insertions = [(offset, text) for offset, text in self._insertions if not start <= offset < end]
-        edits = [(offset, offset, text) for offset, text in inside] + self._edits[_starting_in(self._edits, start, end)]
-        return self._spliced(start, end, sorted(edits, key=lambda edit: edit[:2]))
+        inserted = [self._placed(one) for one in self._insertions if start <= one.offset < end]
+        self._insertions = [one for one in self._insertions if not start <= one.offset < end]
+        replaced = self._edits[_starting_in(self._edits, start, end)]
+        return self._spliced(start, end, _in_order([*inserted, *replaced]))
 
-    def first_with(self, needle: str) -> int | None:
-        offsets = [start for start, _, text in self._edits if needle in text][:1]
-        return min(offsets + [offset for offset, text in self._insertions if needle in text], default=None)
+    def first_with(self, pattern: re.Pattern[str]) -> int | None:
+        """The offset of the first change whose text has the pattern."""
+        offsets = [one.offset for one in self._insertions if pattern.search(one.text)]
+        offsets += islice((edit.start for edit in self._edits if pattern.search(edit.text)), 1)
+        return min(offsets, default=None)
 
-    def written(self) -> str:
-        """All the new text, in no order."""
-        return "\n".join([text for _, _, text in self._edits] + [text for _, text in self._insertions])
-
-    def spans(self) -> list[tuple[int, int]]:
-        return [edit[:2] for edit in self._edits] + [(offset, offset) for offset, _ in self._insertions]
+    def spans(self) -> list[Span]:
+        return [(edit.start, edit.end) for edit in self._edits] + [(one.offset, one.offset) for one in self._insertions]
 
     def result(self, others: Sequence[Edit] = ()) -> str:
-        placed = [(start, start, text) for offset, text in self._insertions for start in [self._outside_edits(offset)]]
-        return self._spliced(0, len(self._text), sorted([*placed, *self._edits, *others], key=lambda edit: edit[:2]))
+        inserted = map(self._placed, self._insertions)
+        return self._spliced(0, len(self._text), _in_order([*inserted, *self._edits, *others]))
 
-    def _outside_edits(self, offset: int) -> int:
-        index = bisect_left(self._edits, (offset,)) - 1
-        if index < 0 or self._edits[index][1] <= offset:
-            return offset
-        start = self._edits[index][0]
-        return self._outside_edits(max(self._text.rfind(end, 0, start) for end in "\r\n") + 1)
+    def _placed(self, insertion: _Insertion) -> Edit:
+        """An insertion inside a replacement moves up to the line on which that starts."""
+        offset = insertion.offset
+        while (count := _count_before(self._edits, offset)) and self._edits[count - 1].end > offset:
+            start = self._edits[count - 1].start
+            offset = max(self._text.rfind(line_end, 0, start) for line_end in "\r\n") + 1
+        return Edit(offset, offset, insertion.text)
 
     def _spliced(self, cursor: int, end: int, edits: list[Edit]) -> str:
         parts = []
-        for start, stop, text in edits:
-            parts += [self._text[cursor:start], text]
-            cursor = stop
+        for edit in edits:
+            parts += [self._text[cursor : edit.start], edit.text]
+            cursor = edit.end
         return "".join(parts) + self._text[cursor:end]

@@ -4,19 +4,19 @@ import ast
 import re
 from collections.abc import Callable
 
-from porter.mapping.code import MARKER, NAMESPACES
+from porter.mapping.code import NAMESPACES
 from porter.rewrite.imports import Import
-from porter.rewrite.namespaces import import_lines, local_spelling
+from porter.rewrite.namespaces import import_lines, is_imported_above, local_spelling
 from porter.rewrite.placeholders import IMPORTS
 from porter.rewrite.port import Port
 
+_NAMESPACE = re.compile(f"\0({'|'.join(NAMESPACES)})\0")
 _IMPORT_LINE = re.compile(rf"{IMPORTS}(?:\r\n|\r|\n)?")
 
 
 def reserve_import_line(port: Port, removed: Import | None) -> int:
     """In place of a `removed` import, if that is early enough. Gives the first line that needs the imports."""
-    offsets = [port.edits.first_with(f"\0{namespace}\0") for namespace in NAMESPACES]
-    first_use = min((offset for offset in offsets if offset is not None), default=None)
+    first_use = port.edits.first_with(_NAMESPACE)
     if first_use is None:
         return 0
     if removed and port.source.span(removed)[0] <= first_use:
@@ -46,14 +46,14 @@ def with_imports(port: Port, text: str, first_use_line: int, helper_import: Call
         return text
     spellings: dict[str, str] = {}
     missing: dict[str, str] = {}
-    for namespace in set(MARKER.findall(text)).intersection(NAMESPACES):
-        spelling, is_imported = local_spelling(port.module, port.names, namespace, first_use_line, port.skipped.taken)
+    for namespace in set(_NAMESPACE.findall(text)):
+        spelling = local_spelling(port.module, port.names, namespace, port.skipped.taken)
         spellings[namespace] = spelling
-        if not is_imported:
+        if not is_imported_above(port.module, port.names, namespace, spelling, first_use_line):
             missing[namespace] = spelling
     lines = import_lines(missing)
     if "ms_compat" in missing:
         lines += helper_import(missing["ms_compat"])
     block = "".join(line + port.source.newline for line in lines)
     text = _IMPORT_LINE.sub(lambda _: block, text)
-    return MARKER.sub(lambda marker: spellings[marker[1]], text)
+    return _NAMESPACE.sub(lambda marker: spellings[marker[1]], text)

@@ -1,18 +1,12 @@
 """`# porter: skip` and `# porter: off` … `# porter: on`: code that stays as it is, with the torch imports it uses."""
 
 import ast
-import io
-import re
-import tokenize
-from collections.abc import Iterator
-from contextlib import suppress
 
 from porter.analysis.names.bindings import Binding, Origin, unnarrowed
 from porter.analysis.names.modules import Module
 from porter.analysis.names.targets import External, Names
 from porter.analysis.source.syntax import first_line
-
-_DIRECTIVE = re.compile(r"#\s*porter:\s*(skip|off|on)\b")
+from porter.rewrite.directives import chosen_statements
 
 
 class Skipped:
@@ -24,20 +18,18 @@ class Skipped:
         self.restored: dict[ast.stmt, set[str]] = {}  # imports to add below a statement that no longer brings the name
         self.taken: set[str] = set()  # names that go on meaning PyTorch
         self.libraries: set[str] = set()
-        if _DIRECTIVE.search(module.source.text):
-            for statement in _chosen(module):
-                self._skip(statement)
+        for statement in chosen_statements(module):
+            self._skip(statement)
 
     @property
     def spans(self) -> list[tuple[int, int]]:
+        return list(map(self._span, self.statements))
+
+    def _span(self, statement: ast.stmt) -> tuple[int, int]:
         source = self._module.source
-        return [
-            (
-                source.line_starts[first_line(s) - 1] if first_line(s) < s.lineno else source.span(s)[0],
-                source.span(s)[1],
-            )
-            for s in self.statements
-        ]
+        start, end = source.span(statement)
+        has_decorators = first_line(statement) < statement.lineno
+        return source.line_starts[first_line(statement) - 1] if has_decorators else start, end
 
     def holds(self, node: ast.AST) -> bool:
         return any(outer in self.statements for outer in (node, *self._module.ancestors(node)))
@@ -64,6 +56,7 @@ class Skipped:
         self.libraries.add(api.partition(".")[0])
 
     def _keep_meaning(self, node: ast.Name) -> None:
+        """Keep whatever makes this name PyTorch's."""
         module = self._module
         bindings = list(unnarrowed(module.scopes.reaching.get(node, ())))
         if not bindings and (api := self._names.api(module, node)):
@@ -88,32 +81,6 @@ class Skipped:
 
     def _restore(self, statement: ast.stmt, name: str, api: str) -> None:
         package, _, last = api.rpartition(".")
-        line = f"from {package} " * bool(package) + f"import {last}" + f" as {name}" * (name != last)
+        alias = last if name == last else f"{last} as {name}"
+        line = f"from {package} import {alias}" if package else f"import {alias}"
         self.restored.setdefault(statement, set()).add(line)
-
-
-def _directives(text: str) -> Iterator[tuple[int, str, bool]]:
-    """Each one's line, its word, and whether it has the line to itself."""
-    with suppress(tokenize.TokenError, SyntaxError):
-        for token in tokenize.generate_tokens(io.StringIO(text, newline=None).readline):
-            if token.type == tokenize.COMMENT and (found := _DIRECTIVE.search(token.string)):
-                yield token.start[0], found[1], token.line.lstrip().startswith("#")
-
-
-def _chosen(module: Module) -> Iterator[ast.stmt]:
-    statements = sorted(
-        (node for node in module.parents if isinstance(node, ast.stmt)), key=lambda s: (first_line(s), s.col_offset)
-    )
-    off_since = None
-    for line, word, alone in [*_directives(module.source.text), (len(module.source.line_starts), "on", True)]:
-        if word == "off":
-            off_since = off_since or line
-        elif word == "on":
-            yield from (s for s in statements if off_since and off_since <= first_line(s) <= line)
-            off_since = None
-        else:
-            around = [s for s in statements if first_line(s) <= line <= (s.end_lineno or 0)]
-            in_simple = bool(around) and not hasattr(around[-1], "body") and not isinstance(around[-1], ast.Match)
-            if alone and not in_simple:
-                line = next((first_line(s) for s in statements if first_line(s) > line), 0)
-            yield from [s for s in statements if first_line(s) == line] or around[-1:] * (line > 0)

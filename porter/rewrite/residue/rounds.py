@@ -7,6 +7,7 @@ from porter.rewrite.placeholders import PASS
 from porter.rewrite.residue import branches, conditions
 from porter.rewrite.residue.draft import Draft
 from porter.rewrite.residue.variables import PORTERS_VALUES, remove_unread_variables
+from porter.rewrite.syntax_check import check_syntax
 
 
 def without_residue(text: str, is_spare_global: Callable[[str], bool]) -> str:
@@ -18,6 +19,7 @@ def without_residue(text: str, is_spare_global: Callable[[str], bool]) -> str:
         if not draft.edits:
             break
         text = draft.edits.result()
+        check_syntax(draft.source, draft.module.tree, draft.edits, text)
     return text
 
 

@@ -4,8 +4,7 @@ import re
 from collections import defaultdict
 from functools import lru_cache
 
-from porter.mapping.schema import Row
-from porter.mapping.table import Table, settings
+from porter.mapping import Row, Table, settings
 
 
 class Members:

@@ -118,7 +118,7 @@ def _as_item(argument: Argument) -> Item:
     return Item(argument.keyword, argument.code.within(TERNARY), argument.position)
 
 
-def _with_extras(port: Port, call: ast.Call, code: Code, extras: dict[str | None, Argument]) -> Code:
+def _with_extras(port: Port, call: ast.Call, code: Code, extras: dict[str, Argument]) -> Code:
     taker = port.module.call_taking(call)
     outer = port.row(taker.func) if taker else None
     if outer and outer.name == "torch.nn.Parameter":  # which decides that itself

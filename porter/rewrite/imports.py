@@ -37,8 +37,8 @@ def remove_library_imports(port: Port) -> Import | None:
             port.replace(statement, (new_line if port.starts_line(statement) else "; ").join(replacement))
         elif replacement is not None:
             emptied.append(statement)
-    for statement, lines in port.skipped.restored.items():
-        port.insert_below(statement, *sorted(lines))
+    for above, lines in port.skipped.restored.items():
+        port.insert_below(above, *sorted(lines))
     _prune_export_list(port)
     for statement in emptied:
         _remove(port, statement, emptied)

@@ -118,7 +118,7 @@ def _listed(port: Port, members: ast.expr, namespace: str) -> set[str]:
 def _required_part(port: Port, members: ast.expr) -> str | None:
     """The "Norm" in `… for name, kind in nn.__dict__.items() if "Norm" in name`."""
     loop = port.module.enclosing(members, (ast.comprehension, ast.For))
-    if loop is None or members not in ast.walk(loop.iter):
+    if not isinstance(loop, ast.comprehension | ast.For) or members not in ast.walk(loop.iter):
         return None
     name = last_name(loop.target.elts[0] if isinstance(loop.target, ast.Tuple) else loop.target)
     match loop:

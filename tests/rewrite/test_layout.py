@@ -81,5 +81,5 @@ def test_arguments_with_effects_run_once_and_in_order(behaves):
 def test_a_branch_that_only_chose_a_device_goes(ported):
     function = "def f(m: nn.Module, cuda):\n    if cuda:{}\n        m.cuda()\n    else:\n        m = m.cpu()\n{}"
     assert ported(function.format("", "    return m")) == "def f(m: nn.Cell, cuda):\n    return m"
-    assert "if cuda:  # fast" in ported(function.format("  # fast", "    return m"))
-    assert "if cuda:" in ported(function.format("", ""))
+    assert ported(function.format("  # fast", "    return m")) == "def f(m: nn.Cell, cuda):\n    # fast\n    return m"
+    assert ported(function.format("", "")) == "def f(m: nn.Cell, cuda):\n    pass"

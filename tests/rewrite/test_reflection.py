@@ -96,6 +96,7 @@ def test_dtypes_as_text(behaves, code):
         "p = nn.Parameter(f32(2))\nresult = getattr(torch.optim, ['Adam'][0])([p]).param_groups[0]['lr']",
         "result = [eval(text)(f32(1, 1, 4, 4)) for text in list(['nn.MaxPool2d(2)', 'F.gelu', 'torch.std'])]",
         "name = ['LeakyReLU'][0]\nresult = eval(f'nn.{name}()')(f32(5))",
+        "result = getattr(nn, ['BatchNorm1d'][0])(2)(f32(3, 2))",
         "from torch.nn import LeakyReLU\n\ndef run():\n    return globals()[['LeakyReLU'][0]]()(f32(5))",
         "import importlib\nmodule, name = 'torch.nn.LeakyReLU'.rsplit('.', 1)\n"
         "result = getattr(importlib.import_module(module), name)()(f32(5))",

@@ -29,7 +29,7 @@ def in_function(body):
         (f"if {MPS}:\n    yield a", "if False:\n    yield a"),
         (f"if False:\n    a()\nb({MPS})", "if False:\n    a()\nb(False)"),
         ("if a:\n    b()\nelse:\n    b = b.cuda()", "if a:\n    b()"),
-        ("if a:\n    # faster\n    b = b.cuda()\nelse:\n    b = b.cpu()\nreturn b", "return b"),
+        ("if a:\n    # faster\n    b = b.cuda()\nelse:\n    b = b.cpu()\nreturn b", "# faster\nreturn b"),
         ("if torch.__version__ >= '2.2':\n    a()\nelse:\n    b()", "a()"),
     ],
 )

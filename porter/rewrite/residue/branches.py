@@ -14,13 +14,14 @@ _ELSE = re.compile(r"[ \t]*(?:else|elif)\b")
 
 
 def keep_taken_branch(draft: Draft, node: ast.If, is_true: bool) -> None:
+    """The comments in the other branch go with the code that they explain."""
     taken, dropped = (node.body, node.orelse) if is_true else (node.orelse, node.body)
     unreachable = _unreachable_after(draft, node, taken)
     if _changes_function([*dropped, *unreachable]):
         return
     is_elif = _is_elif(draft, node)
     if not taken and not is_elif:
-        draft.remove(node)
+        draft.remove(node, keeps_comments=False)
         return
     last = end_line([node, *unreachable][-1])
     if not draft.claim(node.lineno, last):
@@ -87,12 +88,25 @@ def remove_emptied_branches(draft: Draft) -> None:
         elif outer.orelse == [statement]:
             _remove_else(draft, outer)
         elif not outer.orelse and is_harmless(outer.test):
-            keep_taken_branch(draft, outer, is_true=False)
+            _remove_if(draft, outer)
+
+
+def _remove_if(draft: Draft, node: ast.If) -> None:
+    if _is_elif(draft, node):
+        _remove_clause(draft, node, node.lineno)
+    else:
+        draft.remove(node)
 
 
 def _remove_else(draft: Draft, node: ast.If) -> None:
     first = end_line(node.body[-1]) + 1
     while not _ELSE.match(draft.source.line(first)):
         first += 1
-    if draft.claim(first, end_line(node)):
-        draft.replace_lines(first, end_line(node), "")
+    _remove_clause(draft, node, first)
+
+
+def _remove_clause(draft: Draft, node: ast.If, first: int) -> None:
+    """From that line to the end of the statement. Its comments stay."""
+    last = end_line(node)
+    if draft.claim(first, last):
+        draft.replace_lines(first, last, draft.comments(first, last, draft.source.indent(node.lineno)))

@@ -9,7 +9,8 @@ from porter.analysis.names.regions import block_of
 from porter.analysis.source.file import Source
 from porter.analysis.source.syntax import descendants, last_name
 from porter.rewrite.edits import Edits
-from porter.rewrite.placeholders import PASS
+from porter.rewrite.fitting import comments_in
+from porter.rewrite.placeholders import PASS, written_out
 
 # Calls that only ask or build a value. Placeholders parse as names between underscores.
 _HARMLESS_CALLS = frozenset({"Device", "get_context", "accelerator_count", "format", "isinstance", "hasattr", "len"})
@@ -56,19 +57,24 @@ class Draft:
     def starts_line(self, statement: ast.stmt) -> bool:
         return statement.col_offset == len(self.source.indent(statement.lineno))
 
-    def remove(self, statement: ast.stmt) -> None:
-        """The comment after a simple statement stays, and so does a statement that shares its line."""
+    def comments(self, first: int, last: int, indent: str) -> str:
+        """Those of these lines, each on a line of its own."""
+        found = comments_in(written_out("".join(self.lines(first, last))))
+        return "".join(indent + comment + self.source.newline for comment in found.elements())
+
+    def remove(self, statement: ast.stmt, *, keeps_comments: bool = True) -> None:
+        """A statement that shares its line stays."""
         first, last = statement.lineno, end_line(statement)
         rest = self.text[self.source.span(statement)[1] : self.source.line_starts[last]]
         if not (self.starts_line(statement) and _REST_OF_LINE.fullmatch(rest) and self.claim(first, last)):
             return
-        indent = self.source.indent(first)
-        comment = indent + rest.lstrip() if "#" in rest and not isinstance(statement, ast.If) else ""
         self._removed.add(statement)
+        indent = self.source.indent(first)
+        text = self.comments(first, last, indent) if keeps_comments else ""
         block = block_of(self.module, statement)
-        is_block_empty = self._removed.issuperset(block) and block is not self.module.tree.body
-        filler = indent + PASS + self.source.newline if is_block_empty else ""
-        self.replace_lines(first, last, comment + filler)
+        if self._removed.issuperset(block) and block is not self.module.tree.body:
+            text += indent + PASS + self.source.newline
+        self.replace_lines(first, last, text)
 
 
 def end_line(node: ast.stmt | ast.expr) -> int:

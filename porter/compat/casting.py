@@ -10,6 +10,8 @@ import mindspore as ms
 import numpy as np
 from mindspore import nn, ops
 
+from .layer_classes import run_apply_overrides
+
 _TYPE_NAMES = {
     "FloatTensor": ms.float32,
     "DoubleTensor": ms.float64,
@@ -106,6 +108,19 @@ class Device(str):
         pass
 
 
+def _cast_cell(cell: nn.Cell, dtype: Any) -> None:
+    for tensor in (*cell.get_parameters(), *cell.buffers()):
+        if not is_integral(tensor) and tensor.dtype != dtype:
+            tensor.assign_value(ops.stop_gradient(tensor).to(dtype))
+    run_apply_overrides(cell, dtype)
+
+
+def _cast_tensor(tensor: ms.Tensor, dtype: Any) -> ms.Tensor:
+    if dtype.is_floating_point or dtype.is_complex:
+        return tensor.to(dtype)
+    return ops.stop_gradient(tensor).to(dtype)  # MindSpore passes gradients through integers
+
+
 def to(value: Any, *args: Any, **kwargs: Any) -> Any:
     """`value.to(...)`. A Cell's float parameters and buffers are cast in place."""
     if not isinstance(value, (ms.Tensor, nn.Cell)):
@@ -113,14 +128,15 @@ def to(value: Any, *args: Any, **kwargs: Any) -> Any:
     named = [dtype_of(item) for item in (*args, *kwargs.values())]
     dtype = next((item for item in named if item is not None), None)
     if isinstance(value, nn.Cell):
-        for tensor in (*value.get_parameters(), *value.buffers()):
-            if dtype is not None and not is_integral(tensor) and tensor.dtype != dtype:
-                tensor.assign_value(ops.stop_gradient(tensor).to(dtype))
+        if dtype is not None:
+            _cast_cell(value, dtype)
         return value
     if dtype is not None and dtype != value.dtype:
-        return value.to(dtype)
-    flags = [item for item in args if isinstance(item, bool)]
-    return ms.Tensor.copy(value) if kwargs.get("copy") or any(flags[1:]) else value
+        return _cast_tensor(value, dtype)
+    flags = [item for item in args if isinstance(item, bool)]  # non_blocking, then copy
+    if kwargs.get("copy") or any(flags[1:]):
+        return ms.Tensor.copy(value)
+    return value
 
 
 def cast_or_name(tensor: ms.Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:

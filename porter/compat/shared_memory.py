@@ -58,14 +58,15 @@ def _whole_memory(tensor: ms.Tensor) -> ms.Tensor:
 @no_grad()
 def overwrite(tensor: ms.Tensor, value: ms.Tensor) -> None:
     """Change the values under every name and view, and leave the history. `value` has the same shape and dtype."""
-    if tensor.has_init:
-        tensor.init_data()
-    if memory_address(value) == memory_address(tensor):
+    for lazy in (tensor, value):
+        if lazy.has_init:
+            lazy.init_data()
+    if not owns_its_memory(value) or memory_address(value) == memory_address(tensor):
         value = ms.Tensor.copy(value)
     if owns_its_memory(tensor):
-        ops.stop_gradient(tensor).copy_(value.contiguous())  # on the tensor itself it would count as a write
+        ops.stop_gradient(tensor).copy_(value)  # on the tensor itself it would count as a write
     else:
-        copy_into_view(tensor, value.contiguous())
+        copy_into_view(tensor, value)
 
 
 @no_grad()

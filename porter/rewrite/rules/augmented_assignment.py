@@ -1,13 +1,20 @@
-"""`x += y` changes a tensor in PyTorch and rebinds the name in MindSpore."""
+"""`x += y` changes a tensor in PyTorch, and rebinds the name in MindSpore.
+
+It stays as written for numbers, texts and lists, and for a tensor that has no other name. Otherwise it becomes
+`ms_compat.update(x, "+=", y)`, which is right for a value of any kind.
+"""
 
 import ast
 
-from porter.analysis.values.contents import changes_dtype
+from porter.analysis.storage.lineage import index_parts, may_change_dtype
+from porter.analysis.storage.variables import bindings_at
+from porter.analysis.values import kinds
 from porter.analysis.values.receivers import Receiver
-from porter.mapping.code import TERM, TERNARY
+from porter.mapping.code import TERNARY
 from porter.rewrite.arguments import is_pure
 from porter.rewrite.port import Port
-from porter.rewrite.rules.in_place import warn_if_view
+from porter.rewrite.rule import Stage, rule
+from porter.rewrite.rules.in_place import can_rebind, mark_if_copied
 
 _SYMBOLS: dict[type, str] = {
     ast.Add: "+=",
@@ -21,57 +28,107 @@ _SYMBOLS: dict[type, str] = {
     ast.BitOr: "|=",
     ast.BitXor: "^=",
 }
+_NO_OPERANDS_OF_TENSORS = (kinds.Str, kinds.Container, kinds.Layer)
 
 
-def _is_tensor(port: Port, node: ast.expr) -> bool:
-    found = port.tags(node)
-    return "tensor" in found or (
-        port.uses_torch and "unknown" in found and port.receivers.usage(node) is Receiver.TENSOR
+def _may_be_tensor(port: Port, node: ast.AugAssign) -> bool:
+    target, operand = port.kinds(node.target).without(kinds.Null), port.kinds(node.value)
+    if operand.likely(*_NO_OPERANDS_OF_TENSORS) or target.likely(kinds.Container):
+        return False
+    if target.shows(kinds.Tensor):
+        return True
+    if not (port.uses_torch and target.is_unknown):
+        return False
+    usage = port.receivers.usage(node.target)
+    if usage is not None:
+        return usage is Receiver.TENSOR
+    if operand.shows(kinds.Tensor):
+        return True
+    return isinstance(node.target, ast.Name) and not _is_used_as_number(port, node, node.target)
+
+
+def _is_used_as_number(port: Port, node: ast.AugAssign, target: ast.Name) -> bool:
+    """A variable of unknown kind that sizes a layer, bounds a range, or is tested for truth."""
+    if getattr(port.module.function(node), "name", "") == "__init__":
+        return True
+    uses = [
+        use
+        for binding in [*bindings_at(port.module, target), port.module.scopes.stored[target]]
+        for use in binding.uses[:8]
+    ]
+    return any(_takes_number(port, use) for use in uses)
+
+
+def _takes_number(port: Port, use: ast.expr) -> bool:
+    parent = port.parents[use]
+    while isinstance(parent, ast.BinOp | ast.UnaryOp | ast.Tuple):
+        use, parent = parent, port.parents[parent]
+    if isinstance(parent, ast.Compare):
+        return isinstance(port.parents[parent], ast.If | ast.While | ast.IfExp | ast.BoolOp | ast.Assert)
+    if isinstance(parent, ast.Slice) or (isinstance(parent, ast.Subscript) and parent.slice is use):
+        return True
+    call = port.module.call_taking(use)
+    if call is None:
+        return False
+    row = port.row(call.func)
+    return port.is_builtin(call.func, "range") or bool(row and row.is_layer)
+
+
+def _update(port: Port, node: ast.AugAssign) -> None:
+    target, value = node.target, port.kinds(node.target)
+    mark_if_copied(port, node, target)
+    call = port.helper("update", port.text(target), *_operation(port, node))
+    # A number must be stored again. A Cell refuses that for a buffer.
+    is_tensor = value.surely(kinds.Tensor, kinds.Null) or value.shows(kinds.Buffer, kinds.Parameter)
+    is_tensor = is_tensor or (
+        isinstance(target, ast.Attribute) and target.attr == "data" and value.likely(kinds.Tensor)
     )
+    if is_tensor:
+        port.replace(node, call)
+    elif is_pure(port, target):
+        port.replace(node, f"{port.text(target)} = {call}")
+    elif value.likely(kinds.Tensor):
+        port.replace(node, call)
 
 
-def _may_have_other_names(port: Port, target: ast.expr) -> bool:
-    if isinstance(target, ast.Name):
-        return not port.aliasing.is_private(target)
-    if isinstance(target, ast.Subscript):
-        owns_items = isinstance(target.value, ast.Name) and port.aliasing.owns_its_items(target.value)
-        return "tensor" in port.tags(target) and is_pure(port, target) and not owns_items
-    kinds = port.kinds(target)
-    takes_value = getattr(target, "attr", "") in ("data", "grad") or all(kind.ref == "parameter" for kind in kinds)
-    is_running_total = bool(port.tags(target) & {"int", "float"})  # starts as a number, so the tensor is its own
-    return any(kind.ref == "buffer" for kind in kinds) or not (
-        takes_value or is_running_total or "tensor" not in port.tags(target)
-    )
+def _operation(port: Port, node: ast.AugAssign) -> tuple[str, str]:
+    operand = port.code(node.value).within(TERNARY)
+    return f'"{_SYMBOLS[type(node.op)]}"', operand
 
 
+def _port_attribute(port: Port, node: ast.AugAssign, target: ast.Attribute) -> None:
+    value = port.kinds(target)
+    # A total that starts as a number, like a gradient, is a tensor that nothing else was given.
+    starts_unshared = value.shows(kinds.Number) or target.attr == "grad"
+    if not (starts_unshared and port.aliasing.is_private_attribute(target.attr)) or value.shows(kinds.Buffer):
+        _update(port, node)
+
+
+def _port_item(port: Port, node: ast.AugAssign, target: ast.Subscript) -> None:
+    """An item of a list or a dict. The `indexing` rule ports those of a tensor."""
+    container = port.kinds(target.value)
+    is_sliced = any(isinstance(part, ast.Slice) for part in index_parts(target))
+    if is_sliced or port.is_rewritten(target) or container.surely(kinds.Tensor, kinds.Array):
+        return
+    if isinstance(target.value, ast.Name) and port.aliasing.is_private(target.value):
+        return
+    if container.likely(kinds.Container, kinds.Layer) and is_pure(port, target):
+        _update(port, node)
+        return
+    key = port.text(target.slice)
+    if isinstance(target.slice, ast.Tuple) and not key.startswith("("):
+        key = f"({key})"
+    port.replace(node, port.helper("update_item", port.text(target.value), key, *_operation(port, node)))
+
+
+@rule(ast.AugAssign, stage=Stage.SPECIAL)
 def port_statement(port: Port, node: ast.AugAssign) -> None:
-    target, symbol = node.target, _SYMBOLS.get(type(node.op))
-    if symbol is None or not _is_tensor(port, target):
+    if type(node.op) not in _SYMBOLS or not _may_be_tensor(port, node):
         return
-    if isinstance(target, ast.Subscript) and not port.tags(target.value) - {"unknown"} <= {"list", "dict"}:
-        _keep_old_values(port, node, target)
-        return
-    if not (
-        _may_have_other_names(port, target) or changes_dtype(port.inference, port.module, target, "", [node.value])
-    ):
-        return
-    is_buffer = any(kind.ref == "buffer" for kind in port.kinds(target))
-    warn_if_view(port, node, target)
-    call = port.helper("update", port.text(target), f'"{symbol}"', port.code(node.value).within(TERNARY))
-    port.replace(node, call if is_buffer or port.tags(target) == {"tensor"} else f"{port.text(target)} = {call}")
-
-
-def _keep_old_values(port: Port, node: ast.AugAssign, target: ast.Subscript) -> None:
-    """`x[i] *= w`: the gradient of `w` needs the values that the assignment overwrites."""
-    scales = isinstance(node.op, ast.Mult | ast.Div) and port.tags(node.value) & {"tensor", "unknown"}
-    if (
-        scales
-        and not port.aliasing.is_detached(target)
-        and port.tags(target.value) - {"unknown"} == {"tensor"}
-        and is_pure(port, target)
-    ):
-        text, symbol = port.text(target), _SYMBOLS[type(node.op)][0]
-        port.replace(node, f"{text} = {text}.copy() {symbol} {port.code(node.value).within(TERM + 1)}")
-
-
-RULES = {ast.AugAssign: port_statement}
+    target = node.target
+    if isinstance(target, ast.Subscript):
+        _port_item(port, node, target)
+    elif isinstance(target, ast.Attribute):
+        _port_attribute(port, node, target)
+    elif not can_rebind(port, target) or may_change_dtype(port.aliasing, target, [node.value]):
+        _update(port, node)

@@ -1,90 +1,92 @@
-"""`x.add_(y)` and `inplace=True`: MindSpore's in-place methods change nothing on CPU, or are missing."""
+"""`x.add_(y)` and `F.relu(x, inplace=True)`. MindSpore's in-place methods change nothing on CPU, or are missing.
+
+Where nothing else can see the tensor, the port computes a new one: `x = x.add(y)`. Elsewhere a helper writes the result
+into the tensor's memory, so that its other names, its views and their gradients follow.
+"""
 
 import ast
 
-from porter.analysis.storage.aliasing import in_place_flag
-from porter.analysis.values.contents import changes_dtype
+from porter.analysis.storage.lineage import copied_view, may_change_dtype
+from porter.analysis.storage.sharing import in_place_flag, operands_of
+from porter.analysis.values import kinds
 from porter.analysis.values.receivers import Receiver
 from porter.findings import Reason
-from porter.mapping import Row
+from porter.mapping import Row, settings
 from porter.mapping.code import Code
-from porter.rewrite.arguments import describe, is_pure
+from porter.rewrite.arguments import describe
 from porter.rewrite.calls import passed_on, port_call, torch_style_callable
-from porter.rewrite.dispatch import when
 from porter.rewrite.layout import argument_text
 from porter.rewrite.port import Port
+from porter.rewrite.rule import Stage, rule
 from porter.rewrite.rules.methods import member_row
 
 
-def warn_if_view(port: Port, node: ast.AST, target: ast.expr) -> None:
-    if port.aliasing.base_read_later(target) and not port.aliasing.is_detached(target):
-        message = "this writes through a view, which may not reach the base tensor or its gradient; assign to the base"
-        port.mark(node, Reason.WRITE_THROUGH_VIEW, message)
-    elif not isinstance(node, ast.Subscript) and port.aliasing.older_view_read_later(target):
-        message = "a view taken earlier does not see this change while gradients are recorded; take it afterwards"
-        port.mark(node, Reason.WRITE_THROUGH_VIEW, message)
+def mark_if_copied(port: Port, write: ast.AST, target: ast.expr) -> None:
+    if name := copied_view(port.aliasing, target):
+        message = f"`{name}` gives a copy in MindSpore, so this write does not reach its base; assign to the base"
+        port.mark(write, Reason.WRITE_THROUGH_VIEW, message)
 
 
-def _out_of_place(port: Port, call: ast.Call, row: Row, target: ast.expr, *, copy: bool = False) -> Code:
+def can_rebind(port: Port, target: ast.expr) -> bool:
+    """Does giving the variable a new tensor do what changing its tensor would?"""
+    if not isinstance(target, ast.Name) or port.kinds(target).shows(kinds.Parameter):
+        return False
+    return port.aliasing.is_private(target)
+
+
+def _out_of_place(port: Port, call: ast.Call, row: Row, target: ast.expr) -> Code:
     plain = port.table.all_rows[row.derived_from]
-    receiver = describe(port, target)
-    if copy:  # the backward pass may need the values that the assignment overwrites
-        receiver.code = Code(f"{port.atom(target)}.copy()")
-    code = port_call(port, call, plain, receiver)
-    return code or Code(f"{port.atom(target)}{'.copy()' * copy}.{plain.short_name}{argument_text(port, call)}")
+    code = port_call(port, call, plain, describe(port, target))
+    return code or Code(f"{port.atom(target)}.{plain.short_name}{argument_text(port, call)}")
+
+
+def _keeps_dtype(port: Port, call: ast.Call, row: Row, target: ast.expr) -> bool:
+    if row.short_name.removesuffix("_") in settings("contents")["gives"]["bool"]:
+        return False
+    return not may_change_dtype(port.aliasing, target, list(operands_of(call)))
 
 
 def _port_method(port: Port, call: ast.Call, row: Row, target: ast.expr) -> None:
-    statement = port.parents[call] if isinstance(port.parents[call], ast.Expr) else None
-    is_slice = isinstance(target, ast.Subscript) and port.tags(target.value) - {"unknown"} == {"tensor"}
-    is_slice = is_slice and not port.aliasing.is_detached(target)
-    operands = [*call.args, *(keyword.value for keyword in call.keywords)]
-    keeps_dtype = not changes_dtype(port.inference, port.module, target, row.short_name.removesuffix("_"), operands)
-    if keeps_dtype and statement and isinstance(target, ast.Name) and port.aliasing.is_private(target):
-        port.replace(statement, f"{target.id} = {_out_of_place(port, call, row, target).text}")
-    elif keeps_dtype and port.aliasing.is_fresh(target):
+    statement = port.parents[call]
+    keeps_dtype = _keeps_dtype(port, call, row, target)
+    if keeps_dtype and isinstance(statement, ast.Expr) and can_rebind(port, target):
+        port.replace(statement, f"{port.text(target)} = {_out_of_place(port, call, row, target).text}")
+    elif keeps_dtype and port.aliasing.is_disposable(target):
         port.replace(call, _out_of_place(port, call, row, target))
-    elif statement and is_slice and is_pure(port, target) and _is_basic_index(port, target):
-        port.replace(statement, f"{port.text(target)} = {_out_of_place(port, call, row, target, copy=True).text}")
     else:
-        warn_if_view(port, call, target)
         port.replace(call, passed_on(port, call, torch_style_callable(port, call, row), describe(port, target)))
-    port.settled.add(call)
 
 
-def _is_basic_index(port: Port, target: ast.expr) -> bool:
-    """A tensor or a list as index gives a copy, which PyTorch changes to no effect."""
-    assert isinstance(target, ast.Subscript)
-    parts = target.slice.elts if isinstance(target.slice, ast.Tuple) else [target.slice]
-    return target not in port.settled and not any(port.tags(part) & {"tensor", "list"} for part in parts)
+@rule(ast.Call, stage=Stage.SPECIAL, before=["containers"], when=lambda seen: seen.name.endswith("_"))
+def port_method(port: Port, call: ast.Call) -> bool:
+    if not isinstance(call.func, ast.Attribute):
+        return False
+    row, receiver = member_row(port, call.func)
+    if row is None or row.todo or receiver is not Receiver.TENSOR:
+        return False
+    mark_if_copied(port, call, call.func.value)
+    if not row.in_place:
+        return False
+    port.count(call, row.name)
+    _port_method(port, call, row, call.func.value)
+    return True
 
 
-def _port_flag(port: Port, call: ast.Call, row: Row) -> None:
-    """`F.relu(x, inplace=True)`."""
-    flag = in_place_flag(row, call)
-    if flag is None or not call.args or port.aliasing.is_fresh(call.args[0]):
-        return
-    target, statement = call.args[0], port.parents[call]
-    if isinstance(statement, ast.Expr) and isinstance(target, ast.Name) and port.aliasing.is_private(target):
-        if isinstance(flag, ast.Constant) and (code := port_call(port, call, row)):
-            port.replace(statement, f"{target.id} = {code.text}")
-            port.settled.add(call)
-            return
-    warn_if_view(port, call, target)
+@rule(ast.Call, stage=Stage.SPECIAL, before=["containers"], when=lambda seen: seen.is_api)
+def port_flag(port: Port, call: ast.Call) -> bool:
+    row = port.row(call.func)
+    if row is None or row.is_layer or not call.args:
+        return False
+    flag, target, statement = in_place_flag(row, call), call.args[0], port.parents[call]
+    if flag is None:
+        return False
+    if isinstance(statement, ast.Expr) and isinstance(flag, ast.Constant) and can_rebind(port, target):
+        if code := port_call(port, call, row):
+            port.replace(statement, f"{port.text(target)} = {code.text}")
+            return True
+    if port.aliasing.is_disposable(target):
+        return False
+    mark_if_copied(port, call, target)
     function = port.helper("in_place_function", torch_style_callable(port, call, row))
     port.replace(call, function + argument_text(port, call))
-
-
-@when(lambda seen: seen.is_api or seen.name.endswith("_"))
-def port_in_place(port: Port, call: ast.Call) -> None:
-    if row := port.row(call.func):
-        if not row.is_layer:
-            _port_flag(port, call, row)
-    elif isinstance(call.func, ast.Attribute) and call.func.attr.endswith("_"):
-        row, receiver = member_row(port, call.func)
-        if row and row.in_place and not row.todo and receiver is Receiver.TENSOR:
-            port.count(call, row.name)
-            _port_method(port, call, row, call.func.value)
-
-
-RULES = {ast.Call: port_in_place}
+    return True

@@ -1,17 +1,21 @@
-"""`nn.ReLU(inplace=True)` stays a plain layer, unless something else reads the tensor that it changes."""
+"""`nn.ReLU(inplace=True)` becomes the plain layer where porter sees that nothing else reads its input.
+
+Elsewhere, as where another file applies the layer, `ms_compat.in_place_layer` makes it write its result back.
+"""
 
 import ast
 
-from porter.analysis.storage.aliasing import in_place_flag
+from porter.analysis.storage.activations import flag_of, in_place_layers
 from porter.rewrite.port import Port
+from porter.rewrite.rule import Stage, rule
 
 
+@rule(ast.Call, stage=Stage.WRAP, before=["training_mode"])
 def port_layer(port: Port, call: ast.Call) -> None:
-    if port.uses_torch and call in port.aliasing.observed_layers:
-        row = port.row(call.func)
-        flag = in_place_flag(row, call) if row else next(k.value for k in call.keywords if k.arg == "inplace")
-        condition = [] if flag is None or isinstance(flag, ast.Constant) else [port.source.segment(flag)]
-        port.replace(call, port.helper("in_place_layer", port.text(call), *condition))
-
-
-RULES = {ast.Call: port_layer}
+    if not (port.api(call.func) or any(keyword.arg == "inplace" for keyword in call.keywords)):
+        return
+    flag = flag_of(port.aliasing, call)
+    if flag is None or not in_place_layers(port.aliasing).is_observed(call):
+        return
+    condition = [] if isinstance(flag, ast.Constant) else [port.source.segment(flag)]
+    port.replace(call, port.helper("in_place_layer", port.text(call), *condition))

@@ -1,16 +1,50 @@
-"""Indexing whose gradient MindSpore gets wrong: a step on an inner axis, and negative values in an index tensor."""
+"""Reading and assigning items of a tensor, where MindSpore's own indexing is wrong or raises.
+
+`ms_compat.indexable(x)[i]` takes NumPy's indices, and gives the right gradient for a negative value in an index tensor
+and for a step on an inner axis. `ms_compat.writable(x)[i] = y` also reaches the tensor's views and base, leaves alone
+the tensor that a mask or index tensor copied it from, and takes an empty tensor, or a value with leading axes
+of size 1.
+"""
 
 import ast
 
-from porter.analysis.names.bindings import Origin, unnarrowed
+from porter.analysis.names.bindings import Origin
+from porter.analysis.storage.lineage import index_parts, lineage
+from porter.analysis.storage.variables import bindings_at
+from porter.analysis.values import kinds
+from porter.analysis.values.contents import contents_of
+from porter.analysis.values.receivers import Receiver
 from porter.mapping import settings
+from porter.mapping.value import Precision
 from porter.rewrite.port import Port
+from porter.rewrite.rule import Stage, rule
+from porter.rewrite.rules.in_place import mark_if_copied
+
+_FOLLOWED_VARIABLES = 4  # an index is rarely further from the call that made it
+
+
+def _is_ellipsis(part: ast.expr) -> bool:
+    return isinstance(part, ast.Constant) and part.value is ...
+
+
+def _is_range(part: ast.expr) -> bool:
+    return isinstance(part, ast.Slice) or _is_ellipsis(part)
+
+
+def _is_literal(part: ast.expr | None) -> bool:
+    if isinstance(part, ast.Slice):
+        return _is_literal(part.lower) and _is_literal(part.upper)
+    return part is None or isinstance(part.operand if isinstance(part, ast.UnaryOp) else part, ast.Constant)
 
 
 def _steps_inner_axis(parts: list[ast.expr]) -> bool:
-    after_ellipsis = any(isinstance(part, ast.Constant) and part.value is ... for part in parts[:-1])
-    inner = parts[:-1] if after_ellipsis else parts
+    inner = parts[:-1] if any(map(_is_ellipsis, parts[:-1])) else parts
     return any(isinstance(part, ast.Slice) and part.step is not None for part in inner)
+
+
+def _is_in_constructor(port: Port, node: ast.AST) -> bool:
+    """No gradient is taken there, and no batch of data, which might be empty, gets there."""
+    return getattr(port.module.function(node), "name", "") == "__init__"
 
 
 def _never_negative(port: Port, node: ast.AST, depth: int = 0) -> bool:
@@ -19,43 +53,132 @@ def _never_negative(port: Port, node: ast.AST, depth: int = 0) -> bool:
             return True
         case ast.Subscript(value):
             return _never_negative(port, value, depth)
-        case ast.Call(ast.Attribute(value, name)):
-            if name in settings("tensor")["never_negative"]:
-                return True
-            return (
-                not port.api(value)
-                and name in ("view", "long", "to", "squeeze")
-                and _never_negative(port, value, depth)
-            )
-        case ast.Name(name) if depth < 4:
-            bindings = unnarrowed(port.module.scopes.reaching.get(node, ()))
-            from_values = all(b.origin is Origin.VALUE and _never_negative(port, b.node, depth + 1) for b in bindings)
-            return "mask" in name.lower() or (bool(bindings) and from_values)
+        case ast.Call(ast.Attribute(_, name)) if name in settings("tensor")["never_negative"]:
+            return True
+        case ast.Call(ast.Attribute(value, name)) if name in settings("storage")["keeping_sign"]:
+            return not port.api(value) and _never_negative(port, value, depth)
+        case ast.Name(name) if "mask" in name.lower():
+            return True
+        case ast.Name() if depth < _FOLLOWED_VARIABLES and (bindings := bindings_at(port.module, node)):
+            return all(one.origin is Origin.VALUE and _never_negative(port, one.node, depth + 1) for one in bindings)
     return False
 
 
-def port_index(port: Port, node: ast.Subscript) -> None:
-    if not port.uses_torch or getattr(port.module.function(node), "name", "") == "__init__":  # no gradients there
-        return
-    parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-    if not isinstance(node.ctx, ast.Load):
-        is_basic = all(isinstance(part, ast.Slice | ast.Constant) for part in parts)
-        risky = (
-            is_basic
-            and _steps_inner_axis(parts)
-            and "tensor" in port.tags(node.value)
-            and node.value not in port.settled
-        )
-    elif _steps_inner_axis(parts):
-        found = port.tags(node.value)
-        risky = "tensor" in found or ("unknown" in found and len(parts) > 1)
-    else:
-        by_tensor = not isinstance(parts[0], ast.Slice | ast.Constant) and "tensor" in port.tags(parts[0])
-        needs_gradient = by_tensor and any(k.tag == "tensor" and k.ref != "buffer" for k in port.kinds(node.value))
-        risky = needs_gradient and len(parts) == 1 and not _never_negative(port, parts[0])
-    if risky:
-        helper = "indexable" if isinstance(node.ctx, ast.Load) else "writable"
-        port.replace(node, f"{port.helper(helper, port.text(node.value))}[{port.text(node.slice)}]")
+def _is_foreign_index(port: Port, part: ast.expr | None) -> bool:
+    """A NumPy array or integer, or a range."""
+    if part is None or _is_literal(part):
+        return False
+    if isinstance(part, ast.Slice):
+        return _is_foreign_index(port, part.lower) or _is_foreign_index(port, part.upper)
+    value = port.kinds(part)
+    if value.shows(kinds.List) and value.only(kinds.List).element().shows(kinds.Array):
+        return True
+    return value.shows(kinds.Array) or value.surely(kinds.Iterator)
 
 
-RULES = {ast.Subscript: port_index}
+def _index_tensors(port: Port, parts: list[ast.expr]) -> list[ast.expr]:
+    named = [part for part in parts if not (isinstance(part, ast.Slice) or _is_literal(part))]
+    return [part for part in named if port.kinds(part).shows(kinds.Tensor)]
+
+
+def _separates_integer_from_tensor(port: Port, parts: list[ast.expr]) -> bool:
+    """For `x[0, :, indices]`, MindSpore puts the axis of the indices first."""
+    if not any(map(_is_range, parts[1:-1])):
+        return False
+    values = [port.kinds(part) for part in parts if not _is_range(part)]
+    has_integer = any(value.shows(kinds.Int) for value in values)
+    return has_integer and any(value.shows(kinds.Tensor, kinds.List) for value in values)
+
+
+def _loses_gradient(port: Port, node: ast.Subscript, parts: list[ast.expr]) -> bool:
+    if _steps_inner_axis(parts):
+        base = port.kinds(node.value)
+        return base.shows(kinds.Tensor) or (base.may_be(kinds.Tensor) and len(parts) > 1)
+    if _is_range(parts[0]):
+        return False
+    indices = [part for part in _index_tensors(port, parts) if not _never_negative(port, part)]
+    return bool(indices) and port.kinds(node.value).without(kinds.Buffer).shows(kinds.Tensor)
+
+
+def _read_needs_helper(port: Port, node: ast.Subscript) -> bool:
+    parts = index_parts(node)
+    if all(map(_is_literal, parts)) and not _steps_inner_axis(parts):
+        return False
+    if any(_is_foreign_index(port, part) for part in parts) or _separates_integer_from_tensor(port, parts):
+        if port.kinds(node.value).shows(kinds.Tensor):
+            return True
+    return port.uses_torch and not _is_in_constructor(port, node) and _loses_gradient(port, node, parts)
+
+
+def _assigns_to_tensor(port: Port, node: ast.Subscript) -> bool:
+    if isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str):
+        return False
+    base = port.kinds(node.value).without(kinds.Null)
+    if not base.is_unknown:
+        return base.shows(kinds.Tensor) and not port.kinds(node.slice).likely(kinds.Str)
+    if not port.uses_torch:
+        return False
+    if (usage := port.receivers.usage(node.value)) is not None:
+        return usage is Receiver.TENSOR
+    parts = index_parts(node)
+    has_axes = len(parts) > 1 and any(map(_is_range, parts))
+    return has_axes or isinstance(node.slice, ast.Compare) or bool(_index_tensors(port, parts))
+
+
+def _is_mask(port: Port, part: ast.expr) -> bool:
+    return contents_of(port.inference, port.module, part).surely(Precision.BOOL)
+
+
+def _has_literal_size(port: Port, tensor: ast.Name) -> bool:
+    """Was it made as `torch.zeros(4, n)`, so that its first axis is not empty?"""
+    calls = [step for step in lineage(port.aliasing, tensor) if not isinstance(step, ast.Name)]
+    for call in calls:
+        if not (isinstance(call, ast.Call) and port.api(call.func) and call.args):
+            return False
+        size = call.args[0].elts[0] if isinstance(call.args[0], ast.Tuple) and call.args[0].elts else call.args[0]
+        if not (isinstance(size, ast.Constant) and size.value):
+            return False
+    return bool(calls)
+
+
+def _stock_assignment_works(port: Port, node: ast.Subscript, tensor: ast.Name) -> bool:
+    """For a tensor that shares its memory with nothing."""
+    statement, parts = port.module.statement(node), index_parts(node)
+    if not isinstance(statement, ast.Assign | ast.AugAssign) or _is_ellipsis(node.slice):  # `x[...] = y` shares y
+        return False
+    value = port.kinds(statement.value)
+    if value.shows(kinds.Array) or any(_is_foreign_index(port, part) for part in parts):
+        return False
+    if _is_in_constructor(port, node):
+        return True
+    if _steps_inner_axis(parts) or _separates_integer_from_tensor(port, parts):
+        return False
+    if not all(_is_mask(port, part) for part in _index_tensors(port, parts)):  # it raises for an empty one
+        return False
+    if len(parts) > 1 and _is_range(parts[0]) and not _has_literal_size(port, tensor):  # and for no rows
+        return False
+    if value.surely(kinds.Number):
+        return True
+    if isinstance(statement, ast.AugAssign):  # a product's gradient needs the values that are overwritten
+        return isinstance(statement.op, ast.Add | ast.Sub)
+    # An integer takes an axis away, which the value may still have.
+    return all(_is_range(part) or port.kinds(part).likely(kinds.Tensor) for part in parts)
+
+
+def _wrap(port: Port, node: ast.Subscript, helper: str) -> None:
+    port.replace(node, f"{port.helper(helper, port.text(node.value))}[{port.text(node.slice)}]")
+
+
+@rule(ast.Subscript, stage=Stage.GENERAL)
+def port_item(port: Port, node: ast.Subscript) -> None:
+    if isinstance(node.ctx, ast.Load):
+        if _read_needs_helper(port, node):
+            _wrap(port, node, "indexable")
+        elif _is_foreign_index(port, node.slice) and port.kinds(node.value).shows(kinds.Layer):
+            port.replace(node.slice, port.helper("from_array", port.text(node.slice)))
+    elif isinstance(node.ctx, ast.Store) and _assigns_to_tensor(port, node):
+        tensor = node.value
+        is_alone = isinstance(tensor, ast.Name) and port.aliasing.stands_alone(tensor)
+        if not (is_alone and isinstance(tensor, ast.Name) and _stock_assignment_works(port, node, tensor)):
+            mark_if_copied(port, node, tensor)
+            _wrap(port, node, "writable")

@@ -1,0 +1,120 @@
+"""The layers with `inplace=True` whose change something may see."""
+
+import ast
+from collections.abc import Iterator
+from functools import lru_cache
+
+from porter.analysis.source.syntax import last_name
+from porter.analysis.storage.ownership import Ownership
+from porter.analysis.storage.sharing import SEQUENTIAL, in_place_flag
+from porter.analysis.values import kinds
+
+
+class InPlaceLayers:
+    """A layer stays plain if it follows one that makes a new tensor, or if each call in sight gives it one."""
+
+    def __init__(self, ownership: Ownership) -> None:
+        self.ownership = ownership
+        self.inference = ownership.inference
+        self.module = ownership.module
+        self._applied: set[ast.Call] = set()
+        self._observed: set[ast.Call] = set()
+        for call in self.module.scopes.calls:
+            if len(call.args) == 1 and (origins := self._first_layers(self._kinds(call.func))):
+                self._note(call, origins)
+        self._observed |= self._first_layers(kinds.union(self._applied_out_of_sight()))
+
+    def is_observed(self, origin: ast.Call) -> bool:
+        """`origin` is the call that builds the layer."""
+        if origin in self._observed:
+            return True
+        if (earlier := self._earlier_layers(origin)) is not None:
+            return bool(earlier) and all(map(self._may_pass_input, earlier))
+        return origin not in self._applied or self._leaves_the_file(origin)
+
+    def _kinds(self, node: ast.AST) -> kinds.Value:
+        return self.inference.kinds(self.module, node)
+
+    def _note(self, call: ast.Call, origins: set[ast.Call]) -> None:
+        origins = {origin for origin in origins if origin in self.module.parents and flag_of(self.ownership, origin)}
+        self._applied |= origins
+        if not origins <= self._observed and not self.ownership.is_disposable(call.args[0]):
+            self._observed |= origins
+
+    def _first_layers(self, layers: kinds.Value) -> set[ast.Call]:
+        """The origins of the layers that get the caller's own tensor: these, or the first of a Sequential."""
+        found = set()
+        for layer in layers.of(kinds.Layer):
+            if layer.first:
+                found |= self._first_layers(layer.first)
+            elif layer.origin and not isinstance(layer, kinds.OwnLayer):
+                found.add(layer.origin)
+        return found
+
+    def _may_pass_input(self, node: ast.expr) -> bool:
+        layers = self._kinds(node)
+        return layers.surely(kinds.StockLayer) and any(map(self.ownership.sharing.may_pass_input, layers))
+
+    def _earlier_layers(self, origin: ast.Call) -> list[ast.expr] | None:
+        """The layers that stand before this one in a sequence, or None if it is not put into one."""
+        node: ast.AST = origin
+        parent = self.module.parents[node]
+        while isinstance(parent, ast.IfExp) or self._is_named_pair(parent):
+            node, parent = parent, self.module.parents[parent]
+        if isinstance(parent, ast.List | ast.Tuple):
+            is_added = isinstance(self.module.parents[parent], ast.AugAssign | ast.BinOp)
+            return [] if is_added else parent.elts[: parent.elts.index(node)]
+        if isinstance(parent, ast.Call) and last_name(parent.func) in self.ownership.sharing.knowledge["layer_adding"]:
+            if isinstance(node, ast.expr) and node in parent.args and last_name(parent.func) != "add_module":
+                return parent.args[: parent.args.index(node)]
+            return []
+        return None
+
+    def _is_named_pair(self, node: ast.AST) -> bool:
+        """`("relu", nn.ReLU())`, as in an OrderedDict."""
+        return isinstance(node, ast.Tuple) and len(node.elts) == 2 and self._kinds(node.elts[0]).shows(kinds.Str)
+
+    def _leaves_the_file(self, origin: ast.Call) -> bool:
+        """Is it given to another file's code, or a global variable that another file may import?"""
+        if self.module.function(origin) is None:
+            return isinstance(self.module.statement(origin), ast.Assign)
+        call = self.module.call_taking(origin)
+        return bool(call) and any(kind.cls.module is not self.module for kind in self._kinds(call.func).of(kinds.Own))
+
+    def _applied_out_of_sight(self) -> Iterator[kinds.Value]:
+        """The first child of a Sequential subclass, and the Sequentials that only other files can ask for."""
+        for cls in self.inference.classes.defined_in(self.module):
+            init = cls.own_methods.get("__init__")
+            if init and cls.stock_base and cls.stock_base.name == SEQUENTIAL:
+                yield self._first_child(init)
+        for node, scope in self.module.scopes.of.items():
+            if scope.parent is self.module.scopes.top and isinstance(node, ast.FunctionDef):
+                if not self.module.scopes.stored[node].uses:
+                    yield from (self._kinds(one.value).only(kinds.Layer) for one in scope.returns if one.value)
+
+    def _first_child(self, init: ast.FunctionDef) -> kinds.Value:
+        calls = [node for node in ast.walk(init) if isinstance(node, ast.Call) and node.args]
+        for call in sorted(calls, key=lambda node: node.lineno):
+            method = last_name(call.func)
+            if method not in ("__init__", "add_module", "append") or isinstance(call.args[-1], ast.Name):
+                continue
+            child = call.args[0 if method == "__init__" else -1]
+            given = self._kinds(child.value if isinstance(child, ast.Starred) else child)
+            return given.without(kinds.Container) | given.only(kinds.Container).first_item()
+        return kinds.NOTHING
+
+
+@lru_cache(maxsize=1)
+def in_place_layers(ownership: Ownership) -> InPlaceLayers:
+    """One for each file, since it looks at all the file's calls."""
+    return InPlaceLayers(ownership)
+
+
+def flag_of(ownership: Ownership, call: ast.Call) -> ast.expr | None:
+    """The `inplace` argument, if the call builds a layer of PyTorch's with it. The class may be in a variable."""
+    inference = ownership.inference
+    for callee in inference.kinds(ownership.module, call.func).of(kinds.Api):
+        row = inference.table.get(callee.name)
+        if row and row.is_layer and (flag := in_place_flag(row, call)):
+            return flag
+    return None

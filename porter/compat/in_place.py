@@ -88,6 +88,13 @@ def _choices(count: int, positions: np.ndarray) -> np.ndarray:
     return choices
 
 
+def _spare_saved_values(users: list[ms.Tensor]) -> None:
+    """MindSpore keeps the results of more operations for the backward pass than PyTorch does, so a write needs new
+    memory. That of a parameter is no result, nor is one that was written before."""
+    if not any(_is_trainable(user) or getattr(user, "was_written", False) for user in users):
+        move_to_new_memory(users)
+
+
 def _write_with_history(tensor: ms.Tensor, value: ms.Tensor) -> None:
     """The tensor, its base and their other views all get the new values, and gradients that lead to `value`."""
     others = other_users(tensor)
@@ -101,18 +108,17 @@ def _write_with_history(tensor: ms.Tensor, value: ms.Tensor) -> None:
     choices = _choices(memory_size(tensor), memory_positions(tensor))
     histories = [_merged(view, value, choices[memory_positions(view)]) for view in views]
     history = ms.Tensor.copy(value)
-    if is_tracked(tensor) and not any(map(_is_trainable, others)):
-        move_to_new_memory([tensor, *others])
+    if is_tracked(tensor):
+        _spare_saved_values([tensor, *others])
     overwrite(tensor, history)
     for user, source in zip([tensor, *views], [history, *histories]):
         user.assign_value(with_history(user, source))
+        user.was_written = True
 
 
 def _write_values(tensor: ms.Tensor, value: ms.Tensor) -> None:
     if _has_history(tensor) and not grad_mode():
-        value, others = ms.Tensor.copy(value), other_users(tensor)
-        if not any(map(_is_trainable, others)):
-            move_to_new_memory([tensor, *others])
+        _spare_saved_values([tensor, *other_users(tensor)])
     overwrite(tensor, value)
 
 

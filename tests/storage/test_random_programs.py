@@ -1,0 +1,15 @@
+from collections import Counter
+
+from tests.storage.fuzz import FAILURES, describe, judging
+from tests.storage.random_programs import random_program
+
+
+def test_random_programs_are_equal_or_marked():
+    verdicts = Counter()
+    with judging() as judge:
+        for program in map(random_program, range(120)):
+            outcome = judge(program)
+            assert outcome.verdict not in FAILURES, describe(*judge.shrunk(program, outcome))
+            verdicts[outcome.verdict] += 1
+    assert verdicts["equal"] >= 90
+    assert verdicts["marked"] <= 4

@@ -2,20 +2,29 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import mindspore as ms
 from mindspore import nn, ops
 
+from .exponentials import expm1, log_softmax, logsigmoid, softmax, softplus, tanh
+from .python_numbers import number_for
+
+# From "Self-Normalizing Neural Networks": they keep the mean at 0 and the variance at 1.
+_SELU_SCALE = 1.0507009873554805
+_SELU_ALPHA = 1.6732632423543772
+
 
 def elu(input: ms.Tensor, alpha: float = 1.0, inplace: bool = False) -> ms.Tensor:
-    return ops.where(input > 0, input, float(alpha) * ops.elu(input))
+    """ops.elu takes no alpha but 1."""
+    is_positive = input > 0
+    below_zero = expm1(input.masked_fill(is_positive, 0.0)) * number_for(input, float(alpha))
+    return ops.where(is_positive, input, below_zero)
 
 
 class ELU(nn.ELU):
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__()
-        self.alpha, self.inplace = alpha, inplace
+        self.alpha = alpha
+        self.inplace = inplace
 
     def construct(self, input: ms.Tensor) -> ms.Tensor:
         return elu(input, self.alpha)
@@ -23,7 +32,7 @@ class ELU(nn.ELU):
 
 def selu(input: ms.Tensor, inplace: bool = False) -> ms.Tensor:
     """The gradient of ops.selu is wrong on CPU."""
-    return 1.0507009873554805 * elu(input, 1.6732632423543772)
+    return elu(input, _SELU_ALPHA) * number_for(input, _SELU_SCALE)
 
 
 class SELU(nn.SeLU):
@@ -35,10 +44,17 @@ class SELU(nn.SeLU):
         return selu(input)
 
 
+def leaky_relu(input: ms.Tensor, negative_slope: float = 0.01, inplace: bool = False) -> ms.Tensor:
+    """ops.leaky_relu rounds the slope to float32."""
+    return ops.where(input > 0, input, input * number_for(input, float(negative_slope)))
+
+
 def mish(input: ms.Tensor, inplace: bool = False) -> ms.Tensor:
     """ops.mish overflows to NaN on large inputs."""
-    is_large = input > 20
-    return ops.where(is_large, input, ops.mish(input.masked_fill(is_large, 0.0)))
+    if input.dtype == ms.float64:
+        return input * tanh(softplus(input))
+    is_linear = input > 20  # tanh(softplus(20)) is 1
+    return ops.where(is_linear, input, ops.mish(input.masked_fill(is_linear, 0.0)))
 
 
 class Mish(nn.Mish):
@@ -50,27 +66,37 @@ class Mish(nn.Mish):
         return mish(input)
 
 
+class Tanh(nn.Tanh):
+    """On CPU the stock layer is up to 1e-4 off, and can exceed 1."""
+
+    def construct(self, input: ms.Tensor) -> ms.Tensor:
+        return tanh(input)
+
+
 class Softplus(nn.Cell):
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
         super().__init__()
-        self.beta, self.threshold = beta, threshold
+        self.beta = beta
+        self.threshold = threshold
 
     def construct(self, input: ms.Tensor) -> ms.Tensor:
-        return ops.softplus(input, self.beta, self.threshold)
+        return softplus(input, self.beta, self.threshold)
 
 
 class LogSigmoid(nn.LogSigmoid):
     """The stock layer overflows on large negative inputs."""
 
     def construct(self, input: ms.Tensor) -> ms.Tensor:
-        return -ops.softplus(-input)
+        return logsigmoid(input)
 
 
 def rrelu(
     input: ms.Tensor, lower: float = 1 / 8, upper: float = 1 / 3, training: bool = False, inplace: bool = False
 ) -> ms.Tensor:
-    share = ops.rand(input.shape, dtype=input.dtype) if training else 0.5
-    return ops.where(input > 0, input, input * (lower + (upper - lower) * share))
+    if not training:
+        return leaky_relu(input, (lower + upper) / 2)
+    slopes = lower + (upper - lower) * ops.rand(input.shape, dtype=input.dtype)
+    return ops.where(input > 0, input, input * slopes)
 
 
 class RReLU(nn.RReLU):
@@ -78,36 +104,47 @@ class RReLU(nn.RReLU):
 
     def __init__(self, lower: float = 1 / 8, upper: float = 1 / 3, inplace: bool = False) -> None:
         nn.Cell.__init__(self)
-        self.lower, self.upper, self.inplace = lower, upper, inplace
+        self.lower = lower
+        self.upper = upper
+        self.inplace = inplace
 
     def construct(self, input: ms.Tensor) -> ms.Tensor:
         return rrelu(input, self.lower, self.upper, self.training)
 
 
 class PReLU(nn.PReLU):
-    def __init__(self, num_parameters: int = 1, init: float = 0.25, device: Any = None, dtype: Any = None) -> None:
+    def __init__(
+        self, num_parameters: int = 1, init: float = 0.25, device: object = None, dtype: ms.Type | None = None
+    ) -> None:
         super().__init__(int(num_parameters), float(init))
-        self.num_parameters, self.init = num_parameters, init
+        self.num_parameters = num_parameters
+        self.init = init
         self.reset_parameters()
 
     def reset_parameters(self) -> None:
         self.w.set_data(ops.ones_like(self.w) * self.init)
 
 
-def _axis(input: ms.Tensor, dim: int | None) -> int:
+def _softmax_axis(input: ms.Tensor, dim: int | None) -> int:
     """Without `dim`, PyTorch chooses by rank."""
-    return int(dim) if dim is not None else 0 if input.ndim in (0, 1, 3) else 1
+    if dim is not None:
+        return dim
+    return 0 if input.ndim in (0, 1, 3) else 1
 
 
-def nn_softmax(input: ms.Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: Any = None) -> ms.Tensor:
-    return ops.softmax(input, _axis(input, dim), dtype=dtype)
+def nn_softmax(
+    input: ms.Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: ms.Type | None = None
+) -> ms.Tensor:
+    return softmax(input, _softmax_axis(input, dim), dtype)
 
 
-def nn_log_softmax(input: ms.Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: Any = None) -> ms.Tensor:
-    return ops.log_softmax(input if dtype is None else input.to(dtype), _axis(input, dim))
+def nn_log_softmax(
+    input: ms.Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: ms.Type | None = None
+) -> ms.Tensor:
+    return log_softmax(input, _softmax_axis(input, dim), dtype)
 
 
-def softmin(input: ms.Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: Any = None) -> ms.Tensor:
+def softmin(input: ms.Tensor, dim: int | None = None, _stacklevel: int = 3, dtype: ms.Type | None = None) -> ms.Tensor:
     return nn_softmax(-input, dim, dtype=dtype)
 
 
@@ -118,6 +155,8 @@ class _AlongAxis:
 
 
 class Softmax(_AlongAxis, nn.Softmax):
+    """On CPU, a row that is all -inf spoils the other rows in the stock layer."""
+
     def construct(self, input: ms.Tensor) -> ms.Tensor:
         return nn_softmax(input, self.dim)
 
@@ -135,9 +174,12 @@ class Softmin(_AlongAxis, nn.Softmin):
 def gumbel_softmax(
     logits: ms.Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
 ) -> ms.Tensor:
-    noise = -ops.log(-ops.log(ops.rand(logits.shape).clamp(1e-20, 1 - 1e-7)))
-    soft = ops.softmax((logits + noise.to(logits.dtype)) / tau, dim)
-    if not hard:
+    uniform = ops.rand(logits.shape).clamp(1e-20, 1 - 1e-7)  # both logarithms stay finite
+    noise = -ops.log(-ops.log(uniform))
+    soft = softmax((logits + noise.to(logits.dtype)) / tau, dim)
+    if not hard or soft.numel() == 0:
         return soft
-    positions = ops.arange(soft.shape[dim]).reshape((-1,) + (1,) * (soft.ndim - 1 - dim % soft.ndim))
-    return (ops.argmax(soft, dim, True) == positions).to(soft.dtype) - ops.stop_gradient(soft) + soft
+    later_axes = soft.ndim - 1 - dim % soft.ndim
+    classes = ops.arange(soft.shape[dim]).reshape((-1,) + (1,) * later_axes)
+    one_hot = (ops.argmax(soft, dim, True) == classes).to(soft.dtype)
+    return one_hot - ops.stop_gradient(soft) + soft  # the values of `one_hot` with the gradient of `soft`

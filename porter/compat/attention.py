@@ -11,6 +11,7 @@ from mindspore import nn, ops
 
 from .dropouts import dropout
 from .initializers import init_xavier_normal, init_xavier_uniform, init_zeros
+from .linear_layers import Linear
 
 
 def _product(first: ms.Tensor, second: ms.Tensor, transposed: bool = False) -> ms.Tensor:
@@ -167,7 +168,7 @@ class MultiheadAttention(nn.MultiheadAttention):
         super().__init__(
             int(embed_dim), int(num_heads), dropout, bool(bias), add_bias_kv, add_zero_attn, *sizes, batch_first, dtype
         )
-        self.out_proj = nn.Linear(self.embed_dim, self.embed_dim, bool(bias), dtype=dtype)
+        self.out_proj = Linear(self.embed_dim, self.embed_dim, bool(bias), dtype=dtype)
         self._reset_parameters()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:

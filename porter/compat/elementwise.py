@@ -3,36 +3,59 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Callable, Union
 
 import mindspore as ms
 import numpy as np
 from mindspore import ops
 
 from .casting import finfo, floating, is_integral, result_type
+from .exponentials import log1p
+from .python_numbers import number_for
 from .tensor_shapes import broadcast_tensors
 
+_Operand = Union[ms.Tensor, float]
+_ERFCX_SERIES_FROM = 25  # exp(x * x) overflows float64 soon after
 
-def _tensors(input: Any, other: Any) -> tuple[ms.Tensor, ms.Tensor]:
+
+def _as_tensor_of(dtype: ms.Type, value: _Operand) -> ms.Tensor:
+    return value.to(dtype) if isinstance(value, ms.Tensor) else ms.tensor(value, dtype)
+
+
+def _in_one_dtype(input: _Operand, other: _Operand) -> tuple[ms.Tensor, ms.Tensor]:
     dtype = result_type(input, other)
-    first, second = (v.to(dtype) if isinstance(v, ms.Tensor) else ms.tensor(v, dtype) for v in (input, other))
-    return first, second
+    return _as_tensor_of(dtype, input), _as_tensor_of(dtype, other)
+
+
+def _as_floats(input: _Operand, other: _Operand) -> tuple[ms.Tensor, ms.Tensor]:
+    first, second = _in_one_dtype(input, other)
+    return floating(first), floating(second)
+
+
+def of_floats(function: Callable[..., ms.Tensor], input: _Operand, other: _Operand) -> ms.Tensor:
+    """For an operator that takes only two float tensors of one dtype and shape."""
+    return function(*broadcast_tensors(*_as_floats(input, other)))
 
 
 def equal(input: ms.Tensor, other: ms.Tensor) -> bool:
-    return input.shape == other.shape and (not input.numel() or bool((input == other).all()))
+    if input.shape != other.shape:
+        return False
+    return input.numel() == 0 or bool((input == other).all())
 
 
-def nan_to_num(input: ms.Tensor, nan: Any = 0.0, posinf: Any = None, neginf: Any = None) -> ms.Tensor:
+def nan_to_num(
+    input: ms.Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> ms.Tensor:
     if is_integral(input):
         return ms.Tensor.copy(input)
     largest = finfo(input.dtype).max
-    for mask, value, default in (
-        (input.isnan(), nan, 0.0),
-        (input.isposinf(), posinf, largest),
-        (input.isneginf(), neginf, -largest),
-    ):
-        input = ops.where(mask, ms.tensor(default if value is None else value, input.dtype), input)
+    replacements = [
+        (input.isnan(), 0.0 if nan is None else nan),
+        (input.isposinf(), largest if posinf is None else posinf),
+        (input.isneginf(), -largest if neginf is None else neginf),
+    ]
+    for is_replaced, value in replacements:
+        input = ops.where(is_replaced, ms.tensor(value, input.dtype), input)
     return input
 
 
@@ -44,13 +67,18 @@ def fmin(input: ms.Tensor, other: ms.Tensor) -> ms.Tensor:
     return ops.where((input <= other) | (other != other), input, other)
 
 
+def lerp(input: ms.Tensor, end: ms.Tensor, weight: _Operand) -> ms.Tensor:
+    """ops.lerp takes no float64."""
+    return input + (end - input) * number_for(input, weight)
+
+
 def signbit(input: ms.Tensor) -> ms.Tensor:
     """ops.signbit misses the sign of -0.0."""
     return ops.logical_or(input < 0, ops.reciprocal(floating(input)) < 0)
 
 
-def copysign(input: ms.Tensor, other: Any) -> ms.Tensor:
-    size, sign = map(floating, _tensors(input, other))
+def copysign(input: ms.Tensor, other: _Operand) -> ms.Tensor:
+    size, sign = _as_floats(input, other)
     return ops.where(signbit(sign), -size.abs(), size.abs())
 
 
@@ -61,28 +89,33 @@ def bitwise_not(input: Any) -> Any:
     return ~input
 
 
+def _shifted(shift: np.ufunc, input: _Operand, other: _Operand) -> ms.Tensor:
+    """MindSpore has no CPU kernel for shifts."""
+    values, places = _in_one_dtype(input, other)
+    return ms.Tensor(np.asarray(shift(values.asnumpy(), places.asnumpy())))
+
+
 def bitwise_left_shift(input: Any, other: Any) -> Any:
-    if not isinstance(input, ms.Tensor) and not isinstance(other, ms.Tensor):
-        return input << other
-    input, other = _tensors(input, other)
-    return ms.Tensor(input.asnumpy()[None] << other.asnumpy()[None])[0]
+    if isinstance(input, ms.Tensor) or isinstance(other, ms.Tensor):
+        return _shifted(np.left_shift, input, other)
+    return input << other
 
 
 def bitwise_right_shift(input: Any, other: Any) -> Any:
-    if not isinstance(input, ms.Tensor) and not isinstance(other, ms.Tensor):
-        return input >> other
-    input, other = _tensors(input, other)
-    return ms.Tensor(input.asnumpy()[None] >> other.asnumpy()[None])[0]
+    if isinstance(input, ms.Tensor) or isinstance(other, ms.Tensor):
+        return _shifted(np.right_shift, input, other)
+    return input >> other
 
 
-def xlogy(input: Any, other: Any) -> ms.Tensor:
-    input, other = map(floating, _tensors(input, other))
-    return input * ops.where((input == 0) & (other <= 0), ops.ones_like(other), other).log()
+def xlogy(input: _Operand, other: _Operand) -> ms.Tensor:
+    """ops.xlogy is NaN at (0, 0)."""
+    x, y = _as_floats(input, other)
+    return x * ops.where((x == 0) & (y <= 0), ops.ones_like(y), y).log()
 
 
-def xlog1py(input: Any, other: Any) -> ms.Tensor:
-    input, other = map(floating, _tensors(input, other))
-    return input * ops.where((input == 0) & (other <= -1), ops.zeros_like(other), other).log1p()
+def xlog1py(input: _Operand, other: _Operand) -> ms.Tensor:
+    x, y = _as_floats(input, other)
+    return x * log1p(ops.where((x == 0) & (y <= -1), ops.zeros_like(y), y))
 
 
 def entr(input: ms.Tensor) -> ms.Tensor:
@@ -90,26 +123,39 @@ def entr(input: ms.Tensor) -> ms.Tensor:
 
 
 def erfcx(input: ms.Tensor) -> ms.Tensor:
-    """Where exp(x * x) would overflow, the asymptotic series takes over."""
+    """exp(x * x) * erfc(x), and its asymptotic series where that would overflow."""
     wide = input.double()
-    near, far = wide.clamp(max=25), wide.clamp(min=25)
+    near = wide.clamp(max=_ERFCX_SERIES_FROM)
+    far = wide.clamp(min=_ERFCX_SERIES_FROM)
     step = 0.5 / (far * far)
-    series = (1 - step * (1 - 3 * step * (1 - 5 * step * (1 - 7 * step)))) / far / ms.tensor(math.pi, ms.float64).sqrt()
-    return ops.where(wide < 25, (near * near).exp() * near.erfc(), series).to(floating(input).dtype)
+    series = 1 - step * (1 - 3 * step * (1 - 5 * step * (1 - 7 * step)))
+    if_far = series / far / number_for(far, math.sqrt(math.pi))
+    if_near = (near * near).exp() * near.erfc()
+    return ops.where(wide < _ERFCX_SERIES_FROM, if_near, if_far).to(floating(input).dtype)
+
+
+def ndtr(input: ms.Tensor) -> ms.Tensor:
+    values = floating(input)
+    return ops.erfc(values * number_for(values, -math.sqrt(0.5))) / 2
+
+
+def ndtri(input: ms.Tensor) -> ms.Tensor:
+    """In float64, since `2 * input - 1` loses a small input."""
+    wide = input.double()
+    return (ops.erfinv(2 * wide - 1) * number_for(wide, math.sqrt(2))).to(floating(input).dtype)
 
 
 def log_ndtr(input: ms.Tensor) -> ms.Tensor:
-    scaled = input.double() / ms.tensor(2, ms.float64).sqrt()
-    low, high = scaled.clamp(max=0), scaled.clamp(min=0)
-    result = ops.where(scaled < 0, (erfcx(-low) / 2).log() - low * low, (-high.erfc() / 2).log1p())
-    return result.to(floating(input).dtype)
+    wide = input.double()
+    scaled = wide / number_for(wide, math.sqrt(2))
+    low = scaled.clamp(max=0)
+    high = scaled.clamp(min=0)
+    if_negative = (erfcx(-low) / 2).log() - low * low
+    if_positive = log1p(-high.erfc() / 2)
+    return ops.where(scaled < 0, if_negative, if_positive).to(floating(input).dtype)
 
 
 def frexp(input: ms.Tensor) -> tuple[ms.Tensor, ms.Tensor]:
     exponent = np.asarray(np.frexp(input.asnumpy())[1])
-    return (input.double() * ms.Tensor(np.asarray(np.ldexp(1.0, -exponent)))).to(input.dtype), ms.Tensor(exponent)
-
-
-def of_floats(function: Any, input: Any, other: Any) -> ms.Tensor:
-    """For an operator that takes only two float tensors of one dtype and shape."""
-    return function(*broadcast_tensors(*map(floating, _tensors(input, other))))
+    scale = ms.Tensor(np.asarray(np.ldexp(1.0, -exponent)))
+    return (input.double() * scale).to(input.dtype), ms.Tensor(exponent)

@@ -14,7 +14,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import nn, ops
 
-from .reductions import matrix_norm
+from .vector_norms import matrix_norm
 
 _Eigen = namedtuple("_Eigen", "eigenvalues eigenvectors")
 _QR = namedtuple("_QR", "Q R")

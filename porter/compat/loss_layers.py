@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 import mindspore as ms
 from mindspore import nn
 
+from .class_losses import cross_entropy, nll_loss
 from .distances import (
+    Distance,
     cosine_embedding_loss,
     hinge_embedding_loss,
     margin_ranking_loss,
@@ -16,10 +18,10 @@ from .distances import (
     triplet_margin_loss,
     triplet_margin_with_distance_loss,
 )
+from .internals import own_buffers
 from .losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
-    cross_entropy,
     ctc_loss,
     gaussian_nll_loss,
     huber_loss,
@@ -27,7 +29,6 @@ from .losses import (
     l1_loss,
     mse_loss,
     multilabel_soft_margin_loss,
-    nll_loss,
     poisson_nll_loss,
     reduction_name,
     smooth_l1_loss,
@@ -36,12 +37,15 @@ from .losses import (
 
 
 class Loss(nn.LossBase):
-    def __init__(self, size_average: Any = None, reduce: Any = None, reduction: str = "mean") -> None:
+    """PyTorch's `_Loss`. Each layer below also derives from the stock layer that it stands in for."""
+
+    def __init__(self, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean") -> None:
         nn.Cell.__init__(self)
         self.reduction = reduction_name(size_average, reduce, reduction)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in vars(self).get("_buffers", ()) and not isinstance(value, ms.Parameter):
+    def __setattr__(self, name: str, value: object) -> None:
+        """A Cell refuses assignment to a buffer, such as `self.weight = ...` in a subclass."""
+        if name in own_buffers(self) and not isinstance(value, ms.Parameter):
             self.register_buffer(name, value)
         else:
             super().__setattr__(name, value)
@@ -49,7 +53,11 @@ class Loss(nn.LossBase):
 
 class WeightedLoss(Loss):
     def __init__(
-        self, weight: Any = None, size_average: Any = None, reduce: Any = None, reduction: str = "mean"
+        self,
+        weight: ms.Tensor | None = None,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: str = "mean",
     ) -> None:
         super().__init__(size_average, reduce, reduction)
         self.register_buffer("weight", weight)
@@ -67,7 +75,7 @@ class MSELoss(Loss, nn.MSELoss):
 
 class SmoothL1Loss(Loss, nn.SmoothL1Loss):
     def __init__(
-        self, size_average: Any = None, reduce: Any = None, reduction: str = "mean", beta: float = 1.0
+        self, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean", beta: float = 1.0
     ) -> None:
         super().__init__(size_average, reduce, reduction)
         self.beta = beta
@@ -88,15 +96,16 @@ class HuberLoss(Loss, nn.HuberLoss):
 class CrossEntropyLoss(WeightedLoss, nn.CrossEntropyLoss):
     def __init__(
         self,
-        weight: Any = None,
-        size_average: Any = None,
+        weight: ms.Tensor | None = None,
+        size_average: bool | None = None,
         ignore_index: int = -100,
-        reduce: Any = None,
+        reduce: bool | None = None,
         reduction: str = "mean",
         label_smoothing: float = 0.0,
     ) -> None:
         super().__init__(weight, size_average, reduce, reduction)
-        self.ignore_index, self.label_smoothing = ignore_index, label_smoothing
+        self.ignore_index = ignore_index
+        self.label_smoothing = label_smoothing
 
     def construct(self, input: ms.Tensor, target: ms.Tensor) -> ms.Tensor:
         return cross_entropy(
@@ -112,10 +121,10 @@ class CrossEntropyLoss(WeightedLoss, nn.CrossEntropyLoss):
 class NLLLoss(WeightedLoss, nn.NLLLoss):
     def __init__(
         self,
-        weight: Any = None,
-        size_average: Any = None,
+        weight: ms.Tensor | None = None,
+        size_average: bool | None = None,
         ignore_index: int = -100,
-        reduce: Any = None,
+        reduce: bool | None = None,
         reduction: str = "mean",
     ) -> None:
         super().__init__(weight, size_average, reduce, reduction)
@@ -133,11 +142,11 @@ class BCELoss(WeightedLoss, nn.BCELoss):
 class BCEWithLogitsLoss(WeightedLoss, nn.BCEWithLogitsLoss):
     def __init__(
         self,
-        weight: Any = None,
-        size_average: Any = None,
-        reduce: Any = None,
+        weight: ms.Tensor | None = None,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
         reduction: str = "mean",
-        pos_weight: Any = None,
+        pos_weight: ms.Tensor | None = None,
     ) -> None:
         super().__init__(weight, size_average, reduce, reduction)
         self.register_buffer("pos_weight", pos_weight)
@@ -150,7 +159,11 @@ class BCEWithLogitsLoss(WeightedLoss, nn.BCEWithLogitsLoss):
 
 class KLDivLoss(Loss, nn.KLDivLoss):
     def __init__(
-        self, size_average: Any = None, reduce: Any = None, reduction: str = "mean", log_target: bool = False
+        self,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
+        reduction: str = "mean",
+        log_target: bool = False,
     ) -> None:
         super().__init__(size_average, reduce, reduction)
         self.log_target = log_target
@@ -174,13 +187,15 @@ class PoissonNLLLoss(Loss, nn.PoissonNLLLoss):
         self,
         log_input: bool = True,
         full: bool = False,
-        size_average: Any = None,
+        size_average: bool | None = None,
         eps: float = 1e-8,
-        reduce: Any = None,
+        reduce: bool | None = None,
         reduction: str = "mean",
     ) -> None:
         super().__init__(size_average, reduce, reduction)
-        self.log_input, self.full, self.eps = log_input, full, eps
+        self.log_input = log_input
+        self.full = full
+        self.eps = eps
 
     def construct(self, input: ms.Tensor, target: ms.Tensor) -> ms.Tensor:
         return poisson_nll_loss(
@@ -191,18 +206,26 @@ class PoissonNLLLoss(Loss, nn.PoissonNLLLoss):
 class GaussianNLLLoss(Loss, nn.GaussianNLLLoss):
     def __init__(self, *, full: bool = False, eps: float = 1e-6, reduction: str = "mean") -> None:
         super().__init__(reduction=reduction)
-        self.full, self.eps = full, eps
+        self.full = full
+        self.eps = eps
 
-    def construct(self, input: ms.Tensor, target: ms.Tensor, var: Any) -> ms.Tensor:
+    def construct(self, input: ms.Tensor, target: ms.Tensor, var: ms.Tensor | float) -> ms.Tensor:
         return gaussian_nll_loss(input, target, var, full=self.full, eps=self.eps, reduction=self.reduction)
 
 
 class CTCLoss(Loss, nn.CTCLoss):
     def __init__(self, blank: int = 0, reduction: str = "mean", zero_infinity: bool = False) -> None:
         super().__init__(reduction=reduction)
-        self.blank, self.zero_infinity = blank, zero_infinity
+        self.blank = blank
+        self.zero_infinity = zero_infinity
 
-    def construct(self, log_probs: ms.Tensor, targets: ms.Tensor, input_lengths: Any, target_lengths: Any) -> ms.Tensor:
+    def construct(
+        self,
+        log_probs: ms.Tensor,
+        targets: ms.Tensor,
+        input_lengths: ms.Tensor | Sequence[int],
+        target_lengths: ms.Tensor | Sequence[int],
+    ) -> ms.Tensor:
         return ctc_loss(
             log_probs,
             targets,
@@ -216,7 +239,7 @@ class CTCLoss(Loss, nn.CTCLoss):
 
 class MarginRankingLoss(Loss, nn.MarginRankingLoss):
     def __init__(
-        self, margin: float = 0.0, size_average: Any = None, reduce: Any = None, reduction: str = "mean"
+        self, margin: float = 0.0, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
     ) -> None:
         super().__init__(size_average, reduce, reduction)
         self.margin = margin
@@ -227,7 +250,7 @@ class MarginRankingLoss(Loss, nn.MarginRankingLoss):
 
 class HingeEmbeddingLoss(Loss, nn.HingeEmbeddingLoss):
     def __init__(
-        self, margin: float = 1.0, size_average: Any = None, reduce: Any = None, reduction: str = "mean"
+        self, margin: float = 1.0, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
     ) -> None:
         super().__init__(size_average, reduce, reduction)
         self.margin = margin
@@ -238,7 +261,7 @@ class HingeEmbeddingLoss(Loss, nn.HingeEmbeddingLoss):
 
 class CosineEmbeddingLoss(Loss, nn.CosineEmbeddingLoss):
     def __init__(
-        self, margin: float = 0.0, size_average: Any = None, reduce: Any = None, reduction: str = "mean"
+        self, margin: float = 0.0, size_average: bool | None = None, reduce: bool | None = None, reduction: str = "mean"
     ) -> None:
         super().__init__(size_average, reduce, reduction)
         self.margin = margin
@@ -254,12 +277,15 @@ class TripletMarginLoss(Loss, nn.TripletMarginLoss):
         p: float = 2.0,
         eps: float = 1e-6,
         swap: bool = False,
-        size_average: Any = None,
-        reduce: Any = None,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
         reduction: str = "mean",
     ) -> None:
         super().__init__(size_average, reduce, reduction)
-        self.margin, self.p, self.eps, self.swap = margin, p, eps, swap
+        self.margin = margin
+        self.p = p
+        self.eps = eps
+        self.swap = swap
 
     def construct(self, anchor: ms.Tensor, positive: ms.Tensor, negative: ms.Tensor) -> ms.Tensor:
         return triplet_margin_loss(
@@ -276,10 +302,17 @@ class TripletMarginLoss(Loss, nn.TripletMarginLoss):
 
 class TripletMarginWithDistanceLoss(Loss, nn.TripletMarginWithDistanceLoss):
     def __init__(
-        self, *, distance_function: Any = None, margin: float = 1.0, swap: bool = False, reduction: str = "mean"
+        self,
+        *,
+        distance_function: Distance | None = None,
+        margin: float = 1.0,
+        swap: bool = False,
+        reduction: str = "mean",
     ) -> None:
         super().__init__(reduction=reduction)
-        self.distance_function, self.margin, self.swap = distance_function, margin, swap
+        self.distance_function = distance_function
+        self.margin = margin
+        self.swap = swap
 
     def construct(self, anchor: ms.Tensor, positive: ms.Tensor, negative: ms.Tensor) -> ms.Tensor:
         return triplet_margin_with_distance_loss(
@@ -298,13 +331,14 @@ class MultiMarginLoss(WeightedLoss, nn.MultiMarginLoss):
         self,
         p: int = 1,
         margin: float = 1.0,
-        weight: Any = None,
-        size_average: Any = None,
-        reduce: Any = None,
+        weight: ms.Tensor | None = None,
+        size_average: bool | None = None,
+        reduce: bool | None = None,
         reduction: str = "mean",
     ) -> None:
         super().__init__(weight, size_average, reduce, reduction)
-        self.p, self.margin = p, margin
+        self.p = p
+        self.margin = margin
 
     def construct(self, input: ms.Tensor, target: ms.Tensor) -> ms.Tensor:
         return multi_margin_loss(

@@ -4,124 +4,173 @@ from __future__ import annotations
 
 import math
 import string
-from typing import Any
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple, Union
 
 import mindspore as ms
 from mindspore import ops
 
 from .casting import promoted
+from .empty_tensors import constant_from, matmul
+from .python_numbers import number_for
 
-_Term = tuple[ms.Tensor, list[Any]]  # a tensor and the labels of its axes
-
-
-def _labels(subscripts: str, broadcast_axes: int) -> list[Any]:
-    """The axes of an ellipsis are numbered from the right, as they broadcast."""
-    before, dots, after = subscripts.partition("...")
-    return [*before, *(range(-broadcast_axes, 0) if dots else ()), *after]
+# A letter of an equation, or the number of an axis of its ellipsis. Those count from the right, as they broadcast.
+_Label = Union[str, int]
 
 
-def _without_repeats(tensor: ms.Tensor, labels: list[Any]) -> _Term:
-    for label in dict.fromkeys(labels):
+class _Term(NamedTuple):
+    """A tensor, with a label for each axis."""
+
+    tensor: ms.Tensor
+    labels: list[_Label]
+
+    def summed_down_to(self, needed: Collection[_Label]) -> _Term:
+        axes = tuple(axis for axis, label in enumerate(self.labels) if label not in needed)
+        if not axes:
+            return self
+        return _Term(self.tensor.sum(axes), [label for label in self.labels if label in needed])
+
+    def in_order(self, labels: list[_Label]) -> ms.Tensor:
+        if labels == self.labels:
+            return self.tensor
+        return self.tensor.permute([self.labels.index(label) for label in labels])
+
+    def as_matrices(self, batch: list[_Label], rows: list[_Label], columns: list[_Label]) -> ms.Tensor:
+        sizes = dict(zip(self.labels, self.tensor.shape))
+        shape = [math.prod(sizes[label] for label in group) for group in (batch, rows, columns)]
+        return self.in_order(batch + rows + columns).reshape(shape)
+
+
+def _labels(subscripts: str, ellipsis_rank: int) -> list[_Label]:
+    before, ellipsis, after = subscripts.partition("...")
+    inside = range(-ellipsis_rank, 0) if ellipsis else ()
+    return [*before, *inside, *after]
+
+
+def _ellipsis_rank(subscripts: str, tensor: ms.Tensor) -> int:
+    return tensor.ndim - len(subscripts.replace("...", ""))
+
+
+def _parsed(equation: str, tensors: list[ms.Tensor]) -> tuple[list[_Term], list[_Label]]:
+    """The operands, and the labels of the result."""
+    inputs, arrow, output = equation.replace(" ", "").partition("->")
+    words = inputs.split(",")
+    ranks = [_ellipsis_rank(word, tensor) for word, tensor in zip(words, tensors)]
+    terms = [_Term(tensor, _labels(word, rank)) for tensor, word, rank in zip(tensors, words, ranks)]
+    if len(words) != len(tensors) or any(len(term.labels) != term.tensor.ndim for term in terms):
+        raise RuntimeError(f"einsum: {equation!r} does not fit the shapes {[tensor.shape for tensor in tensors]}")
+    if not arrow:
+        used_once = [letter for letter in inputs if letter.isalpha() and inputs.count(letter) == 1]
+        output = "..." + "".join(sorted(used_once))
+    return terms, _labels(output, max(ranks))
+
+
+def _broadcast_sizes(terms: list[_Term]) -> dict[_Label, int]:
+    sizes: dict[_Label, int] = {}
+    for tensor, labels in terms:
+        for label, size in zip(labels, tensor.shape):
+            if sizes.get(label, 1) == 1:
+                sizes[label] = size
+            elif size not in (1, sizes[label]):
+                raise RuntimeError(f"einsum: axis {label!r} has the sizes {sizes[label]} and {size}")
+    return sizes
+
+
+def _without_broadcast_axes(term: _Term, sizes: dict[_Label, int]) -> _Term:
+    labels = [label for label, size in zip(term.labels, term.tensor.shape) if size == sizes[label]]
+    if labels == term.labels:
+        return term
+    return _Term(term.tensor.reshape(tuple(sizes[label] for label in labels)), labels)
+
+
+def _without_repeats(term: _Term) -> _Term:
+    """A label that stands twice asks for the diagonal."""
+    tensor, labels = term
+    for label in dict.fromkeys(term.labels):
         while labels.count(label) > 1:
-            first, second = [axis for axis, other in enumerate(labels) if other == label][:2]
+            first = labels.index(label)
+            second = labels.index(label, first + 1)
             tensor = ops.diagonal(tensor, 0, first, second)
-            labels = [other for axis, other in enumerate(labels) if axis not in (first, second)] + [label]
-    return tensor, labels
+            labels = [*labels[:first], *labels[first + 1 : second], *labels[second + 1 :], label]
+    return _Term(tensor, labels)
 
 
-def _summed(term: _Term, needed: Any) -> _Term:
-    tensor, labels = term
-    axes = tuple(axis for axis, label in enumerate(labels) if label not in needed)
-    return (tensor.sum(axes) if axes else tensor), [label for label in labels if label in needed]
-
-
-def _arranged(term: _Term, order: list[Any]) -> ms.Tensor:
-    tensor, labels = term
-    return tensor if labels == order else tensor.permute([labels.index(label) for label in order])
-
-
-def _contract(left: _Term, right: _Term, needed: set[Any]) -> _Term:
-    left, right = _summed(left, needed | set(right[1])), _summed(right, needed | set(left[1]))
-    sizes = dict(zip(left[1], left[0].shape)) | dict(zip(right[1], right[0].shape))
-    batch = [label for label in left[1] if label in right[1] and label in needed]
-    inner = [label for label in left[1] if label in right[1] and label not in needed]
-    rows, columns = ([label for label in term[1] if label not in batch + inner] for term in (left, right))
-
-    def matrices(term: _Term, *groups: list[Any]) -> ms.Tensor:
-        shape = [math.prod(sizes[label] for label in group) for group in groups]
-        return _arranged(term, [label for group in groups for label in group]).reshape(shape)
-
-    first, second = matrices(left, batch, rows, inner), matrices(right, batch, inner, columns)
+def _contracted(left: _Term, right: _Term, needed: set[_Label], sizes: dict[_Label, int]) -> _Term:
+    left = left.summed_down_to(needed.union(right.labels))
+    right = right.summed_down_to(needed.union(left.labels))
+    shared = [label for label in left.labels if label in right.labels]
+    batch = [label for label in shared if label in needed]
+    inner = [label for label in shared if label not in needed]
+    rows = [label for label in left.labels if label not in shared]
+    columns = [label for label in right.labels if label not in shared]
+    first = left.as_matrices(batch, rows, inner)
+    second = right.as_matrices(batch, inner, columns)
+    product = ops.bmm(first, second) if inner else first * second
     labels = batch + rows + columns
-    return (ops.bmm(first, second) if inner else first * second).reshape(
-        tuple(sizes[label] for label in labels)
-    ), labels
+    return _Term(product.reshape(tuple(sizes[label] for label in labels)), labels)
+
+
+def _subscripts(sublist: Sequence[Any]) -> str:
+    letters = string.ascii_uppercase + string.ascii_lowercase
+    return "".join("..." if item is ... else letters[item] for item in sublist)
 
 
 def _from_sublists(arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
-    """`einsum(a, [0, 1], b, [1, 2], [0, 2])`."""
-    letters = string.ascii_uppercase + string.ascii_lowercase
-    lists = [*arguments[1::2], *arguments[-1:] * (len(arguments) % 2)]
-    words = ["".join("..." if item is ... else letters[item] for item in items) for items in lists]
-    count = len(arguments) // 2
-    return "->".join([",".join(words[:count]), *words[count:]]), arguments[: 2 * count : 2]
+    """`einsum(a, [0, 1], b, [1, 2], [0, 2])`, in which the last list may be left out."""
+    equation = ",".join(_subscripts(sublist) for sublist in arguments[1::2])
+    if len(arguments) % 2 == 0:
+        return equation, arguments[::2]
+    return f"{equation}->{_subscripts(arguments[-1])}", arguments[:-1:2]
 
 
-def einsum(equation: Any, *operands: Any) -> ms.Tensor:
+def einsum(equation: str | ms.Tensor, *operands: Any) -> ms.Tensor:
     if not isinstance(equation, str):
         equation, operands = _from_sublists((equation, *operands))
     tensors = promoted(operands[0] if isinstance(operands[0], (tuple, list)) else operands)
-    inputs, arrow, output = equation.replace(" ", "").partition("->")
-    words = inputs.split(",")
-    spare = [tensor.ndim - len(word.replace("...", "")) for word, tensor in zip(words, tensors)]
-    labelled = [_labels(word, count) for word, count in zip(words, spare)]
-    if len(words) != len(tensors) or any(len(labels) != t.ndim for labels, t in zip(labelled, tensors)):
-        raise RuntimeError(f"einsum: {equation!r} does not fit the shapes {[tensor.shape for tensor in tensors]}")
-    if not arrow:
-        output = "..." + "".join(sorted(letter for letter in inputs if letter.isalpha() and inputs.count(letter) == 1))
-    wanted = _labels(output, max(spare))
-    sizes: dict[Any, int] = {}
-    for labels, tensor in zip(labelled, tensors):
-        for label, size in zip(labels, tensor.shape):
-            if sizes.setdefault(label, size) == 1:
-                sizes[label] = size
-            elif size not in (1, sizes[label]):
-                raise RuntimeError(f"einsum: axis {label!r} of {equation!r} has the sizes {sizes[label]} and {size}")
-    terms = []
-    for labels, tensor in zip(labelled, tensors):
-        kept = [label for label, size in zip(labels, tensor.shape) if size == sizes[label]]  # the others broadcast
-        shape = tuple(sizes[label] for label in kept)
-        terms.append(_without_repeats(tensor if shape == tensor.shape else tensor.reshape(shape), kept))
-    result = terms[0]
-    for place in range(1, len(terms)):
-        result = _contract(result, terms[place], set(wanted).union(*(labels for _, labels in terms[place + 1 :])))
-    return _arranged(_summed(result, wanted), wanted)
+    terms, wanted = _parsed(equation, tensors)
+    sizes = _broadcast_sizes(terms)
+    if 0 in sizes.values():
+        return constant_from(tuple(sizes[label] for label in wanted), 0, tensors[0].dtype, *tensors)
+    result, *waiting = [_without_repeats(_without_broadcast_axes(term, sizes)) for term in terms]
+    while waiting:
+        term, *waiting = waiting
+        needed = set(wanted).union(*[later.labels for later in waiting])
+        result = _contracted(result, term, needed, sizes)
+    return result.summed_down_to(wanted).in_order(wanted)
 
 
 def tensordot(a: ms.Tensor, b: ms.Tensor, dims: Any = 2) -> ms.Tensor:
-    dims = dims.tolist() if isinstance(dims, ms.Tensor) else dims
-    dims = dims[0] if isinstance(dims, list) and len(dims) == 1 else dims
-    ours, theirs = (range(-dims, 0), range(dims)) if isinstance(dims, int) else dims
-    left, right = list(range(a.ndim)), list(range(a.ndim, a.ndim + b.ndim))
-    for mine, other in zip(ours, theirs):
-        right[other] = left[mine]
-    return einsum(a, left, b, right)
+    """`dims` is a count of axes, or a list of `a`'s axes and one of `b`'s."""
+    if isinstance(dims, ms.Tensor):
+        dims = dims.tolist()
+    if isinstance(dims, list) and len(dims) == 1:
+        dims = dims[0]
+    axes_of_a, axes_of_b = (range(-dims, 0), range(dims)) if isinstance(dims, int) else dims
+    labels_of_a = list(range(a.ndim))
+    labels_of_b = list(range(a.ndim, a.ndim + b.ndim))
+    for axis_of_a, axis_of_b in zip(axes_of_a, axes_of_b):
+        labels_of_b[axis_of_b] = labels_of_a[axis_of_a]
+    return einsum(a, labels_of_a, b, labels_of_b)
 
 
-def multi_dot(tensors: Any) -> ms.Tensor:
-    first, *others = tensors
-    for other in others:
-        first = ops.matmul(first, other)
-    return first
+def multi_dot(tensors: Sequence[ms.Tensor]) -> ms.Tensor:
+    product = tensors[0]
+    for tensor in tensors[1:]:
+        product = matmul(product, tensor)
+    return product
 
 
-def cross(input: ms.Tensor, other: ms.Tensor, dim: Any = None) -> ms.Tensor:
+def cross(input: ms.Tensor, other: ms.Tensor, dim: int | None = None) -> ms.Tensor:
     """With no `dim`, along the first axis of size 3."""
-    dim = input.shape.index(3) if dim is None else dim
-    (a0, a1, a2), (b0, b1, b2) = input.unbind(dim), other.unbind(dim)
-    return ops.stack([a1 * b2 - a2 * b1, a2 * b0 - a0 * b2, a0 * b1 - a1 * b0], dim)
+    axis = input.shape.index(3) if dim is None else dim
+    a0, a1, a2 = input.unbind(axis)
+    b0, b1, b2 = other.unbind(axis)
+    return ops.stack([a1 * b2 - a2 * b1, a2 * b0 - a0 * b2, a0 * b1 - a1 * b0], axis)
 
 
-def scaled_sum(input: ms.Tensor, product: ms.Tensor, beta: Any, alpha: Any) -> ms.Tensor:
+def scaled_sum(input: ms.Tensor, product: ms.Tensor, beta: float, alpha: float) -> ms.Tensor:
     """With `beta=0`, PyTorch does not read `input`, which may then hold NaN."""
-    return (product * alpha if beta == 0 else input * beta + product * alpha).to(product.dtype)
+    result = product * number_for(product, alpha)
+    if beta != 0:
+        result = input * number_for(input, beta) + result
+    return result.to(product.dtype)

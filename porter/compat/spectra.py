@@ -9,9 +9,9 @@ import mindspore as ms
 import numpy as np
 from mindspore import ops
 
+from .axes import axes_of
 from .casting import dtype_of, floating
 from .creation import with_options
-from .reductions import axes_of
 from .scattering import index_add
 from .tensor_shapes import broadcast_tensors, roll, sliding_windows
 

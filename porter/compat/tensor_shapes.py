@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Callable, Union
 
 import mindspore as ms
 import numpy as np
@@ -11,141 +12,199 @@ from mindspore import ops
 
 from .casting import promoted
 from .creation import as_shape
+from .empty_tensors import constant_from, with_zero_gradient
+
+_Sizes = Union[int, Sequence[int]]
+_Cuts = Union[int, Sequence[int], ms.Tensor, None]  # how many parts, or where each next one starts
+_Tensors = Union[ms.Tensor, Sequence[ms.Tensor]]
 
 
-def cat(tensors: Any, dim: int = 0) -> ms.Tensor:
+def cat(tensors: Sequence[ms.Tensor], dim: int = 0) -> ms.Tensor:
     """PyTorch promotes dtypes, and skips a 1-D empty tensor whatever the others' shape."""
-    tensors = promoted(tensors)
-    return ops.cat([tensor for tensor in tensors if tensor.shape != (0,)] or tensors[:1], int(dim))
+    alike = promoted(tensors)
+    seeds = [tensor for tensor in alike if tensor.shape == (0,)]
+    others = [tensor for tensor in alike if tensor.shape != (0,)]
+    if not others:
+        return constant_from((0,), 0, alike[0].dtype, *seeds)
+    return with_zero_gradient(ops.cat(others, int(dim)), *seeds)
 
 
-def stack(tensors: Any, dim: int = 0) -> ms.Tensor:
+def stack(tensors: Sequence[ms.Tensor], dim: int = 0) -> ms.Tensor:
     return ops.stack(promoted(tensors), int(dim))
 
 
-def repeat(tensor: ms.Tensor, *sizes: Any, repeats: Any = None, dims: Any = None) -> ms.Tensor:
-    return tensor.tile(as_shape(sizes or repeats or dims or ()))
+def repeat(tensor: ms.Tensor, *sizes: _Sizes, repeats: _Sizes = (), dims: _Sizes = ()) -> ms.Tensor:
+    """`tensor.repeat(...)` and `tensor.tile(...)`. MindSpore's tile raises on an empty tensor."""
+    counts = as_shape(sizes or repeats or dims)
+    if tensor.numel():
+        return tensor.tile(counts)
+    shape = np.tile(np.empty(tensor.shape), counts).shape
+    return constant_from(shape, 0, tensor.dtype, tensor)
 
 
-def repeat_interleave(input: ms.Tensor, repeats: Any = None, dim: Any = None, *, output_size: Any = None) -> ms.Tensor:
-    if repeats is None:
+def repeat_interleave(
+    input: ms.Tensor, repeats: int | ms.Tensor | None = None, dim: int | None = None, *, output_size: int | None = None
+) -> ms.Tensor:
+    if repeats is None:  # the input holds the counts, and its positions are repeated
         return ms.Tensor(np.repeat(np.arange(input.numel()), input.asnumpy())).to(input.dtype)
-    input, dim = (input.flatten(), 0) if dim is None else (input, int(dim))
+    if dim is None:
+        return repeat_interleave(input.flatten(), repeats, 0)
     counts = repeats.asnumpy() if isinstance(repeats, ms.Tensor) else repeats
-    return ops.gather(input, ms.Tensor(np.repeat(np.arange(input.shape[dim]), counts)), dim)
+    positions = np.repeat(np.arange(input.shape[dim]), counts)
+    return ops.gather(input, ms.Tensor(positions), int(dim))
 
 
-def unflatten(input: ms.Tensor, dim: int, sizes: Any) -> ms.Tensor:
-    dim %= input.ndim
-    return input.reshape((*input.shape[:dim], *as_shape(sizes), *input.shape[dim + 1 :]))
+def unflatten(input: ms.Tensor, dim: int, sizes: Sequence[int]) -> ms.Tensor:
+    axis = dim % input.ndim
+    known = math.prod([size for size in as_shape(sizes) if size != -1])
+    lengths = [input.shape[axis] // known if size == -1 else size for size in as_shape(sizes)]
+    return input.reshape((*input.shape[:axis], *lengths, *input.shape[axis + 1 :]))
 
 
-def narrow(input: ms.Tensor, dim: int, start: Any, length: int) -> ms.Tensor:
-    return input.narrow(dim, int(start) + input.shape[dim] * (int(start) < 0), int(length))
+def narrow(input: ms.Tensor, dim: int, start: int | ms.Tensor, length: int) -> ms.Tensor:
+    """MindSpore's takes no negative start."""
+    first = int(start)
+    if first < 0:
+        first += input.shape[dim]
+    return input.narrow(int(dim), first, int(length))
+
+
+def _along(input: ms.Tensor, dim: int, index: int | slice) -> ms.Tensor:
+    earlier_axes = (slice(None),) * (dim % input.ndim)
+    return input[(*earlier_axes, index)]
 
 
 def select(input: ms.Tensor, dim: int, index: int) -> ms.Tensor:
-    return input[(slice(None),) * (dim % input.ndim) + (int(index),)]
+    """Tensor.select fails in the backward pass."""
+    return _along(input, dim, int(index))
 
 
 def tensor_split(
-    input: ms.Tensor, indices_or_sections: Any = None, dim: int = 0, **named: Any
+    input: ms.Tensor, indices_or_sections: _Cuts = None, dim: int = 0, **named: _Cuts
 ) -> tuple[ms.Tensor, ...]:
+    """`named` takes the other names that PyTorch has for the second argument."""
     cuts = next(iter(named.values())) if indices_or_sections is None else indices_or_sections
-    parts = np.array_split(np.arange(input.shape[dim]), cuts.tolist() if isinstance(cuts, ms.Tensor) else cuts)
-    before = (slice(None),) * (dim % input.ndim)
-    return tuple(input[(*before, slice(int(part[0]), int(part[-1]) + 1) if len(part) else slice(0))] for part in parts)
+    if isinstance(cuts, ms.Tensor):
+        cuts = cuts.tolist()
+    runs = np.array_split(np.arange(input.shape[dim]), cuts)
+    spans = [slice(int(run[0]), int(run[-1]) + 1) if len(run) else slice(0) for run in runs]
+    return tuple(_along(input, dim, span) for span in spans)
 
 
-def hsplit(input: ms.Tensor, indices_or_sections: Any = None, **named: Any) -> tuple[ms.Tensor, ...]:
-    return tensor_split(input, indices_or_sections, int(input.ndim > 1), **named)
+def hsplit(input: ms.Tensor, indices_or_sections: _Cuts = None, **named: _Cuts) -> tuple[ms.Tensor, ...]:
+    return tensor_split(input, indices_or_sections, 0 if input.ndim == 1 else 1, **named)
 
 
-def vsplit(input: ms.Tensor, indices_or_sections: Any = None, **named: Any) -> tuple[ms.Tensor, ...]:
+def vsplit(input: ms.Tensor, indices_or_sections: _Cuts = None, **named: _Cuts) -> tuple[ms.Tensor, ...]:
     return tensor_split(input, indices_or_sections, 0, **named)
 
 
-def dsplit(input: ms.Tensor, indices_or_sections: Any = None, **named: Any) -> tuple[ms.Tensor, ...]:
+def dsplit(input: ms.Tensor, indices_or_sections: _Cuts = None, **named: _Cuts) -> tuple[ms.Tensor, ...]:
     return tensor_split(input, indices_or_sections, 2, **named)
 
 
 def sliding_windows(tensor: ms.Tensor, dimension: int, size: int, step: int) -> ms.Tensor:
     """`tensor.unfold(...)`, which in MindSpore is im2col."""
-    axis = dimension % tensor.ndim
-    places = np.arange(0, tensor.shape[axis] - size + 1, step)[:, None] + np.arange(size)
-    if not len(places):
+    axis = int(dimension) % tensor.ndim
+    starts = np.arange(0, tensor.shape[axis] - size + 1, step)
+    if starts.size == 0:
         raise RuntimeError(f"a window of {size} does not fit into an axis of {tensor.shape[axis]}")
-    return ops.gather(tensor, ms.Tensor(places), axis).movedim(axis + 1, -1)
+    windows = ops.gather(tensor, ms.Tensor(starts[:, None] + np.arange(size)), axis)
+    return windows.movedim(axis + 1, -1)
 
 
-def as_strided(input: ms.Tensor, size: Any, stride: Any, storage_offset: Any = None) -> ms.Tensor:
+def as_strided(input: ms.Tensor, size: _Sizes, stride: _Sizes, storage_offset: int | None = None) -> ms.Tensor:
     """A copy. MindSpore's own operator has a wrong gradient."""
     if not input.is_contiguous():
         raise NotImplementedError("as_strided is ported for contiguous tensors only")
     places = np.tensordot(as_shape(stride), np.indices(as_shape(size)), 1)
-    places += 0 if storage_offset is None else storage_offset - input.storage_offset()
-    if places.size and not 0 <= places.min() <= places.max() < input.numel():
+    if storage_offset is not None:
+        places += storage_offset - input.storage_offset()
+    if places.size and (places.min() < 0 or places.max() >= input.numel()):
         raise NotImplementedError("as_strided is ported only where it stays inside the tensor")
     return ops.gather(input.flatten(), ms.Tensor(places), 0)
 
 
-def roll(input: ms.Tensor, shifts: Any, dims: Any = None) -> ms.Tensor:
+def roll(input: ms.Tensor, shifts: _Sizes, dims: _Sizes | None = None) -> ms.Tensor:
+    """ops.roll has no CPU kernel."""
     if dims is None or dims in ((), []):
         return roll(input.flatten(), shifts, 0).reshape(input.shape)
+    rolled = input
     for shift, dim in zip(as_shape(shifts), as_shape(dims)):
         length = input.shape[dim]
-        if length and shift % length:
-            input = ops.cat(input.split([-shift % length, shift % length], dim)[::-1], dim)
-    return input
+        if input.numel() and shift % length:
+            front, back = rolled.split([-shift % length, shift % length], dim)
+            rolled = ops.cat([back, front], dim)
+    return ms.Tensor.copy(input) if rolled is input else rolled
+
+
+def flip(input: ms.Tensor, *axes: _Sizes, dims: _Sizes = ()) -> ms.Tensor:
+    """ops.flip kills the process on an empty tensor."""
+    if input.numel() == 0:
+        return constant_from(input.shape, 0, input.dtype, input)
+    return ops.flip(input, as_shape(axes or dims))
 
 
 def diag(input: ms.Tensor, diagonal: int = 0) -> ms.Tensor:
     """ops.diag of a matrix is 4-D."""
-    return ops.diag_embed(input, diagonal) if input.ndim == 1 else ops.diagonal(input, diagonal)
+    if input.ndim == 2:
+        return ms.Tensor.copy(ops.diagonal(input, int(diagonal)))
+    if input.numel() == 0:
+        return constant_from((abs(diagonal), abs(diagonal)), 0, input.dtype, input)
+    return ops.diag_embed(input, int(diagonal))
 
 
-def broadcast_shapes(*shapes: Any) -> tuple[int, ...]:
+def broadcast_shapes(*shapes: _Sizes) -> tuple[int, ...]:
     return tuple(np.broadcast_shapes(*shapes))
 
 
 def broadcast_tensors(*tensors: ms.Tensor) -> tuple[ms.Tensor, ...]:
-    shape = broadcast_shapes(*(tensor.shape for tensor in tensors))
+    shape = broadcast_shapes(*[tensor.shape for tensor in tensors])
     return tuple(tensor if tensor.shape == shape else tensor.broadcast_to(shape) for tensor in tensors)
 
 
-def _listed(tensors: tuple[Any, ...]) -> list[ms.Tensor]:
-    return list(tensors[0] if len(tensors) == 1 and isinstance(tensors[0], (tuple, list)) else tensors)
+def _listed(tensors: tuple[_Tensors, ...]) -> list[ms.Tensor]:
+    """From `f(a, b)` or from `f([a, b])`."""
+    if len(tensors) == 1 and isinstance(tensors[0], (tuple, list)):
+        return list(tensors[0])
+    return list(tensors)
 
 
-def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[ms.Tensor, ...]:
+def meshgrid(*tensors: _Tensors, indexing: str | None = None) -> tuple[ms.Tensor, ...]:
     vectors = [tensor.reshape(-1) for tensor in _listed(tensors)]
-    return tuple(ops.meshgrid(*vectors, indexing=indexing or "ij") if len(vectors) > 1 else vectors)
+    if len(vectors) == 1:
+        return (vectors[0],)
+    return tuple(ops.meshgrid(*vectors, indexing=indexing or "ij"))
 
 
-def _each_at_least(function: Any, tensors: tuple[Any, ...]) -> Any:
-    results = tuple(map(function, _listed(tensors)))
-    return results[0] if len(tensors) == 1 and isinstance(tensors[0], ms.Tensor) else results
+def _each_or_the_one(function: Callable[[ms.Tensor], ms.Tensor], tensors: tuple[_Tensors, ...]) -> _Tensors:
+    if len(tensors) == 1 and isinstance(tensors[0], ms.Tensor):
+        return function(tensors[0])
+    return tuple(function(tensor) for tensor in _listed(tensors))
 
 
-def atleast_1d(*tensors: Any) -> Any:
-    return _each_at_least(ops.atleast_1d, tensors)
+def atleast_1d(*tensors: _Tensors) -> Any:
+    return _each_or_the_one(ops.atleast_1d, tensors)
 
 
-def atleast_2d(*tensors: Any) -> Any:
-    return _each_at_least(ops.atleast_2d, tensors)
+def atleast_2d(*tensors: _Tensors) -> Any:
+    return _each_or_the_one(ops.atleast_2d, tensors)
 
 
-def atleast_3d(*tensors: Any) -> Any:
-    return _each_at_least(ops.atleast_3d, tensors)
+def atleast_3d(*tensors: _Tensors) -> Any:
+    return _each_or_the_one(ops.atleast_3d, tensors)
 
 
 def cartesian_prod(*tensors: ms.Tensor) -> ms.Tensor:
-    return tensors[0] if len(tensors) == 1 else ops.stack([grid.reshape(-1) for grid in meshgrid(*tensors)], 1)
+    if len(tensors) == 1:
+        return tensors[0]
+    return ops.stack([grid.reshape(-1) for grid in meshgrid(*tensors)], 1)
 
 
-def unravel_index(indices: ms.Tensor, shape: Any) -> tuple[ms.Tensor, ...]:
+def unravel_index(indices: ms.Tensor, shape: _Sizes) -> tuple[ms.Tensor, ...]:
     sizes = as_shape(shape)
-    return tuple(indices // math.prod(sizes[axis + 1 :]) % size for axis, size in enumerate(sizes))
+    strides = [math.prod(sizes[axis + 1 :]) for axis in range(len(sizes))]
+    return tuple(indices // stride % size for stride, size in zip(strides, sizes))
 
 
 def become(tensor: ms.Tensor, value: ms.Tensor) -> ms.Tensor:
@@ -154,7 +213,9 @@ def become(tensor: ms.Tensor, value: ms.Tensor) -> ms.Tensor:
     return tensor
 
 
-def resize_(tensor: ms.Tensor, *sizes: Any, size: Any = None, memory_format: Any = None) -> ms.Tensor:
-    shape, flat = as_shape(sizes if size is None else size), tensor.reshape(-1)
-    missing = max(math.prod(shape) - tensor.numel(), 0)
-    return become(tensor, ops.cat([flat, flat.new_zeros(missing)])[: math.prod(shape)].reshape(shape))
+def resize_(tensor: ms.Tensor, *sizes: _Sizes, size: _Sizes | None = None, memory_format: object = None) -> ms.Tensor:
+    """New elements are zeros."""
+    shape = as_shape(sizes if size is None else size)
+    count = math.prod(shape)
+    padding = tensor.new_zeros(max(count - tensor.numel(), 0))
+    return become(tensor, ops.cat([tensor.reshape(-1), padding])[:count].reshape(shape))

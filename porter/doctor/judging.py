@@ -63,7 +63,14 @@ def _compare_arrays(what: str, expected: Array, actual: Array, leeway: Leeway | 
         expected, actual = expected[defined], actual[defined]
     largest = largest_gap(expected, actual)
     if largest and largest > _allowed_gap(expected, leeway):
-        raise Differs(f"{what}: values differ by up to {largest:.2g}")
+        raise Differs(f"{what}: values differ by up to {largest:.2g}, as in {_worst_pair(expected, actual)}")
+
+
+def _worst_pair(expected: Array, actual: Array) -> str:
+    are_same = (expected == actual) | ((expected != expected) & (actual != actual))
+    with np.errstate(invalid="ignore"):
+        place = np.argmax(np.where(are_same, 0, np.abs(expected * 1.0 - actual * 1.0)))  # NaN counts as the largest
+    return f"{actual.flat[place]} not {expected.flat[place]}"
 
 
 def _allowed_gap(expected: Array, leeway: Leeway) -> float:

@@ -24,6 +24,7 @@ from porter.mapping.value import (
     Str,
     Tensor,
     Tuple,
+    Value,
 )
 
 Verdict = bool | None  # None: the source does not say
@@ -59,6 +60,11 @@ def _shows(*wanted: Precision) -> Test:
     return lambda argument: argument.contents().shows(*wanted)
 
 
+def _proves(name: str) -> Test:
+    """Asks porter.analysis.numbers."""
+    return lambda argument: argument.proves(name)
+
+
 def _is_pair(argument: Argument) -> Verdict:
     if argument.elements is not None:
         return len(argument.elements) == 2
@@ -70,6 +76,21 @@ def _plain(argument: Argument) -> Verdict:
     if not all(_plain(item) for item in argument.elements or ()):
         return None
     return None if argument.kinds().shows(List, Array, Tensor, Iterator) else True
+
+
+def _nested(*wanted: type[Kind]) -> Test:
+    """Proved to be one of these, or lists and tuples of them at any depth."""
+
+    def holds(value: Value) -> bool:
+        inner = (kind.item() for kind in value.of(Sequence))
+        return value.surely(Sequence, *wanted) and all(map(holds, inner))
+
+    def test(argument: Argument) -> Verdict:
+        if argument.elements is not None:
+            return all(map(test, argument.elements)) or None
+        return holds(argument.kinds()) or None
+
+    return test
 
 
 def _is_mask(argument: Argument) -> Verdict:
@@ -105,6 +126,8 @@ PREDICATES = {
     "seems_tensor": Predicate(_seems(Tensor), "isinstance({0}, ms.Tensor)"),
     "seems_dtype": Predicate(_seems(DtypeObject), "isinstance({0}, ms.Type)"),
     "plain": Predicate(_plain, "not isinstance({0}, (list, np.generic, np.ndarray, ms.Tensor))"),
+    "only_numbers": Predicate(_nested(Int, Float, Bool), "isinstance({0}, (int, float))"),
+    "only_numbers_or_arrays": Predicate(_nested(Int, Float, Bool, Array), "isinstance({0}, (int, float, np.ndarray))"),
     "is_mask": Predicate(_is_mask, "{0}.dtype == ms.bool_"),
     "seems_mask": Predicate(_shows(Precision.BOOL), "{0}.dtype == ms.bool_"),
     "seems_integral": Predicate(
@@ -115,6 +138,13 @@ PREDICATES = {
     "seems_parameter": Predicate(lambda argument: argument.kinds().shows(Parameter), "isinstance({0}, ms.Parameter)"),
     "seems_shape": Predicate(lambda argument: argument.contents().is_shape, "isinstance({0}, tuple)"),
     "seems_mixed": Predicate(_seems_mixed, "len({{tensor.dtype for tensor in {0}}}) > 1"),
+    "has_elements": Predicate(_proves("has_elements"), "{0}.numel() > 0"),
+    "has_finite_mean": Predicate(_proves("has_finite_mean"), "{0}.numel() > 0"),
+    "seems_empty": Predicate(_proves("seems_empty"), "{0}.numel() == 0"),
+    "seems_seeded": Predicate(_proves("seems_seeded"), "any(tensor.shape == (0,) for tensor in {0})"),
+    "is_unmasked": Predicate(_proves("is_unmasked"), "False"),
+    "may_be_double": Predicate(_proves("may_be_double"), "{0}.dtype == ms.float64"),
+    "roughly_used": Predicate(_proves("roughly_used"), "False"),
     "several": Predicate(lambda argument: len(argument.elements or ()) > 1, "len({0}) > 1"),
     "literal": Predicate(lambda argument: argument.literal is not NOT_LITERAL, "False"),
     "given": Predicate(lambda argument: argument.given, ""),

@@ -2,6 +2,7 @@
 
 import ast
 
+from porter.analysis.numbers.proofs import PROOFS
 from porter.analysis.source.syntax import descendants
 from porter.analysis.values.contents import contents_of
 from porter.mapping.binding import Argument, literal_of
@@ -56,6 +57,7 @@ def describe(port: Port, node: ast.expr, position: int | None = -1, keyword: str
         simple=simple,
         pure=pure,
         node=node,
+        proves=lambda name: PROOFS[name](port.inference, port.module, node),
         contents=lambda: contents_of(port.inference, port.module, node),
     )
 

@@ -1,0 +1,141 @@
+"""Where tensors with no elements come from."""
+
+from __future__ import annotations
+
+import ast
+import re
+
+from porter.analysis.numbers.flow import Site, Sources, arguments_of, earlier
+from porter.analysis.numbers.hazards import Hazard
+from porter.analysis.source.syntax import last_name
+from porter.analysis.values import kinds
+from porter.analysis.values.contents import contents_of
+from porter.mapping import settings
+from porter.mapping.binding import NOT_LITERAL, literal_of
+from porter.mapping.value import Precision
+
+
+class Emptiness(Hazard):
+    """An axis of length 0."""
+
+    topic = "empty"
+
+    def starts_at(self, site: Site) -> bool:
+        match site.node:
+            case ast.Name(name) | ast.Attribute(_, name) | ast.Constant(str(name)):
+                return re.search(self.names["suggestive_names"], name) is not None
+            case ast.Subscript(tensor, ast.Slice() as rows):
+                return not _keeps_some(rows) and self._is_tensor(site, tensor)
+            case ast.Subscript(_, index, ast.Load()):
+                return any(self._may_select_nothing(site, part) for part in _parts(index))
+            case ast.Call(callee) as call if last_name(callee) in self.names["made_from_sizes"]:
+                return self._is_made_empty(site, call)
+            case ast.Call(ast.Attribute(_, "where"), [_], []):
+                return True
+            case ast.Call(callee):
+                return last_name(callee) in self.names["made_by"]
+        return False
+
+    def spreads_from(self, site: Site) -> bool:
+        """A call that hands something empty to a layer, or to code that may be out of sight."""
+        if not isinstance(site.node, ast.Call) or self.inference.names.api(site.module, site.node.func):
+            return False
+        operation = self.operation(site)
+        if (operation and not operation.is_layer) or last_name(site.node.func) in self.names["keep_nothing"]:
+            return False
+        return any(self.is_shown(site.at(argument)) for argument in arguments_of(site.node))
+
+    def sources(self, site: Site) -> Sources:
+        node = site.node
+        operation = self.operation(site)
+        is_total = operation and operation.name in self.names["totals"] and len(operation.operands) == 1
+        if is_total or self.is_number(site, node):
+            return Sources()
+        sources = super().sources(site)
+        match node:
+            case ast.Subscript(_, index):  # the index may be empty itself, or a key such as "boxes"
+                sources.sites += [site.at(part) for part in _parts(index)]
+            case ast.Slice():
+                sources.is_open = not _keeps_some(node)
+            case ast.List([]) | ast.Tuple([]):
+                sources.is_open = True
+            case ast.ListComp(_, loops):
+                sources.sites += [site.at(loop.iter) for loop in loops]
+                sources.is_open = any(loop.ifs for loop in loops)
+            case ast.Call(callee, sizes) if last_name(callee) in (*self.names["made_from_sizes"], "arange"):
+                sources.is_open |= any(literal_of(size) is NOT_LITERAL for size in sizes)
+        return sources
+
+    def _is_tensor(self, site: Site, node: ast.AST) -> bool:
+        return self.inference.kinds(site.module, node).shows(kinds.Tensor)
+
+    def _may_select_nothing(self, site: Site, index: ast.expr) -> bool:
+        match index:
+            case ast.Slice(upper=ast.Constant(0)) | ast.Compare() | ast.UnaryOp(ast.Invert()):
+                return True
+            case ast.Slice() | ast.Constant():
+                return False
+        if not self._is_tensor(site, index):
+            return False
+        # Integers select nothing only if they are empty themselves, which the search goes on to ask.
+        return not contents_of(self.inference, site.module, index).surely(Precision.INT)
+
+    def _is_made_empty(self, site: Site, call: ast.Call) -> bool:
+        """As in `torch.zeros(0, 4)`, `np.empty((n, 0))` or `torch.tensor([])`."""
+        name = last_name(call.func)
+        match call.args:
+            case []:
+                return not call.keywords and self.operation(site) is not None
+            case [ast.List([]), *_]:
+                return True
+        if name in self.names["made_from_data"]:
+            return False
+        is_one_argument = name.endswith("full") or isinstance(call.args[0], ast.Tuple | ast.List)
+        sizes = call.args[:1] if is_one_argument else call.args
+        return any(_Zero(self.inference).is_shown(site.at(size)) for size in sizes)
+
+
+class _Zero(Hazard):
+    """A size that may be the 0 that stands somewhere in the source."""
+
+    topic = "empty"
+
+    def starts_at(self, site: Site) -> bool:
+        return isinstance(site.node, ast.Constant) and repr(site.node.value) == "0"
+
+    def sources(self, site: Site) -> Sources:
+        if isinstance(site.node, ast.Name | ast.Tuple | ast.List | ast.Starred | ast.IfExp):
+            return earlier(self.inference, site)
+        return Sources()
+
+
+class Seeding(Hazard):
+    """The 1-D empty tensor that code starts a `cat` from."""
+
+    topic = "seed"
+
+    def starts_at(self, site: Site) -> bool:
+        node = site.node
+        if not isinstance(node, ast.Call) or last_name(node.func) not in settings("contents")["names"]["seeds"]:
+            return False
+        return contents_of(self.inference, site.module, node).is_seed
+
+    def sources(self, site: Site) -> Sources:
+        operation = self.operation(site)
+        is_changed = operation is not None and operation.name not in self.names["kept_by"]
+        if is_changed or isinstance(site.node, ast.BinOp):
+            return Sources()
+        return super().sources(site)
+
+
+def _parts(index: ast.expr) -> list[ast.expr]:
+    return index.elts if isinstance(index, ast.Tuple) else [index]
+
+
+def _keeps_some(span: ast.Slice) -> bool:
+    """`[:]`, `[:3]` or `[-3:]`."""
+    lower = literal_of(span.lower) if span.lower else None
+    upper = literal_of(span.upper) if span.upper else None
+    if lower in (None, 0):
+        return upper is None or (isinstance(upper, int) and upper > 0)
+    return isinstance(lower, int) and lower < 0 and upper is None

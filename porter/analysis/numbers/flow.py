@@ -1,0 +1,279 @@
+"""One step back along the flow of values: through variables, attributes, containers and the project's functions."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from porter.analysis.names.bindings import EACH, Binding, Function, Origin, unnarrowed
+from porter.analysis.names.classes import ClassInfo, Definition, decorator_names, receiver_of
+from porter.analysis.names.modules import Module
+from porter.analysis.names.targets import Local
+from porter.analysis.values import kinds
+from porter.analysis.values.callers import default_of
+from porter.analysis.values.calls import returned_values
+from porter.analysis.values.inference import Inference
+from porter.mapping import settings
+from porter.mapping.schema import TENSOR
+
+
+class Site(NamedTuple):
+    """An expression. `caller` is the call through which the search came into its function."""
+
+    module: Module
+    node: ast.AST
+    caller: Site | None = None
+
+    def at(self, node: ast.AST) -> Site:
+        return Site(self.module, node, self.caller)
+
+
+@dataclass
+class Sources:
+    """What a value is made from."""
+
+    sites: list[Site] = field(default_factory=list)
+    is_open: bool = False  # and also from something that the source does not show
+    is_from_outside: bool = False  # and from what code outside the project may pass in
+
+    def add(self, other: Sources) -> None:
+        self.sites += other.sites
+        self.is_open |= other.is_open
+        self.is_from_outside |= other.is_from_outside
+
+
+@dataclass(frozen=True)
+class TensorCall:
+    """A call of one of PyTorch's functions, tensor methods or layers, by the last part of its name."""
+
+    name: str
+    operands: list[ast.expr]  # the receiver first, and keyword arguments last
+    is_layer: bool = False
+
+
+def arguments_of(call: ast.Call) -> list[ast.expr]:
+    return [*call.args, *(keyword.value for keyword in call.keywords)]
+
+
+def operation_of(inference: Inference, module: Module, call: ast.Call) -> TensorCall | None:
+    """An in-place method counts as the plain one."""
+    callee, arguments = call.func, arguments_of(call)
+    if api := inference.names.api(module, callee):
+        return TensorCall(api.rpartition(".")[2].removesuffix("_"), arguments)
+    called = inference.kinds(module, callee)
+    if called.likely(kinds.StockLayer):
+        first = min(layer.api for layer in called.of(kinds.StockLayer))
+        return TensorCall(first.rpartition(".")[2], arguments, is_layer=True)
+    if not isinstance(callee, ast.Attribute) or called.shows(kinds.Layer, kinds.Named):
+        return None
+    if inference.table.member(TENSOR, callee.attr):
+        return TensorCall(callee.attr.removesuffix("_"), [callee.value, *arguments])
+    return None
+
+
+def earlier(inference: Inference, site: Site) -> Sources:
+    """For an expression that is no operation, and only hands values on."""
+    match site.node:
+        case ast.Constant() | ast.JoinedStr() | ast.Lambda() | ast.Slice():
+            return Sources()
+        case ast.Name() as name:
+            return _variable(inference, site, name)
+        case ast.Attribute() as attribute:
+            return _attribute(inference, site, attribute)
+        case ast.Call() as call:
+            return _result(inference, site, call)
+        case ast.IfExp(_, body, otherwise):
+            return Sources([site.at(body), site.at(otherwise)])
+        case ast.ListComp(item) | ast.GeneratorExp(item) | ast.DictComp(_, item):
+            return Sources([site.at(item)])
+        case ast.Subscript(value) | ast.NamedExpr(_, value):
+            return Sources([site.at(value)])
+    parts = [child for child in ast.iter_child_nodes(site.node) if isinstance(child, ast.expr)]
+    return Sources([site.at(part) for part in parts])
+
+
+def _variable(inference: Inference, site: Site, name: ast.Name) -> Sources:
+    bindings = unnarrowed(site.module.scopes.reaching.get(name, ()))
+    if not bindings or any(binding.origin is Origin.IMPORT for binding in bindings):
+        return _defined_elsewhere(inference, site) or Sources(is_open=True)
+    sources = Sources()
+    for binding in bindings:
+        sources.add(_bound(inference, site, binding))
+    return sources
+
+
+def _defined_elsewhere(inference: Inference, site: Site) -> Sources | None:
+    """A global of another file, or a constant of another package. None for anything else."""
+    target = inference.names.target(site.module, site.node)
+    if target is None:
+        return None
+    sources = Sources()
+    if isinstance(target, Local):
+        home = Site(target.module, site.node)
+        for binding in unnarrowed(target.bindings):
+            sources.add(_bound(inference, home, binding))
+    return sources
+
+
+def _bound(inference: Inference, site: Site, binding: Binding) -> Sources:
+    sources = Sources([site.at(value) for value in _written_into(site.module, binding)])
+    match binding.origin, binding.node:
+        case Origin.PARAMETER, ast.arg() as parameter:
+            sources.add(_parameter(inference, site, parameter))
+        case Origin.VALUE, value:
+            if not (EACH in binding.path and _is_loader(value)):
+                sources.sites.append(site.at(_unpacked(value, binding.path)))
+        case Origin.AUGMENTED, statement:
+            sources.sites.append(site.at(statement))
+        case Origin.ANNOTATED, ast.AnnAssign(value=ast.expr() as value):
+            sources.sites.append(site.at(value))
+        case _:
+            sources.is_open = True
+    return sources
+
+
+def _is_loader(iterated: ast.AST) -> bool:
+    """A data loader's batches are taken for ordinary ones."""
+    words = settings("numbers")["loader_words"]
+    return any(word in ast.unparse(iterated).lower() for word in words)
+
+
+def _unpacked(value: ast.AST, path: tuple[int, ...]) -> ast.AST:
+    """The part of `a, b = x, y` that one name gets."""
+    for position in path:
+        if not isinstance(value, ast.Tuple | ast.List) or not 0 <= position < len(value.elts):
+            break
+        if any(isinstance(item, ast.Starred) for item in value.elts):
+            break
+        value = value.elts[position]
+    return value
+
+
+def _written_into(module: Module, binding: Binding) -> list[ast.AST]:
+    key = ("written into", binding)
+    if key not in module.facts:
+        module.facts[key] = [value for use in binding.uses for value in _written_through(module, use)]
+    written: list[ast.AST] = module.facts[key]
+    return written
+
+
+def _written_through(module: Module, use: ast.AST) -> Iterator[ast.AST]:
+    """What `x[i] = value`, `x.append(value)` or `x.fill_(value)` puts into `x`."""
+    outer = module.parents[use]
+    if not isinstance(outer, ast.Subscript | ast.Attribute) or outer.value is not use:
+        return
+    user = module.parents[outer]
+    if isinstance(outer.ctx, ast.Store):
+        if isinstance(outer, ast.Subscript) and isinstance(user, ast.Assign | ast.AugAssign):
+            yield user.value
+    elif isinstance(outer, ast.Attribute) and (call := module.call_of(outer)):
+        if outer.attr in settings("numbers")["container_writes"]:
+            yield from arguments_of(call)
+        elif outer.attr.endswith("_"):
+            yield call
+    else:
+        yield from _written_through(module, outer)
+
+
+def _parameter(inference: Inference, site: Site, parameter: ast.arg) -> Sources:
+    function = site.module.function(parameter)
+    assert function is not None
+    if parameter is receiver_of(site.module, function):
+        return Sources()
+    default = default_of(function, parameter)
+    sources = Sources([site.at(default)] if default else [])
+    if site.caller and isinstance(site.caller.node, ast.Call):
+        sources.sites += map(site.caller.at, arguments_of(site.caller.node))
+        return sources
+    if getattr(function, "name", "") == "forward":
+        sources.add(_layer_inputs(inference, site.module, function))
+        return sources
+    passed = inference.callers.arguments(site.module, parameter)
+    sources.sites += [Site(module, value) for module, value in passed.values]
+    sources.is_open = not passed.is_complete_here or bool(decorator_names(function) - {"staticmethod", "classmethod"})
+    sources.is_from_outside = not passed.is_complete
+    return sources
+
+
+def _layer_inputs(inference: Inference, module: Module, forward: Function) -> Sources:
+    """What the instances of a class are called with. Once there is one, it may also be called out of sight."""
+    cls = inference.classes.around(module, forward)
+    initializer = cls.method("__init__") if cls else None
+    if cls is None or initializer is None:
+        return Sources(is_open=True)
+    built = inference.callers.references(*initializer)
+    sources = Sources(is_from_outside=True)
+    sources.is_open = bool(built.values or cls.node.decorator_list) or not built.is_complete_here
+    for home, name in built.values:
+        construction = home.call_of(name)
+        calls = calls_of(home, construction) if construction else None
+        sources.sites += [Site(home, argument) for call in calls or () for argument in arguments_of(call)]
+    return sources
+
+
+def reads_of(module: Module, value: ast.AST) -> list[ast.expr] | None:
+    """Where `name = value` or `self.name = value` is read. None if the value goes anywhere else."""
+    match module.parents[value]:
+        case ast.Assign([ast.Name() as name]) if name in module.scopes.stored:
+            return list(module.scopes.stored[name].uses)
+        case ast.Assign([ast.Attribute(ast.Name("self"), attribute)]):
+            uses = module.attributes_by_name[attribute]
+            return [use for use in uses if isinstance(use.ctx, ast.Load)] or None
+    return None
+
+
+def calls_of(module: Module, built: ast.Call) -> list[ast.Call] | None:
+    """The calls of the layer that is built here. None if it also goes elsewhere."""
+    if call := module.call_of(built):
+        return [call]
+    calls = [module.call_of(read) for read in reads_of(module, built) or ()]
+    found = [call for call in calls if call]
+    return found if found and len(found) == len(calls) else None
+
+
+def _attribute(inference: Inference, site: Site, attribute: ast.Attribute) -> Sources:
+    if attribute.attr in settings("numbers")["attributes_without_values"]:
+        return Sources()
+    if (sources := _defined_elsewhere(inference, site)) is not None:
+        return sources
+    owners = inference.kinds(site.module, attribute.value)
+    stored = [value for owner in owners.of(kinds.Own) for value in _stored(owner.cls, attribute.attr)]
+    if stored:
+        return Sources(stored)
+    return Sources([site.at(attribute.value)], is_open=not owners.likely(kinds.Tensor, kinds.StockLayer))
+
+
+def _stored(cls: ClassInfo, name: str) -> Iterator[Site]:
+    """What the class and its ancestors put into `self.name`."""
+    for known in cls.lineage:
+        module = known.module
+        values: list[ast.AST] = [value for _, value in known.registered.get(name, ())]
+        for use in known.self_attributes.get(name, ()):
+            statement = module.statement(use)
+            if not isinstance(use.ctx, ast.Store):
+                values += _written_through(module, use)
+            elif isinstance(statement, ast.Assign | ast.AnnAssign | ast.AugAssign) and statement.value:
+                values.append(statement.value)
+        yield from (Site(module, value) for value in values)
+
+
+def _result(inference: Inference, site: Site, call: ast.Call) -> Sources:
+    """Of a call that is not PyTorch's."""
+    definitions = _own_callees(inference.kinds(site.module, call.func))
+    if definitions:
+        return Sources([Site(one.module, value, site) for one in definitions for value in returned_values(one)])
+    parts = arguments_of(call)
+    if isinstance(call.func, ast.Attribute):
+        parts.append(call.func.value)
+    is_builtin = isinstance(call.func, ast.Name) and call.func not in site.module.scopes.reaching
+    is_builtin = is_builtin or ast.unparse(call.func).startswith("math.")
+    return Sources([site.at(part) for part in parts], is_open=not is_builtin)
+
+
+def _own_callees(callee: kinds.Value) -> list[Definition]:
+    forwards = [layer.cls.method("forward") for layer in callee.of(kinds.OwnLayer)]
+    functions = [function.definition for function in callee.of(kinds.OwnFunction)]
+    found = [definition for definition in [*forwards, *functions] if definition]
+    return sorted(found, key=lambda definition: (definition.module.path, definition.node.lineno))

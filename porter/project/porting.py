@@ -32,7 +32,7 @@ class FilePorter:
         self._needed_by_others: set[PurePosixPath] = set()
 
     def __call__(self, path: str) -> Outcome:
-        self.project.release()
+        self.project.trees.release()
         collect_between_files()
         try:
             port, data = self._port(path)
@@ -45,9 +45,13 @@ class FilePorter:
         port.answers = answers_digest(self.project.mentions, port.searched)
         return port, data
 
+    def parsed_paths(self) -> list[str]:
+        """The files whose trees are at hand."""
+        return [str(path) for path in self.project.trees.paths()]
+
     def close(self) -> None:
-        self.project.evict_all()
-        self.project.release()
+        self.project.trees.evict_all()
+        self.project.trees.release()
 
     def _port(self, path: str) -> Outcome:
         if path.endswith(".ipynb"):
@@ -64,7 +68,7 @@ class FilePorter:
         ported = port_file(self.project, self.table, module.path, self.sources.layout.import_lines)
         self._needed_by_others.update(ported.parsed)
         if module.path not in self._needed_by_others:  # most files serve no other, and a small heap is a fast one
-            self.project.evict(module.path)
+            self.project.trees.evict(module.path)
         consulted = [str(other) for other in ported.consulted]
         port = FilePort(
             status="unchanged" if ported.text == module.source.text else "ported",

@@ -1,14 +1,16 @@
-"""Porting many files on all cores. A worker that dies costs at most the file that it was on."""
+"""Porting many files on all cores. A worker that dies costs at most the file that it was on.
+
+The pool is our own because each worker needs a pipe to itself. The pools of the standard library and loky give up on
+every file when one process dies, and Pebble's shares one pipe, which a worker that is killed while it writes blocks.
+"""
 
 import multiprocessing
 import os
 import signal
 import sys
-from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection, wait
-from typing import Any
 
 from porter.findings import Reason
 from porter.mapping import Table
@@ -28,10 +30,35 @@ def port_files(sources: Sources, table: Table, paths: Sequence[str], jobs: int |
     worthwhile = sum(len(sources.data(path)) for path in paths) // _BYTES_PER_WORKER
     count = min(jobs or min(usable_cores(), worthwhile), len(paths))
     if count > 1 and not multiprocessing.current_process().daemon:
-        yield from _Pool(sources, table).run(paths, count)
-        return
+        return _port_in_workers(sources, table, _Backlog(paths), count)
+    return _port_here(sources, table, _Backlog(paths))
+
+
+class _Backlog:
+    """The files that are still to be ported."""
+
+    def __init__(self, paths: Sequence[str]) -> None:
+        self._paths = dict.fromkeys(reversed(paths))  # the next one is last
+
+    def __bool__(self) -> bool:
+        return bool(self._paths)
+
+    def take(self, parsed: Iterable[str]) -> str:
+        """A file that the taker has parsed already goes first, while its tree is at hand."""
+        for path in parsed:
+            if path in self._paths:
+                del self._paths[path]
+                return path
+        return self._paths.popitem()[0]
+
+    def put_back(self, path: str) -> None:
+        self._paths[path] = None
+
+
+def _port_here(sources: Sources, table: Table, backlog: _Backlog) -> Iterator[tuple[str, Outcome]]:
     with tuned_interpreter(), closing(FilePorter(sources, table)) as porter:
-        for path in paths:
+        while backlog:
+            path = backlog.take(porter.parsed_paths())
             yield path, porter(path)
 
 
@@ -42,61 +69,66 @@ def _serve(connection: Connection, parents_end: Connection, sources: Sources, ta
     porter = FilePorter(sources, table)
     with tuned_interpreter(), suppress(EOFError, OSError):
         while True:
-            connection.send(porter(connection.recv()))
+            outcome = porter(connection.recv())
+            connection.send((outcome, porter.parsed_paths()))
 
 
-class _Pool:
-    """The standard pools hang, or give up on every file, when one process dies."""
-
+class _Worker:
     def __init__(self, sources: Sources, table: Table) -> None:
-        self._arguments = sources, table
-        self._context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-        self._processes: dict[Any, Any] = {}
+        context = (
+            multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
+        )
+        self.connection, childs_end = context.Pipe()
+        self.process = context.Process(target=_serve, args=(childs_end, self.connection, sources, table), daemon=True)
+        self.process.start()
+        childs_end.close()
+        self.path = ""  # the file that it is on
+        self._parsed: list[str] = []
 
-    def _start(self) -> Any:
-        ours, theirs = self._context.Pipe()
-        process = self._context.Process(target=_serve, args=(theirs, ours, *self._arguments), daemon=True)
-        process.start()
-        theirs.close()
-        self._processes[ours] = process
-        return ours
+    def take_from(self, backlog: _Backlog) -> None:
+        self.path = backlog.take(self._parsed)
+        with suppress(OSError):  # a dead worker shows when its answer is read
+            self.connection.send(self.path)
 
-    def _stop(self, connection: Any) -> int:
-        process = self._processes.pop(connection)
-        process.kill()
-        process.join()
-        connection.close()
-        return int(process.exitcode)
-
-    def run(self, paths: Sequence[str], count: int) -> Iterator[tuple[str, Outcome]]:
-        pending, retried = deque(paths), set()
-        busy: dict[Any, str] = {}
-
-        def hand_out(connection: Any) -> None:
-            busy[connection] = pending.popleft()
-            with suppress(OSError):  # a dead worker shows when its answer is read
-                connection.send(busy[connection])
-
+    def answer(self) -> Outcome | None:
+        """None if it has died."""
+        outcome: Outcome
         try:
-            while pending or busy:
-                while pending and len(busy) < count:
-                    hand_out(self._start())
-                ready: list[Any] = wait(list(busy))
-                for connection in ready:
-                    path = busy.pop(connection)
-                    try:
-                        outcome = connection.recv()
-                    except (EOFError, OSError):
-                        cause = f"its worker died twice (status {self._stop(connection)}); is memory short?"
-                        if path in retried:
-                            yield path, failure(path, Reason.INTERNAL_ERROR, cause)
-                        else:
-                            retried.add(path)
-                            pending.appendleft(path)
-                        continue
-                    if pending:
-                        hand_out(connection)
-                    yield path, outcome
-        finally:
-            for connection in list(self._processes):
-                self._stop(connection)
+            outcome, self._parsed = self.connection.recv()
+        except (EOFError, OSError):
+            return None
+        return outcome
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.join()
+        self.connection.close()
+
+
+def _port_in_workers(sources: Sources, table: Table, backlog: _Backlog, count: int) -> Iterator[tuple[str, Outcome]]:
+    busy: list[_Worker] = []
+    tried_once: set[str] = set()
+    try:
+        while backlog or busy:
+            while backlog and len(busy) < count:
+                busy.append(_Worker(sources, table))
+                busy[-1].take_from(backlog)
+            ready = wait([worker.connection for worker in busy])
+            worker = next(worker for worker in busy if worker.connection in ready)
+            path, outcome = worker.path, worker.answer()
+            if outcome and backlog:
+                worker.take_from(backlog)
+            else:
+                worker.stop()
+                busy.remove(worker)
+            if outcome:
+                yield path, outcome
+            elif path in tried_once:
+                cause = f"its worker died twice (status {worker.process.exitcode}); is memory short?"
+                yield path, failure(path, Reason.INTERNAL_ERROR, cause)
+            else:
+                tried_once.add(path)
+                backlog.put_back(path)
+    finally:
+        for worker in busy:
+            worker.stop()

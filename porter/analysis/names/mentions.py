@@ -22,8 +22,8 @@ MAX_FILES = 12
 # Each pattern starts with a fixed text, which is searched for many times faster.
 _IMPORTED_NAMES = re.compile(r"import\b[ \t]*(\([^)]*\)|(?:\\\r?\n|[^\r\n#])*)")
 _IMPORTED_FROM = re.compile(r"from[ .]([\w. ]*?)[\s\\]*import\b")
-_ATTRIBUTE = re.compile(r"\.([^\W\d]\w*)")
-_STORED_ATTRIBUTE = re.compile(r"\.(?<!self\.)(\w+) *[-+*/]?=(?!=)")
+_ATTRIBUTE = re.compile(r"\.(?<!\bself\.)([^\W\d]\w*)")
+_STORED_ATTRIBUTE = re.compile(r"\.(?<!\bself\.)(\w+) *[-+*/]?=(?!=)")
 _METHOD = re.compile(r"def(?<=[ \t]def) +(\w+)")
 _BASES = re.compile(r"class +\w+\s*\(([^:]*)")
 _QUOTED_FLAG = re.compile(r"""["']-*([\w-]+)["']""")
@@ -33,8 +33,8 @@ _WORD = re.compile(r"\w+")
 
 class Mention(Enum):
     IMPORT = "import"  # in an import statement, or anywhere in a file that has a star import
-    ATTRIBUTE = "attribute"
-    STORE = "store"  # an attribute that is assigned to, on anything but `self`
+    ATTRIBUTE = "attribute"  # of anything but `self`
+    STORE = "store"  # such an attribute that is assigned to
     METHOD = "method"
     BASE = "base"
     OPTION = "option"  # quoted in a file that builds a command line

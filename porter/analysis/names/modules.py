@@ -112,53 +112,35 @@ class ImportFacts(NamedTuple):
     differentiates: bool  # it calls `backward` or `grad`
 
 
-class Project:
-    """`name` is the root folder's, by which its files import it when it is itself a package."""
+class TreeCache:
+    """The parsed files. Those that were asked for longest ago leave first."""
 
-    def __init__(
-        self,
-        paths: Iterable[PurePosixPath],
-        read: Callable[[PurePosixPath], Source],
-        name: str = "",
-        configurations: Iterable[PurePosixPath] = (),
-    ) -> None:
-        self.configurations = tuple(sorted(configurations))  # files of settings, which `read` takes too
-        self.paths = frozenset(paths)
-        self.folders = frozenset(folder for path in self.paths for folder in path.parents)
-        self._stems = {part.removesuffix(".py") for path in self.paths for part in path.parts}
-        self.name = name
-        self.read = read
+    def __init__(self, read: Callable[[PurePosixPath], Source]) -> None:
+        self._read = read
+        self._modules: OrderedDict[PurePosixPath, Module] = OrderedDict()
+        self._characters = 0
         self._evicted: list[Module] = []
-        self._cache: OrderedDict[PurePosixPath, Module] = OrderedDict()
-        self._cached_characters = 0
-        self._places: dict[tuple[PurePosixPath | None, str, bool], PurePosixPath | None] = {}
-        self.import_facts: dict[PurePosixPath, ImportFacts] = {}
-        self.with_global_tensor: dict[PurePosixPath, bool] = {}
-        self.stars = StarIndex(read)
-        self.mentions = Mentions(self.paths, read)
-        # Building and comparing paths is slow, and every file asks the same questions.
-        self.file_at = cache(self._file_at)
-        self._children = cache(self._child)
-        self.above = cache(self._above)
-        self.files_down_to = cache(self._files_down_to)
-        self._one_of = {path: path for path in self.paths | self.folders}  # equal paths that are one compare at once
 
-    def module(self, path: PurePosixPath) -> Module:
-        if (module := self._cache.get(path)) is None:
-            module = self._cache[path] = Module(self._one_of.get(path, path), self.read(path))
-            self._cached_characters += len(module.source.text)
-        self._cache.move_to_end(path)
-        while self._cached_characters > _CACHED_CHARACTERS and len(self._cache) > 1:
-            self.evict(next(iter(self._cache)))
+    def paths(self) -> list[PurePosixPath]:
+        return list(self._modules)
+
+    def get(self, path: PurePosixPath) -> Module:
+        module = self._modules.get(path)
+        if module is None:
+            module = self._modules[path] = Module(path, self._read(path))
+            self._characters += len(module.source.text)
+        self._modules.move_to_end(path)
+        while self._characters > _CACHED_CHARACTERS and len(self._modules) > 1:
+            self.evict(next(iter(self._modules)))
         return module
 
     def evict(self, path: PurePosixPath) -> None:
-        if module := self._cache.pop(path, None):
+        if module := self._modules.pop(path, None):
             self._evicted.append(module)
-            self._cached_characters -= len(module.source.text)
+            self._characters -= len(module.source.text)
 
     def evict_all(self) -> None:
-        for path in list(self._cache):
+        for path in self.paths():
             self.evict(path)
 
     def release(self) -> None:
@@ -168,6 +150,42 @@ class Project:
             module.facts.clear()
             for scope in module.scopes.of.values():
                 scope.bindings.clear()
+
+
+class Project:
+    """`name` is the root folder's, by which its files import it when it is itself a package.
+
+    A *place* is what an import leads to: a package's folder, or a module's path without `.py`.
+    """
+
+    def __init__(
+        self,
+        paths: Iterable[PurePosixPath],
+        read: Callable[[PurePosixPath], Source],
+        name: str = "",
+        configurations: Iterable[PurePosixPath] = (),
+    ) -> None:
+        self.name = name
+        self.read = read
+        self.paths = frozenset(paths)
+        self.folders = frozenset(folder for path in self.paths for folder in path.parents)
+        self.configurations = tuple(sorted(configurations))  # files of settings, which `read` takes too
+        self.trees = TreeCache(read)
+        self.stars = StarIndex(read)
+        self.mentions = Mentions(self.paths, read)
+        self.import_facts: dict[PurePosixPath, ImportFacts] = {}
+        self.with_global_tensor: dict[PurePosixPath, bool] = {}
+        # Building and comparing paths is slow, and every file asks the same questions.
+        self.file_at = cache(self._file_at)
+        self.above = cache(self._above)
+        self.files_down_to = cache(self._files_down_to)
+        self._children = cache(self._child)
+        self._places: dict[tuple[PurePosixPath | None, str, bool], PurePosixPath | None] = {}
+        self._stems = {part.removesuffix(".py") for path in self.paths for part in path.parts}
+        self._one_of = {path: path for path in self.paths | self.folders}  # equal paths that are one compare at once
+
+    def module(self, path: PurePosixPath) -> Module:
+        return self.trees.get(self._one_of.get(path, path))
 
     def is_package(self, folder: PurePosixPath) -> bool:
         return folder / "__init__.py" in self.paths
@@ -188,7 +206,6 @@ class Project:
         return list(filter(None, map(self.file_at, [place, *place.parents[:-1]])))
 
     def _file_at(self, place: PurePosixPath) -> PurePosixPath | None:
-        """The file behind a place, which is a module's path without `.py`, or a package's folder."""
         file = place / "__init__.py" if self.is_package(place) else place.parent / f"{place.name}.py"
         return self._one_of[file] if file in self.paths else None
 

@@ -20,7 +20,7 @@ Definable = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 # How much of other files one port reads in search of callers. Callers have callers of their own, and without a bound
 # each file of a large library would analyse most of the others.
-_MAX_CHARACTERS_READ = 250_000
+_MAX_CHARACTERS_READ = 200_000
 _CLASS_TESTS = ("super", "isinstance", "issubclass")
 _PLAIN_DECORATORS = frozenset({"staticmethod", "classmethod"})
 
@@ -218,11 +218,15 @@ class Callers:
         files = self._files(home, Mention.ATTRIBUTE.of(name))
         if not files.is_complete_here:  # a common name
             files.add(self._files(home, Mention.ATTRIBUTE.of(name), Mention.IMPORT.of(info.node.name)))
-        found.is_complete_here = files.is_complete_here
-        for module in dict.fromkeys(files.values):
+        heirs = self.heirs(info)
+        found.is_complete_here = files.is_complete_here and heirs.is_complete_here
+        family = [known for relative in (info, *heirs.values) for known in relative.lineage]
+        others = dict.fromkeys([*files.values, *(relative.module for relative in family)])
+        others.pop(home)
+        for module in others:
             for use in module.attributes_by_name.get(name, ()):
                 receiver = self._kinds_of(module, use.value)
-                if any(info in own.cls.lineage or own.cls in info.lineage for own in receiver.of(kinds.Own)):
+                if any(own.cls in family for own in receiver.of(kinds.Own)):
                     found.values.append(Place(module, use))
                 elif not receiver.is_proved:
                     found.is_complete_here = False

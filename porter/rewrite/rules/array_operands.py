@@ -17,14 +17,20 @@ def port_operation(port: Port, node: ast.BinOp) -> None:
         return
     if not port.names.any_file_mentions(USES_ARRAYS):
         return
-    for operand, other in ((node.right, node.left), (node.left, node.right)):
-        if port.kinds(operand).shows(kinds.Array) and _is_tensor_side(port, other):
-            port.replace(operand, port.helper("from_array", port.text(operand)))
+    right = port.kinds(node.right)
+    if right.shows(kinds.Array):
+        if _is_tensor(port.kinds(node.left)):
+            _convert(port, node.right)
+    elif _is_tensor(right) and port.kinds(node.left).shows(kinds.Array):
+        _convert(port, node.left)
 
 
-def _is_tensor_side(port: Port, node: ast.expr) -> bool:
+def _convert(port: Port, operand: ast.expr) -> None:
+    port.replace(operand, port.helper("from_array", port.text(operand)))
+
+
+def _is_tensor(value: kinds.Value) -> bool:
     """Code that also takes arrays there, as `xywh2xyxy` does, must go on giving arrays for them."""
-    value = port.kinds(node)
     return value.shows(kinds.Tensor) and not value.shows(kinds.Array)
 
 
@@ -35,5 +41,5 @@ def port_child_index(port: Port, node: ast.Subscript) -> None:
         return
     if not port.names.any_file_mentions(USES_ARRAYS):
         return
-    if port.kinds(node.slice).shows(kinds.Array) and port.kinds(node.value).shows(kinds.Layer):
-        port.replace(node.slice, port.helper("from_array", port.text(node.slice)))
+    if port.kinds(node.value).shows(kinds.Layer) and port.kinds(node.slice).shows(kinds.Array):
+        _convert(port, node.slice)

@@ -4,7 +4,7 @@ from typing import Any
 
 import mindspore as ms
 
-from .reductions import magnitude
+from .vector_norms import magnitude
 
 
 def named_item(result: Any, name: str, place: int) -> Any:

@@ -3,7 +3,6 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
-from itertools import islice
 from typing import NamedTuple
 
 Span = tuple[int, int]
@@ -84,11 +83,10 @@ class Edits:
         replaced = self._edits[_starting_in(self._edits, start, end)]
         return self._spliced(start, end, _in_order([*inserted, *replaced]))
 
-    def first_with(self, pattern: re.Pattern[str]) -> int | None:
-        """The offset of the first change whose text has the pattern."""
+    def offsets_with(self, pattern: re.Pattern[str]) -> list[int]:
+        """Where the changes start whose text has the pattern."""
         offsets = [one.offset for one in self._insertions if pattern.search(one.text)]
-        offsets += islice((edit.start for edit in self._edits if pattern.search(edit.text)), 1)
-        return min(offsets, default=None)
+        return offsets + [edit.start for edit in self._edits if pattern.search(edit.text)]
 
     def spans(self) -> list[Span]:
         return [(edit.start, edit.end) for edit in self._edits] + [(one.offset, one.offset) for one in self._insertions]

@@ -20,7 +20,6 @@ from porter.rewrite.new_imports import reserve_import_line, with_imports
 from porter.rewrite.port import Port
 from porter.rewrite.residue.rounds import without_residue
 from porter.rewrite.syntax_check import check_syntax
-from porter.rewrite.unused import is_spare_global
 
 # The lines that import ms_compat into a file under a name.
 HelperImport = Callable[[Module, str], list[str]]
@@ -65,7 +64,7 @@ def _finished(port: Port, helper_import: Callable[[str], list[str]]) -> PortedFi
     draft = port.edits.result()
     if port.edits:
         check_syntax(port.source, port.module.tree, port.edits, draft)
-    tidied = draft if port.skipped.statements else without_residue(draft, partial(is_spare_global, port))
+    tidied = without_residue(port, draft)
     dropped = placeholders.marks_in(draft) - placeholders.marks_in(tidied)
     text = with_imports(port, placeholders.written_out(tidied), first_use_line, helper_import)
     names, path = port.names, port.module.path

@@ -16,7 +16,7 @@ _IMPORT_LINE = re.compile(rf"{IMPORTS}(?:\r\n|\r|\n)?")
 
 def reserve_import_line(port: Port, removed: Import | None) -> int:
     """In place of a `removed` import, if that is early enough. Gives the first line that needs the imports."""
-    first_use = port.edits.first_with(_NAMESPACE)
+    first_use = min(port.edits.offsets_with(_NAMESPACE), default=None)
     if first_use is None:
         return 0
     if removed and port.source.span(removed)[0] <= first_use:

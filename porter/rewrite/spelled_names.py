@@ -2,7 +2,7 @@
 
 import heapq
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import takewhile
 from operator import eq
 from pathlib import PurePosixPath
@@ -13,32 +13,30 @@ from porter.analysis.source.file import SourceError
 from porter.rewrite.port import Port
 
 _WHOLE_TREE = PurePosixPath("/")  # among the files that a port depends on
-_NEAREST_FILES = 300  # of code, and as many of configuration; farther ones belong to other parts of a large tree
+_NEAREST_FILES = 100  # of code, and as many of configuration; farther ones belong to other parts of a large tree
 _STRING = re.compile(r"""(["'])([A-Za-z_][^"'\n]{0,120})\1""")
 _NAME = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]\w*)*")
 _CODE = re.compile(r"[\w.]+(?:\(.*)?")  # "ReLU" and "nn.ReLU(True)", but no sentence
 _COMMENT = re.compile(r"(?m)(?:^|\s)#.*")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Spelled:
-    words: set[str] = field(default_factory=set)  # in lower case, since code may change a name's case
-    dotted: set[str] = field(default_factory=set)  # such as "nn.Upsample"
+    words: set[str]  # in lower case, since code may change a name's case
+    dotted: set[str]  # such as "nn.Upsample"
 
 
-_SCANNED: WeakKeyDictionary[Project, dict[PurePosixPath, Spelled]] = WeakKeyDictionary()
+_SCANNED: WeakKeyDictionary[Project, dict[frozenset[PurePosixPath], Spelled]] = WeakKeyDictionary()
 
 
 def spelled_in_project(port: Port) -> Spelled:
     project = port.names.project
-    scanned = _SCANNED.setdefault(project, {})
-    found = Spelled()
-    for path in _nearest_files(port):
-        if path not in scanned:
-            scanned[path] = _scan(_text(project, path), is_code=path in project.paths)
-        found.words |= scanned[path].words
-        found.dotted |= scanned[path].dotted
-    return found
+    paths = frozenset(_nearest_files(port))
+    known = _SCANNED.setdefault(project, {})
+    if paths not in known:
+        texts = (_strings(_text(project, path)) if path in project.paths else _text(project, path) for path in paths)
+        known[paths] = _names_in("\n".join(texts))
+    return known[paths]
 
 
 def attributes_in_project(port: Port, holder: str) -> set[str]:
@@ -70,8 +68,10 @@ def _text(project: Project, path: PurePosixPath) -> str:
         return ""
 
 
-def _scan(text: str, *, is_code: bool) -> Spelled:
-    if is_code:
-        text = " ".join(content for _, content in _STRING.findall(text) if _CODE.fullmatch(content))
+def _strings(code: str) -> str:
+    return " ".join(content for _, content in set(_STRING.findall(code)) if _CODE.fullmatch(content))
+
+
+def _names_in(text: str) -> Spelled:
     names = set(_NAME.findall(_COMMENT.sub("", text)))
     return Spelled({name.rpartition(".")[2].lower() for name in names}, {name for name in names if "." in name})

@@ -11,7 +11,7 @@ from pathlib import Path
 from porter.doctor.programs import Program
 from porter.doctor.running import Trial, run_programs
 from porter.errors import PorterError
-from porter.mapping import Table, load_table
+from porter.mapping import Table
 from porter.runtime.adapters import adapter_named
 from porter.runtime.failures import describe_failure
 from porter.runtime.watching import Monitor, Patience, Position, Progress, Stopped, run_watched
@@ -37,7 +37,7 @@ class Installation:
 class _SampleJob:
     """It appends to `journal` what is installed and then each trial, so that a crash loses none."""
 
-    mappings: Sequence[Path]
+    table: Table
     programs: Sequence[Program]
     examination: Examination
     journal: Path
@@ -46,7 +46,7 @@ class _SampleJob:
         sys.path.append(str(self.examination.folder))
         with self.journal.open("wb", buffering=0) as journal:
             pickle.dump(_select_device(self.examination.device), journal)
-            for trial in _in_batches(load_table(self.mappings), self.programs, monitor):
+            for trial in _in_batches(self.table, self.programs, monitor):
                 pickle.dump(trial, journal)
 
 
@@ -109,7 +109,7 @@ class Examiner:
                     journal.seek(start)
                     return
 
-            job = _SampleJob(self._table.sources, self._programs[len(self.trials) :], examination, Path(journal.name))
+            job = _SampleJob(self._table, self._programs[len(self.trials) :], examination, Path(journal.name))
             try:
                 run_watched(job, patience, read_news)
                 read_news()

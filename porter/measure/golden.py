@@ -13,8 +13,8 @@ from porter.errors import PorterError
 from porter.graph.common import read_bytes
 from porter.measure.results import OutputAccuracy
 from porter.runtime import Inputs
-from porter.verify.metrics import compare
-from porter.verify.values import results_in
+from porter.runtime.differences import compare
+from porter.runtime.values import results_in
 
 _GOLDEN_FORM = "It needs two lines for each output: `name ndim d1 … dn`, then the values."
 

@@ -1,18 +1,31 @@
 """Operations and size of a model, and two such counts side by side."""
 
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from typing import Any
 
+from porter.mapping import Table, table_for
 from porter.measure.counting import KINDS
-from porter.measure.onnx_layers import module_path
 from porter.measure.sources import open_source
 from porter.measure.tally import LayerStats, ModelStats, summed
-from porter.runtime import make_inputs
+from porter.runtime.inputs import GivenInputs, make_inputs
+from porter.runtime.loading import source_files
+from porter.runtime.onnx_scopes import module_path
+
+PathLike = str | os.PathLike[str]
 
 
-def count_operations(model: Any, inputs: Any = ()) -> ModelStats:
-    """Count a Module, a Cell, a MODEL string, an ONNX file or an MXNet symbol file, on these inputs."""
+def count_operations(model: Any, inputs: GivenInputs = (), *, mappings: Iterable[PathLike] = ()) -> ModelStats:
+    """Count a Module, a Cell, a MODEL string, an ONNX file or an MXNet symbol file, on these inputs.
+
+    `mappings` are files or packs of your own rows; they tell which of a Cell's tensors are only placeholders.
+    """
+    return _count(model, inputs, table_for(mappings, near=source_files(model)))
+
+
+def _count(model: Any, inputs: GivenInputs, table: Table) -> ModelStats:
     source = open_source(model, ("onnx", "mxnet"), "stats")
     if source.format == "onnx":
         from porter.measure.count_onnx import count_onnx
@@ -24,7 +37,7 @@ def count_operations(model: Any, inputs: Any = ()) -> ModelStats:
         return count_symbol(source.model, make_inputs(inputs))
     from porter.measure.count_live import count_model
 
-    return count_model(source, make_inputs(inputs))
+    return count_model(source, make_inputs(inputs), table)
 
 
 def _figures(layer: LayerStats | None) -> tuple[int, ...]:
@@ -71,9 +84,12 @@ class StatsComparison:
         return {**self.first.to_json(), "other": self.second.to_json(), "ok": self.ok, "differences": differences}
 
 
-def compare_operations(first: Any, second: Any, inputs: Any = ()) -> StatsComparison:
+def compare_operations(
+    first: Any, second: Any, inputs: GivenInputs = (), *, mappings: Iterable[PathLike] = ()
+) -> StatsComparison:
     """Count two models on the same inputs, and pair their layers."""
-    counts = count_operations(first, inputs), count_operations(second, inputs)
+    table = table_for(mappings, near=[*source_files(first), *source_files(second)])
+    counts = _count(first, inputs, table), _count(second, inputs, table)
     pairs: dict[str, LayerPair] = {}
     paths = {_name(layer) for stats in counts if stats.format != "onnx" for layer in stats.layers}
     for side, stats in zip(("first", "second"), counts, strict=True):

@@ -5,7 +5,7 @@ from porter.measure.counting import KINDS
 from porter.measure.tally import LayerStats
 from porter.report.html import render
 from porter.report.stats_tables import Table, printable, share
-from porter.verify.records import shown
+from porter.runtime.paths import shown
 
 Stats = ModelStats | StatsComparison
 

@@ -7,7 +7,7 @@ from rich.console import Console
 
 from porter.report.html import render
 from porter.report.verify_plot import error_plot, figure
-from porter.verify import Finding, VerifyResult
+from porter.verify import LayerFinding, VerifyResult
 from porter.verify.result import explain
 
 _SHOWN_IN_TERMINAL = 5
@@ -50,7 +50,7 @@ def _some(names: list[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
-def _warning_lines(warnings: list[Finding]) -> list[str]:
+def _warning_lines(warnings: list[LayerFinding]) -> list[str]:
     """One line for each kind."""
     counts, lines = Counter(warning.check for warning in warnings), {}
     for warning in reversed(warnings):

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from porter.mapping import Table, load_table
 from porter.runtime.tensors import Array, Shape
 
 _PROTOCOL = 4  # the other process may have an older Python
@@ -20,6 +21,12 @@ class _ArrayPickler(pickle.Pickler):
         if not isinstance(value, np.ndarray | np.generic) or value.dtype.hasobject:
             return None
         return value.dtype.str, value.shape, value.tobytes(), isinstance(value, np.generic)
+
+    def reducer_override(self, value: object) -> Any:
+        """A table travels as the paths of the user's rows, and is built again from them."""
+        if isinstance(value, Table):
+            return load_table, (value.sources,)
+        return NotImplemented
 
 
 class _ArrayUnpickler(pickle.Unpickler):

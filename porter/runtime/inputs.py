@@ -7,31 +7,34 @@ import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from porter.errors import PorterError
-from porter.runtime.tensors import Framework, dtype_name, is_tensor, to_numpy, to_tensor
+from porter.runtime.tensors import Array, Framework, Nested, Shape, dtype_name, is_tensor, to_numpy, to_tensor
 
 _FORM = "Write SHAPE[:DTYPE][:LOW..HIGH], such as 2x3x224x224 or 2x128:int64:0..50256, or name a .npy or .npz file."
+_KEYWORD = re.compile(r"(?P<name>[^\W\d]\w*)=(?P<input>.*)", re.DOTALL)
 _DTYPES = ("float32", "float64", "float16", "int64", "int32", "int16", "int8", "uint8", "bool")
 _ALIASES = {"float": "float32", "double": "float64", "half": "float16", "long": "int64", "int": "int64"}
+# An INPUT string, array or tensor; a sequence of them; a mapping of keywords to them; or Inputs.
+GivenInputs: TypeAlias = Any
 
 
 @dataclass
 class Inputs:
     """The arguments of one call of a model: NumPy arrays, plain values, and lists, tuples or dicts of them."""
 
-    args: list[Any] = field(default_factory=list)
-    kwargs: dict[str, Any] = field(default_factory=dict)
+    args: list[Nested] = field(default_factory=list)
+    kwargs: dict[str, Nested] = field(default_factory=dict)
 
-    def tensors(self, framework: Framework) -> tuple[list[Any], dict[str, Any]]:
+    def tensors(self, framework: Framework) -> tuple[list[Nested], dict[str, Nested]]:
         """The same arguments, with each array as a new tensor."""
         return _as_tensors(self.args, framework), _as_tensors(self.kwargs, framework)
 
 
-def make_inputs(inputs: Any, seed: int = 0) -> Inputs:
+def make_inputs(inputs: GivenInputs, seed: int = 0) -> Inputs:
     """Take one input, a sequence of them, or a mapping of keywords; each is an INPUT string, array or tensor.
 
     The same strings and seed give the same values.
@@ -45,12 +48,19 @@ def make_inputs(inputs: Any, seed: int = 0) -> Inputs:
             _add(made, name, item, random)
         return made
     for item in inputs if isinstance(inputs, (list, tuple)) else [inputs]:
-        keyword = re.fullmatch(r"([^\W\d]\w*)=(.*)", item, re.DOTALL) if isinstance(item, str) else None
-        _add(made, keyword[1] if keyword else None, keyword[2] if keyword else item, random)
+        if isinstance(item, str) and (keyword := _KEYWORD.fullmatch(item)):
+            _add(made, keyword["name"], keyword["input"], random)
+        else:
+            _add(made, None, item, random)
     return made
 
 
-def _add(made: Inputs, name: str | None, item: Any, random: Any) -> None:
+def input_text(shape: Shape, dtype: str) -> str:
+    """The INPUT string for a tensor like this."""
+    return f"{'x'.join(map(str, shape)) or 'scalar'}:{dtype}"
+
+
+def _add(made: Inputs, name: str | None, item: Nested, random: np.random.Generator) -> None:
     if not isinstance(item, (str, Path)):
         values = [(name, item)]
     elif str(item).endswith((".npy", ".npz")):
@@ -66,7 +76,7 @@ def _add(made: Inputs, name: str | None, item: Any, random: Any) -> None:
             made.kwargs[keyword] = value
 
 
-def _read_file(path: Path, name: str | None) -> list[tuple[str | None, Any]]:
+def _read_file(path: Path, name: str | None) -> list[tuple[str | None, Nested]]:
     """In an .npz file, arr_0, arr_1, ... are positional and every other name is a keyword."""
     try:
         with path.expanduser().open("rb") as stream:
@@ -84,7 +94,7 @@ def _read_file(path: Path, name: str | None) -> list[tuple[str | None, Any]]:
     return [(None, arrays.pop(key)) for key in positional] + list(arrays.items())
 
 
-def _generate(text: str, random: Any) -> Any:
+def _generate(text: str, random: np.random.Generator) -> Nested:
     if text in ("True", "False", "None") or text.startswith("value:"):
         try:
             return ast.literal_eval(text.removeprefix("value:"))
@@ -107,7 +117,7 @@ def _generate(text: str, random: Any) -> Any:
         raise PorterError(f"Cannot make the input {text!r}: {error}.", _FORM) from error
 
 
-def _draw(shape: tuple[int, ...], dtype: str, bounds: str | None, random: Any) -> Any:
+def _draw(shape: Shape, dtype: str, bounds: str | None, random: np.random.Generator) -> Array:
     """Floats are standard normal, or uniform in a range. Integers include both ends, by default 0 and 1."""
     if dtype.startswith("float"):
         if bounds is None:
@@ -120,7 +130,7 @@ def _draw(shape: tuple[int, ...], dtype: str, bounds: str | None, random: Any) -
     return random.integers(first, last, shape, dtype=dtype, endpoint=True)
 
 
-def _as_tensors(value: Any, framework: Framework) -> Any:
+def _as_tensors(value: Nested, framework: Framework) -> Nested:
     if isinstance(value, np.ndarray) or is_tensor(value):
         return to_tensor(to_numpy(value), framework, dtype_name(value))
     if isinstance(value, dict):

@@ -3,7 +3,7 @@
 import ctypes
 import sys
 
-_EVERY_BYTES = 32 << 20
+_EVERY_BYTES = 32 << 20  # trimming walks the whole heap, so it pays only after this much
 _trim = getattr(ctypes.CDLL(None), "malloc_trim", None) if sys.platform == "linux" else None
 
 

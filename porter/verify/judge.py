@@ -3,308 +3,280 @@
 import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field, replace
-from typing import Any, cast
+from dataclasses import dataclass
 
-from porter.mapping import settings
-from porter.verify.metrics import Difference, compare, distribution_gap
-from porter.verify.records import ROOT, ROOT_CALL, Call, Trace, last_name, layer_of, shown
-from porter.verify.result import Check, Finding
-from porter.verify.runner import PROBE_NAMES, REPEATS
+from porter.runtime.differences import Difference, compare
+from porter.runtime.distributions import Moments, gap_between_draws
+from porter.runtime.paths import last_name, parent_of
+from porter.runtime.tensors import Array
+from porter.verify.faults import Fault, Margin, fault_in, measured_fault, moment_of
+from porter.verify.records import OVERFLOW, ROOT_CALL, CallRecord, Trace, call_key, layer_of, split_label
+from porter.verify.result import LayerFinding
+from porter.verify.run import Recomputed
+from porter.verify.runner import REPEATS
 from porter.verify.tolerance import Tolerances
+from porter.verify.votes import Ballot, vote
 from porter.verify.witnesses import Follower, Observation, Outcome
 
-_UNKNOWN_NOISE = 2e-5  # where the original does not run in float64
+_UNKNOWN_NOISE = 2e-5  # where the original does not run in float64, its noise is taken to be float32's base tolerance
 _ALL_NOISE = 1e-3  # a tensor with this much is a rounding residue, such as a sum that should be zero
-# Relative L2 errors of a gradient. Rounding puts a few of a million values on the other side of a kink.
-_FEW_KINKS = 0.005
-_LARGE = 0.05
-
-
-@dataclass
-class Fault:
-    """A finding, with what is needed to order, explain and reproduce it."""
-
-    finding: Finding
-    trace: Trace | None = None
-    call: str | None = None  # the guilty call
-    child: str | None = None  # the call that was given a wrong input
+_HARMLESS_OPTIONS = ("need_weights", "inplace")  # they change no value that the caller goes on to use
 
 
 @dataclass
 class Figures:
-    real: Difference | None = None
-    output: tuple[float, float] | None = None  # error and tolerance
-    gradient: tuple[float, float] | None = None
-    accumulated: float | None = None
+    """Of one layer, for its row in the report."""
 
-
-@dataclass
-class _GradientVotes:
-    compared: int = 0
-    failed: list[tuple[Fault, float]] = field(default_factory=list)
+    real: Difference | None = None  # the largest, on its real input
+    output: Margin | None = None
+    gradient: Margin | None = None
+    accumulated: float | None = None  # its scaled error in the whole model
 
 
 class Judge:
     def __init__(self, tolerances: Tolerances) -> None:
-        self._tolerances = tolerances
+        self.tolerances = tolerances
         self.faults: list[Fault] = []
-        self.warnings: list[Finding] = []
+        self.warnings: list[LayerFinding] = []
         self.figures: dict[str, Figures] = defaultdict(Figures)
-        self.gaps: dict[str, dict[str, None]] = defaultdict(dict)  # what was not checked: the layers, by reason
-        self.functions: dict[str, set[str]] = defaultdict(set)
+        self.unchecked: dict[str, list[str]] = defaultdict(list)  # the layers, by what was not checked in them
+        self.functions: dict[str, set[str]] = defaultdict(set)  # that each layer's own code calls in the original
         self.reached: set[str] = set()
-        self._votes: dict[str, _GradientVotes] = defaultdict(_GradientVotes)
+        self._ballots: dict[str, Ballot] = defaultdict(Ballot)
 
-    def add(self, findings: Iterable[Finding]) -> None:
+    def add(self, findings: Iterable[LayerFinding]) -> None:
         self.faults += map(Fault, findings)
 
-    def _fault(self, trace: Trace, key: str, check: Check, message: str, child: str | None = None) -> Fault:
-        if trace["mode"] == "train":
-            message = f"In training mode, {message[0].lower()}{message[1:]}"
-        return Fault(Finding(layer_of(key), check, message, trace["mode"]), trace, key, child)
+    def guilty_layers(self) -> set[str]:
+        return {fault.finding.layer for fault in self.faults}
+
+    def note_unchecked(self, what: str, layer: str) -> None:
+        if layer not in self.unchecked[what]:
+            self.unchecked[what].append(layer)
+
+    # Layers on their own
 
     def isolated(self, trace: Trace, follower: Follower, only: Collection[str] | None = None) -> set[str]:
         """Judge one run. Returns the layers whose own code is not the same part of the model on both sides."""
-        unaligned, is_real = set(), trace["probe"] == "real"
-        for recorded in trace["calls"].values():
-            self.functions[recorded["layer"]].update(recorded["functions"])
-        failed_before = len(self.faults)
+        for call in trace.calls.values():
+            self.functions[call.layer].update(call.functions)
+        unaligned, first_new = set(), len(self.faults)
         for key, outcome in follower.outcomes.items():
-            call = trace["calls"].get(key)
-            if call is None or (only is not None and call["layer"] not in only):
+            if key not in trace.calls or (only is not None and layer_of(key) not in only):
                 continue
-            if call["failure"] or (outcome.crash and not is_real):
-                if not is_real:
-                    self.gaps["Some generated inputs, which lie outside what the layer takes"][call["layer"]] = None
+            if not self._is_comparable(trace, outcome):
                 continue
-            self.reached.add(call["layer"])
-            is_aligned = follower.is_aligned(outcome.frame)
-            if is_real and outcome.crash:
-                self.faults.append(self._fault(trace, key, "crash", f"The port raised {outcome.crash}"))
-            if is_real and key == ROOT_CALL and outcome.count_differs:
-                self.faults.append(self._fault(trace, key, "structure", f"The port {outcome.count_differs}."))
-            if not is_aligned and outcome.returned:
-                unaligned.add(call["layer"])
-            # Real values are the ones that flow anyway, so they can be compared wherever the cuts lie.
-            if is_aligned or (is_real and not _hides_randomness(trace, call, outcome)):
-                self._outputs(trace, call, outcome)
-            if is_aligned:
-                self._gradients(trace, call, outcome, follower)
-        self.faults[failed_before:] = [self._passed_on(fault, follower) for fault in self.faults[failed_before:]]
+            self._judge_call(trace, outcome, follower)
+            if outcome.returned and not follower.is_aligned(outcome.call):
+                unaligned.add(layer_of(key))
+        self.faults[first_new:] = [_blame_caller_for_options(fault, follower) for fault in self.faults[first_new:]]
         return unaligned
 
-    def _passed_on(self, fault: Fault, follower: Follower) -> Fault:
-        """A layer that was given another option than the original's is not the one at fault."""
-        assert fault.trace and fault.call
-        call, theirs = fault.trace["calls"][fault.call], follower.outcomes[fault.call].options
-        for name, (value, passed) in call["options"].items():
-            other, other_passed = theirs.get(name, (value, False))
-            is_same = other == value or (value != value and other != other) or name in ("need_weights", "inplace")
-            if call["parent"] and not is_same and (passed or other_passed):
-                message = f"It calls {call['layer']} with {name}={other!r}, the original with {name}={value!r}."
-                return self._fault(fault.trace, call["parent"], fault.finding.check, message, fault.call)
-        return fault
+    def _is_comparable(self, trace: Trace, outcome: Outcome) -> bool:
+        call = trace.calls[outcome.call.key]
+        if trace.probe == "real":
+            return not call.failure
+        if call.failure or outcome.crash:
+            self.note_unchecked("Some generated inputs, which lie outside what the layer takes", call.layer)
+            return False
+        return True
 
-    def _limit(self, trace: Trace, call: Call, seen: Observation, peers: list[Observation]) -> tuple[float, float]:
-        """The error to judge, and its tolerance."""
-        assert seen.difference
+    def _judge_call(self, trace: Trace, outcome: Outcome, follower: Follower) -> None:
+        key, is_real = outcome.call.key, trace.probe == "real"
+        self.reached.add(outcome.call.layer)
+        if outcome.crash:
+            self.faults.append(fault_in(trace, key, "crash", f"The port raised {outcome.crash}"))
+        if is_real and key == ROOT_CALL and outcome.count_differs:
+            self.faults.append(fault_in(trace, key, "structure", f"The port {outcome.count_differs}."))
+        if follower.is_aligned(outcome.call):
+            self._judge_outputs(trace, outcome)
+            self._judge_gradients(trace, outcome, follower)
+        elif is_real and not _hides_randomness(trace, outcome):
+            # Real values are the ones that flow anyway, so they can be compared wherever the cuts lie.
+            self._judge_outputs(trace, outcome)
+
+    def _margin(self, trace: Trace, layer: str, seen: Observation, largest_gradient: float = 0.0) -> Margin:
+        """By the most lenient of the measures that suit this tensor."""
         difference, is_gradient = seen.difference, seen.kind == "gradient"
-        noise = trace["noise"].get(seen.label, _UNKNOWN_NOISE if difference.scale else 0)
-        uses_tanh = self._tolerances.uses_tanh(self.functions[call["layer"]])
+        assert difference
+        noise = trace.noise.get(seen.label, _UNKNOWN_NOISE if difference.scale else 0)
+        uses_tanh = self.tolerances.uses_tanh(self.functions[layer])
 
         def limit(noise: float) -> float:
-            return self._tolerances.limit(call["layer"], seen.dtype, trace["probe"], is_gradient, uses_tanh, noise)
+            return self.tolerances.limit(
+                layer, seen.dtype, noise=noise, probe=trace.probe, is_gradient=is_gradient, uses_tanh=uses_tanh
+            )
 
-        options = [(difference.error, limit(noise))]
-        # Such a tensor has no scale of its own: a saturated tanh has no slope, and a residue should be zero.
-        is_residue = not difference.scale or noise > _ALL_NOISE + limit(0)
-        if "float" in seen.dtype and math.isfinite(difference.error) and (is_residue or (is_gradient and uses_tanh)):
-            scales = [peer.difference.scale for peer in peers if peer.difference and is_gradient and is_residue]
-            options.append((difference.maximum / max([1.0, *scales]), limit(0)))
-        floor = self._tolerances.floor(self.functions[call["layer"]])
-        if floor and not difference.problem and _excess(options[0]) > 1:
-            options.append((difference.maximum, floor))
-        return min(options, key=_excess)
+        scaled = Margin(difference.error, limit(noise))
+        margins = [scaled]
+        # Some tensors have no scale of their own: a residue should be zero, and a saturated tanh has no slope.
+        if "float" in seen.dtype and math.isfinite(difference.error):
+            if not difference.scale or noise > _ALL_NOISE + limit(0):
+                margins.append(Margin(difference.maximum / max(1.0, largest_gradient), limit(0)))
+            elif is_gradient and uses_tanh:
+                margins.append(Margin(difference.maximum, limit(0)))
+        floor = self.tolerances.floor(self.functions[layer])
+        if floor and scaled.fails and not difference.problem:
+            margins.append(Margin(difference.maximum, floor))
+        return min(margins, key=Margin.excess)
 
-    def _outputs(self, trace: Trace, call: Call, outcome: Outcome) -> None:
-        figures = self.figures[call["layer"]]
+    def _judge_outputs(self, trace: Trace, outcome: Outcome) -> None:
+        figures = self.figures[outcome.call.layer]
         for seen in outcome.observations:
-            if seen.kind == "gradient" or seen.difference is None:
+            difference = seen.difference
+            if seen.kind == "gradient" or difference is None:
                 continue
-            difference, (error, limit) = seen.difference, self._limit(trace, call, seen, [])
-            if difference.problem == "nonfinite" and trace["noise"].get(seen.label, 0) >= 1e30:
-                continue  # float32 overflows here, and where exactly is a matter of rounding
-            if trace["probe"] != "small" or error > limit:  # its wider tolerance would only blur the report
-                figures.output = _worse(figures.output, (error, limit))
-            is_measured = trace["probe"] == "real" and math.isfinite(difference.error)
-            if is_measured and (figures.real is None or difference.maximum > figures.real.maximum):
-                figures.real = difference
-            if difference.problem or error > limit:
-                subject = _subject(trace, seen)
-                self.faults.append(self._measured(trace, outcome.frame.key, seen, subject, error, limit))
+            if difference.problem == "nonfinite" and _overflows(trace, seen):
+                continue
+            margin = self._margin(trace, outcome.call.layer, seen)
+            if trace.probe != "small" or margin.fails:  # its wider tolerance would only blur the report
+                figures.output = _worse(figures.output, margin)
+            if trace.probe == "real" and math.isfinite(difference.error):
+                if figures.real is None or difference.maximum > figures.real.maximum:
+                    figures.real = difference
+            if difference.problem or margin.fails:
+                self.faults.append(measured_fault(trace, outcome.call.key, seen, margin))
 
-    def _measured(self, trace: Trace, key: str, seen: Observation, subject: str, error: float, limit: float) -> Fault:
-        assert seen.difference
-        difference = seen.difference
-        if difference.problem:
-            message = f"{subject} {difference.detail}."
-        elif seen.is_absent:
-            message = f"{subject} is missing or zero in the port."
-        elif seen.kind == "gradient" and not difference.scale:
-            message = f"{subject} is zero in the original, and up to {difference.maximum:.2g} in the port."
-        else:
-            measure = f"scaled error {error:.2g}, tolerance {limit:.2g}"
-            message = f"{subject} is up to {difference.maximum:.2g} off on {PROBE_NAMES[trace['probe']]} ({measure})."
-        check = cast(Check, "gradient" if seen.kind == "gradient" else difference.problem or "output")
-        fault = self._fault(trace, key, check, message, seen.about if seen.kind == "input" else None)
-        return replace(fault, finding=replace(fault.finding, error=error, tolerance=limit))
-
-    def _gradients(self, trace: Trace, call: Call, outcome: Outcome, follower: Follower) -> None:
-        layer, key = call["layer"], outcome.frame.key
-        if call["gradient_failure"] and trace["probe"] == "real":
-            self.gaps[f"Gradients, where the original's backward pass raised {call['gradient_failure']}"][layer] = None
-        if outcome.gradient_crash.startswith("_Recomputed"):
-            self.gaps["Gradients, where the port recomputes layers in the backward pass"][layer] = None
-        elif outcome.gradient_crash and trace["probe"] == "real":
-            message = f"The port's backward pass raised {outcome.gradient_crash}"
-            self.faults.append(self._fault(trace, key, "gradient", message))
+    def _judge_gradients(self, trace: Trace, outcome: Outcome, follower: Follower) -> None:
+        key, layer = outcome.call.key, outcome.call.layer
+        self._judge_backward_failures(trace, outcome)
         if not outcome.differentiated:
             return
-        votes, figures = self._votes[key], self.figures[layer]
-        votes.compared += 1
-        peers = [seen for seen in outcome.observations if seen.kind == "gradient"]
-        judged = [(seen, self._limit(trace, call, seen, peers)) for seen in peers]
-        judged = [pair for pair in judged if trace["noise"].get(pair[0].label, 0) < 1e30]
+        self._ballots[key].inputs_tried += 1
+        gradients = [seen for seen in outcome.observations if seen.kind == "gradient"]
+        largest = max((seen.difference.scale for seen in gradients if seen.difference), default=0.0)
+        judged = [
+            (seen, self._margin(trace, layer, seen, largest)) for seen in gradients if not _overflows(trace, seen)
+        ]
         if not judged:
             return
-        seen, (error, limit) = max(judged, key=lambda pair: _excess(pair[1]))
-        figures.gradient = _worse(figures.gradient, (error, limit))
-        if failing := [other.difference for other, pair in judged if pair[0] > pair[1] and other.difference]:
-            fault = self._measured(trace, key, seen, _subject(trace, seen), error, limit)
-            votes.failed.append((self._passed_on(fault, follower), self._weight(trace, call, outcome, failing)))
+        worst, worst_margin = max(judged, key=lambda pair: pair[1].excess())
+        self.figures[layer].gradient = _worse(self.figures[layer].gradient, worst_margin)
+        failing = [seen.difference for seen, margin in judged if margin.fails and seen.difference]
+        if failing:
+            fault = _blame_caller_for_options(measured_fault(trace, key, worst, worst_margin), follower)
+            self._ballots[key].cast(fault, vote(trace.calls[key], trace.probe, outcome, failing, self.functions[layer]))
 
-    def _weight(self, trace: Trace, call: Call, outcome: Outcome, failing: list[Difference]) -> float:
-        """How much a wrong gradient on one input counts. A total of one convicts."""
-        if any(difference.problem for difference in failing):
-            return 1
-        if call["tied"] and trace["probe"] == "real":
-            return 0.4  # both modes together fall short
-        size = max(difference.relative_l2 for difference in failing)
-        rounds = any(
-            seen.difference.maximum for seen in outcome.observations if seen.difference and seen.kind != "gradient"
-        )
-        if size < _FEW_KINKS and rounds and not self.functions[call["layer"]].isdisjoint(settings("verify")["kinks"]):
-            return 0.2
-        return 1 if size > _LARGE else 0.6
+    def _judge_backward_failures(self, trace: Trace, outcome: Outcome) -> None:
+        call, is_real = trace.calls[outcome.call.key], trace.probe == "real"
+        if call.gradient_failure and is_real:
+            what = f"Gradients, where the original's backward pass raised {call.gradient_failure}"
+            self.note_unchecked(what, call.layer)
+        if outcome.gradient_crash.startswith(Recomputed.__name__):
+            self.note_unchecked("Gradients, where the port recomputes layers in the backward pass", call.layer)
+        elif outcome.gradient_crash and is_real:
+            message = f"The port's backward pass raised {outcome.gradient_crash}"
+            self.faults.append(fault_in(trace, outcome.call.key, "gradient", message))
 
     def count_gradient_votes(self) -> None:
-        """Where a gradient has no one value, two correct programs differ; but not on several independent inputs."""
-        for votes in self._votes.values():
-            faults = [fault for fault, _ in votes.failed]
-            total = sum(weight for _, weight in votes.failed)
-            if total >= 1 or (votes.compared == 1 and total > 0.5):
-                self.faults += faults
-            elif faults:
-                reason = " That is what values give that tie, or sit on a kink such as ReLU's."
-                self.warnings.append(replace(faults[0].finding, message=faults[0].finding.message + reason))
+        for ballot in self._ballots.values():
+            if ballot.convicts:
+                self.faults += ballot.faults
+            elif ballot.faults:
+                hint = "That is what values give that tie, or sit on a kink such as ReLU's."
+                self.warnings.append(ballot.faults[0].with_hint(hint).finding)
 
-    def random(self, trace: Trace, drawn: Mapping[str, list[list[float]]], only: Collection[str] | None) -> None:
-        for label, expected in trace["moments"].items():
-            about, place, _ = label.rsplit(" ", 2)
-            key = about if place == "out" else trace["calls"][about]["parent"] or ROOT_CALL
-            if only is not None and layer_of(key) not in only:
+    def random(self, trace: Trace, drawn: Mapping[str, list[Moments]], only: Collection[str] | None) -> None:
+        for label, expected in trace.moments.items():
+            about, direction, _ = split_label(label)
+            if direction == "out":
+                producer, child, subject = about, None, "Its output"
+            else:
+                producer, child = trace.calls[about].parent or ROOT_CALL, about
+                subject = f"What it passes to {layer_of(about)}"
+            layer, actual = layer_of(producer), drawn.get(label, [])
+            if only is not None and layer not in only:
                 continue
-            actual = drawn.get(label, [])
             if min(len(expected), len(actual)) < REPEATS // 2:
-                self.gaps["Random tensors that were not drawn alike on both sides"][layer_of(key)] = None
+                self.note_unchecked("Random tensors that were not drawn alike on both sides", layer)
                 continue
-            self.gaps[f"Exact values and gradients of random code in {trace['mode']} mode, compared as distributions"][
-                layer_of(key)
-            ] = None
-            if gap := distribution_gap(expected, actual):
-                subject = "Its output" if place == "out" else f"What it passes to {layer_of(about)}"
+            what = f"Exact values and gradients of random code in {trace.mode} mode, compared as distributions"
+            self.note_unchecked(what, layer)
+            if gap := gap_between_draws(expected, actual):
                 message = f"{subject} is random in another way: over {REPEATS} runs {gap}."
-                self.faults.append(self._fault(trace, key, "random", message, about if place == "in" else None))
+                self.faults.append(fault_in(trace, producer, "random", message, child))
 
-    def updated(
-        self, trace: Trace, layer: str, key: str, expected: Any, actual: Any, states: tuple[bool, bool]
-    ) -> None:
-        """Compare a tensor that a run changed; `states` says on which sides it did."""
-        difference = compare(expected, actual, self._tolerances.atol(layer))
-        limit = self._tolerances.limit(layer, str(expected.dtype), "real", False, False, _UNKNOWN_NOISE)
-        if difference.error > limit:
-            how = {
-                (True, True): f"is up to {difference.maximum:.2g} off after one step",
-                (True, False): "is updated in the original, but not in the port",
-                (False, True): "is updated in the port, but not in the original",
-            }[states]
-            fault = self._fault(trace, f"{layer}#0", "buffer", f"Its {last_name(key)} {how}.")
-            self.faults.append(replace(fault, finding=replace(fault.finding, error=difference.error, tolerance=limit)))
+    def updated(self, trace: Trace, key: str, expected: Array, actual: Array, changed_in_port: bool) -> None:
+        """Compare a weight or buffer that a run changed on either side."""
+        layer = parent_of(key)
+        difference = compare(expected, actual, self.tolerances.atol(layer))
+        margin = Margin(difference.error, self.tolerances.limit(layer, str(expected.dtype), noise=_UNKNOWN_NOISE))
+        if not margin.fails:
+            return
+        if not changed_in_port:
+            how = "is updated in the original, but not in the port"
+        elif key not in trace.changed:
+            how = "is updated in the port, but not in the original"
+        else:
+            how = f"is up to {difference.maximum:.2g} off after one step"
+        fault = fault_in(trace, call_key(layer), "buffer", f"Its {last_name(key)} {how}.")
+        self.faults.append(fault.with_margin(margin))
+
+    # The model as it is
 
     def whole(self, plain: Trace, outcomes: Mapping[str, Outcome], failure: str, cut: Collection[str]) -> None:
-        """The model as it is. This convicts only where no layer was found guilty on its own."""
-        beyond = []
-        floor = max(map(self._tolerances.floor, self.functions.values()), default=0)
-        for key, outcome in outcomes.items():
-            for seen in outcome.observations:
-                if seen.difference and layer_of(seen.about) in cut:
-                    pair = (
-                        seen.difference.error,
-                        self._tolerances.end_to_end(seen.dtype, plain["noise"].get(seen.label, 0)),
-                    )
-                    if plain["mode"] == "eval" and seen.kind == "output":
-                        figures = self.figures[outcome.frame.layer]
-                        figures.accumulated = max(figures.accumulated or 0, pair[0])
-                    if (pair[0] > pair[1] and seen.difference.maximum > floor) or seen.difference.problem:
-                        beyond.append((key, seen, pair))
+        """This convicts only where no layer was found guilty on its own."""
+        beyond = self._beyond_end_to_end(plain, outcomes, cut)
         if self.faults:
             return
         if failure:
             key = next((key for key, outcome in outcomes.items() if outcome.crash), ROOT_CALL)
-            self.faults.append(self._fault(plain, key, "crash", f"The port raised {failure}"))
-        elif any(seen.about == ROOT_CALL for _, seen, _ in beyond):
-            key, seen, pair = min(beyond, key=lambda item: moment_of(plain, item[1].about, item[1].kind == "input"))
-            fault = self._measured(plain, key, seen, _subject(plain, seen), *pair)
-            message = fault.finding.message.replace("on whole model", "in the whole model")
-            hint = " Each layer agrees on its own, so look for a tensor that is shared and changed in place."
-            self.faults.append(replace(fault, finding=replace(fault.finding, message=message + hint)))
+            self.faults.append(fault_in(plain, key, "crash", f"The port raised {failure}"))
+        elif any(fault.call == ROOT_CALL and fault.child is None for fault in beyond):
+            first = min(beyond, key=lambda fault: moment_of(plain, fault.child or fault.call or "", bool(fault.child)))
+            hint = "Each layer agrees on its own, so look for a tensor that is shared and changed in place."
+            self.faults.append(first.with_hint(hint))
+
+    def _beyond_end_to_end(self, plain: Trace, outcomes: Mapping[str, Outcome], cut: Collection[str]) -> list[Fault]:
+        """Also notes each layer's accumulated error."""
+        floor = max(map(self.tolerances.floor, self.functions.values()), default=0)
+        beyond = []
+        for key, outcome in outcomes.items():
+            for seen in outcome.observations:
+                difference = seen.difference
+                if difference is None or layer_of(seen.about) not in cut:
+                    continue
+                if plain.mode == "eval" and seen.kind == "output":
+                    figures = self.figures[outcome.call.layer]
+                    figures.accumulated = max(figures.accumulated or 0, difference.error)
+                limit = self.tolerances.end_to_end(seen.dtype, plain.noise.get(seen.label, 0))
+                if difference.problem or (difference.error > limit and difference.maximum > floor):
+                    beyond.append(measured_fault(plain, key, seen, Margin(difference.error, limit)))
+        return beyond
 
 
-def moment_of(plain: Trace, key: str, at_entry: bool) -> float:
-    call = plain["calls"].get(key)
-    return math.inf if call is None else call["entered"] if at_entry else call["left"]
+def _worse(known: Margin | None, new: Margin) -> Margin:
+    return new if known is None else max(known, new, key=Margin.excess)
 
 
-def _excess(pair: tuple[float, float]) -> float:
-    return pair[0] / pair[1] if pair[1] else math.inf if pair[0] else 0.0
+def _overflows(trace: Trace, seen: Observation) -> bool:
+    """float32 overflows here, and where exactly is a matter of rounding."""
+    return trace.noise.get(seen.label, 0) >= OVERFLOW
 
 
-def _worse(first: tuple[float, float] | None, second: tuple[float, float]) -> tuple[float, float]:
-    return second if first is None else max(first, second, key=_excess)
+def _blame_caller_for_options(fault: Fault, follower: Follower) -> Fault:
+    """A layer that was given another option than the original's is not the one at fault."""
+    assert fault.trace and fault.call
+    call, ported_options = fault.trace.calls[fault.call], follower.outcomes[fault.call].options
+    if call.parent is None:
+        return fault
+    for name, original in call.options.items():
+        ported = ported_options.get(name, original)
+        are_nan = original.value != original.value and ported.value != ported.value
+        if ported.value == original.value or are_nan or name in _HARMLESS_OPTIONS:
+            continue
+        if original.is_passed or ported.is_passed:
+            given, wanted = f"{name}={ported.value!r}", f"{name}={original.value!r}"
+            message = f"It calls {call.layer} with {given}, the original with {wanted}."
+            return fault_in(fault.trace, call.parent, fault.finding.check, message, child=fault.call)
+    return fault
 
 
-def _hides_randomness(trace: Trace, call: Call, outcome: Outcome) -> bool:
+def _hides_randomness(trace: Trace, outcome: Outcome) -> bool:
     """Whether a random layer of the original was not cut out in the port."""
-    pending = [key for key in call["children"] if key not in outcome.frame.children]
-    while pending:
-        inner = trace["calls"][pending.pop()]
-        if inner["random"]:
-            return True
-        pending += [key for key in inner["children"] if key not in outcome.frame.children]
-    return False
 
+    def hides(call: CallRecord) -> bool:
+        uncut = [trace.calls[key] for key in call.children if key not in outcome.call.children]
+        return any(child.random or hides(child) for child in uncut)
 
-def _subject(trace: Trace, seen: Observation) -> str:
-    label = seen.label.removeprefix(f"{seen.about} gradient ")
-    if seen.kind == "gradient" and label.startswith("weight "):
-        return f"The gradient of {label.removeprefix('weight ')}"
-    key, place, index = label.rsplit(" ", 2)
-    call = trace["calls"][key]
-    slots = call["inputs"] if place == "in" else call["outputs"]
-    name = f" {slots[int(index)]['name']}" if len(slots) > 1 else ""
-    layer = shown(call["layer"]) if call["layer"] != ROOT else "the model"
-    if seen.kind == "gradient":
-        source = f"its input{name}" if key == seen.about else f"the {place}put{name} of {layer}"
-        return f"The gradient with respect to {source}"
-    return f"Its output{name}" if place == "out" else f"The input{name} that it passes to {layer}"
+    return hides(trace.calls[outcome.call.key])

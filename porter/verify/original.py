@@ -1,197 +1,227 @@
 """Recording the original: its outline, its weights, and every run that a port is compared with."""
 
 import math
+import sys
 from collections.abc import Collection
-from contextlib import ExitStack
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import torch
 
 from porter.checkpoint.pairing import read_state_dict
 from porter.errors import PorterError
-from porter.mapping import settings
-from porter.runtime import Inputs, describe_failure, imports_of, to_numpy
-from porter.runtime.tensors import dtype_name
-from porter.verify import probes, values
-from porter.verify.archive import Archive
-from porter.verify.building import arguments_from, build, title_of
-from porter.verify.metrics import compare
-from porter.verify.outline import Subject
-from porter.verify.pairing import ancestors
-from porter.verify.records import MODES, ROOT, ROOT_CALL, Manifest, Mode, Plan, Probe, Slot, Trace, last_name, shown
-from porter.verify.runner import Monitor, Runner, new_trace
-from porter.verify.sides.pytorch import TorchSide
+from porter.mapping import Table, settings
+from porter.runtime.adapters import Adapter, adapter_of
+from porter.runtime.arguments import form_of
+from porter.runtime.differences import compare
+from porter.runtime.failures import describe_failure
+from porter.runtime.inputs import Inputs
+from porter.runtime.loading import imports_of
+from porter.runtime.outline import LiveModel, build, title_of
+from porter.runtime.paths import ROOT, ancestors, last_name, shown
+from porter.runtime.tensors import Layer, Nested, dtype_name, to_numpy
+from porter.runtime.values import map_tensors, tensors_in
+from porter.verify import probes
+from porter.verify.records import MODES, OVERFLOW, ROOT_CALL, CutPlan, Mode, Recording, TensorRecord, Trace
+from porter.verify.run import WeightCopy
+from porter.verify.runner import ModelRunner, NoiseMeter, Workspace, trainables_by_layer
 from porter.verify.state import Snapshot
-from porter.verify.witnesses import Follower, Recorder
+from porter.verify.witnesses import Recorder
+
+_SHIFT = 0.2  # how far constant weights are moved: enough to show their use, and too little to make outputs explode
+_OTHER_KERNELS = 1e-2  # relative L2 error; with gradients on, PyTorch may choose other kernels
 
 
-class Original:
-    """Builds the model, sets its weights and records it whole. A live model is put back when `cleanup` closes."""
+@dataclass(frozen=True)
+class OriginalSpec:
+    """A Module or a MODEL string, and where its weights come from."""
 
-    def __init__(
-        self,
-        model: Any,
-        inputs: Inputs,
-        *,
-        root: Path | None,
-        weights: Path | None,
-        keep_weights: bool,
-        seed: int,
-        archive: Archive,
-        monitor: Monitor,
-        cleanup: ExitStack,
-    ) -> None:
-        monitor.begin("original", "building")
-        side, sites = build(model, "torch", root, seed)
-        assert isinstance(side, TorchSide)
-        self._side, self._archive, self.arguments = side, archive, arguments_from(inputs)
-        self._materialize()
-        self.subject = subject = Subject(side, sites)
-        if isinstance(model, str):
-            self._find_drawn_tensors(model, root, seed)
+    model: str | Layer
+    root: Path | None
+    weights: Path | None
+    keep_weights: bool
+    seed: int
+
+    @property
+    def weights_from(self) -> str:
+        if self.weights:
+            return str(self.weights)
+        return "the original's own" if self.keep_weights else "freshly initialised"
+
+
+class TorchOriginal:
+    """Builds the model, sets its weights and records it whole."""
+
+    def __init__(self, spec: OriginalSpec, inputs: Inputs, table: Table, workspace: Workspace) -> None:
+        workspace.monitor.begin("original", "building")
+        self._inputs, self._archive = inputs, workspace.archive
+        model, sites = build(spec.model, "torch", spec.root, spec.seed)
+        self._build_lazy_layers(model)
+        self._live = live = LiveModel(model, sites)
+        if isinstance(spec.model, str):
+            self._find_drawn_tensors(spec)
         else:
-            cleanup.callback(Snapshot(subject, archive).restore)
-        if weights is not None:
-            side.model.load_state_dict(read_state_dict(Path(weights), side.model))
-        elif not keep_weights:
+            workspace.cleanup.callback(Snapshot(live, workspace.scratch).restore)
+        if spec.weights is not None:
+            model.load_state_dict(read_state_dict(spec.weights, model, table=table))
+        elif not spec.keep_weights:
             self._move_constant_weights()
-        snapshot = Snapshot(subject, archive)
-        outline = subject.outline
-        for weight in outline["weights"].values():
-            weight["stored"] = snapshot.stored[weight["identity"]]
-        trainable = {
-            key: [(subject.tensors[key], np.asarray)] for key, w in outline["weights"].items() if w["trainable"]
-        }
-        self._runner = Runner(subject, snapshot, self.arguments, archive, monitor, outline, trainable)
-        arguments = self.arguments(side)
-        self.manifest = Manifest(
-            model=title_of(model),
-            torch_version=str(torch.__version__),
-            seed=seed,
-            weights_from=str(weights) if weights else "the original's own" if keep_weights else "freshly initialised",
-            outline=outline,
-            input_form=values.form_of(arguments),
-            inputs=[self._input(name, tensor) for name, tensor in values.tensors_in(arguments)],
+        self._runner = self._make_runner(workspace)
+        self.recording = self._start_recording(spec)
+        self._record_whole()
+
+    def arguments(self, adapter: Adapter) -> tuple[list[Nested], dict[str, Nested]]:
+        given = self._inputs.tensors(adapter.framework)
+        args, kwargs = map_tensors(given, lambda tensor: adapter.tensor(to_numpy(tensor), dtype_name(tensor)))
+        return args, kwargs
+
+    def _build_lazy_layers(self, model: Layer) -> None:
+        """They get their weights in their first call."""
+        adapter = adapter_of(model)
+        if not any(map(adapter.is_unbuilt, (*model.parameters(), *model.buffers()))):
+            return
+        adapter.prepare(model)
+        args, kwargs = self.arguments(adapter)
+        try:
+            with imports_of(model), adapter.running(model, with_gradients=False, seed=0):
+                model(*args, **kwargs)
+        except Exception as error:
+            raise _does_not_run(describe_failure(error)) from error
+
+    def _find_drawn_tensors(self, spec: OriginalSpec) -> None:
+        """No checkpoint holds an unsaved tensor, so the port must compute it; unless it is random, and none could."""
+        unsaved = {key: weight for key, weight in self._live.outline.weights.items() if not weight.is_saved}
+        if not unsaved:
+            return
+        twin = LiveModel(*build(spec.model, "torch", spec.root, spec.seed + 1))
+        for key in unsaved.keys() & twin.tensors.keys():
+            unsaved[key].drawn = to_numpy(twin.tensors[key]).tobytes() != to_numpy(self._live.tensors[key]).tobytes()
+
+    def _move_constant_weights(self) -> None:
+        """A bias of zeros or a scale of ones would hide the code that uses it."""
+        for key, weight in self._live.outline.distinct_weights().items():
+            is_learned = weight.trainable or last_name(key) in settings("verify")["running_statistics"]
+            if not is_learned or weight.mean is None or weight.spread != 0:
+                continue
+            shift = _SHIFT * probes.normal(key, tuple(weight.shape))
+            fan_in = math.prod(weight.shape[1:])
+            # A scale or a variance keeps its sign.
+            moved = weight.mean * np.exp(shift) if weight.mean else shift / math.sqrt(fan_in)
+            self._live.adapter.assign(self._live.tensors[key], np.asarray(moved))
+
+    def _make_runner(self, workspace: Workspace) -> ModelRunner:
+        live = self._live
+        snapshot = Snapshot(live, workspace.archive)
+        copies = {}
+        for key, weight in live.outline.weights.items():
+            weight.stored = snapshot.stored[weight.identity]
+            if weight.trainable:
+                copies[key] = [WeightCopy(live.tensors[key], np.asarray)]
+        return ModelRunner(live, snapshot, self.arguments, workspace, trainables_by_layer(live.outline, copies))
+
+    def _start_recording(self, spec: OriginalSpec) -> Recording:
+        arguments = self.arguments(self._live.adapter)
+        inputs = [
+            TensorRecord(name, dtype_name(tensor), self._archive.put(to_numpy(tensor)))
+            for name, tensor in tensors_in(arguments)
+        ]
+        return Recording(
+            model=title_of(spec.model),
+            torch_version=str(sys.modules["torch"].__version__),
+            seed=spec.seed,
+            weights_from=spec.weights_from,
+            outline=self._live.outline,
+            input_form=form_of(arguments),
+            inputs=inputs,
             plain={},
             plans=[],
             skipped=[],
         )
-        self._record_whole()
-
-    def _input(self, name: str, tensor: Any) -> Slot:
-        stored = self._archive.put(to_numpy(tensor))
-        return Slot(name=name, dtype=dtype_name(tensor), stored=stored, feed="same", differentiable=False, random=False)
-
-    def _materialize(self) -> None:
-        """Lazy layers get their weights in their first call."""
-        model = self._side.model
-        if any(map(torch.nn.parameter.is_lazy, (*model.parameters(), *model.buffers()))):
-            args, kwargs = self.arguments(self._side)
-            try:
-                with imports_of(model), self._side.running(False, 0):
-                    model(*args, **kwargs)
-            except Exception as error:
-                raise _does_not_run(describe_failure(error)) from error
-
-    def _find_drawn_tensors(self, spec: str, root: Path | None, seed: int) -> None:
-        """No checkpoint holds an unsaved tensor, so the port must compute it; unless it is random, and none could."""
-        unsaved = {key: w for key, w in self.subject.outline["weights"].items() if w["role"] == "unsaved"}
-        if not unsaved:
-            return
-        twin = Subject(*build(spec, "torch", root, seed + 1)).tensors
-        for key in unsaved.keys() & twin.keys():
-            unsaved[key]["drawn"] = to_numpy(twin[key]).tobytes() != to_numpy(self.subject.tensors[key]).tobytes()
-
-    def _move_constant_weights(self) -> None:
-        """A bias of zeros or a scale of ones would hide the code that uses it."""
-        statistics = settings("verify")["running_statistics"]
-        for key, weight in self.subject.outline["weights"].items():
-            value, shape = weight["mean"], tuple(weight["shape"])
-            is_learned = weight["trainable"] or last_name(key) in statistics
-            if is_learned and weight["identity"] == key and value is not None and weight["spread"] == 0:
-                noise = probes.normal(key, shape)
-                moved = value * np.exp(0.2 * noise) if value else 0.2 * noise / math.sqrt(math.prod(shape[1:]))
-                self._side.assign(self.subject.tensors[key], moved)
 
     def _record_whole(self) -> None:
         for mode in MODES:
-            trace, failure = self._record(mode, "plain", self.subject.distinct_layers(), None)
-            if failure and mode == "eval":
+            trace = Trace(mode, "plain")
+            failure = self._record(trace, self._live.distinct_layers(), fallback=None)
+            if not failure:
+                self.recording.plain[mode] = trace
+            elif mode == "eval":
                 raise _does_not_run(failure)
-            if failure:
-                self.manifest["skipped"].append(f"Training mode: the original itself raised {failure}")
             else:
-                self.manifest["plain"][mode] = trace
-        if not self.manifest["plain"]["eval"]["calls"][ROOT_CALL]["outputs"]:
+                self.recording.skipped.append(f"Training mode: the original itself raised {failure}")
+        if not self.recording.plain["eval"].calls[ROOT_CALL].outputs:
             raise PorterError("The original returns no tensor or number to compare.", "Wrap it in a model that does.")
 
     def record_for_any_port(self) -> None:
         """Every layer apart; and again for ports that write weightless layers, such as a ReLU, as functions."""
-        outline = self.subject.outline
-        weighted = {path for key in outline["weights"] for path in ancestors(key)} | {ROOT}
-        for mode, plain in self.manifest["plain"].items():
-            called = {call["layer"] for call in plain["calls"].values()}
+        weighted = {ROOT}.union(*map(ancestors, self._live.outline.weights))
+        for mode, plain in self.recording.plain.items():
+            called = set(plain.called_layers())
             self.record_plan(mode, called)
             if called - weighted:
                 self.record_plan(mode, called & weighted)
 
     def record_plan(self, mode: Mode, paths: Collection[str]) -> None:
-        layers = {path: layer for path, layer in self.subject.layers.items() if path in paths}
-        plain = self.manifest["plain"][mode]
-        real, _ = self._record(mode, "real", layers, plain, with_gradients=True)
-        if failed := [call for call in real["calls"].values() if call["failure"]]:
-            real, _ = self._record(mode, "real", layers, plain)
-            where, reason = shown(failed[-1]["layer"]), failed[-1]["failure"]
-            self.manifest["skipped"].append(f"Gradients of {where}: with them on, the original raised {reason}")
-        if len(layers) > 1 and not self._reproduces(real, plain):
+        """Record the runs that are cut at these layers."""
+        layers = {path: layer for path, layer in self._live.layers.items() if path in paths}
+        real = self._record_real(mode, layers)
+        if len(layers) > 1 and not self._reproduces_whole_run(real):
             reason = "the original's layers share tensors in a way that cutting them apart changes"
-            self.manifest["skipped"].append(f"Single layers in {mode} mode: {reason}. The model was checked whole.")
-            return self.record_plan(mode, [ROOT])
-        if any(call["random"] for call in real["calls"].values()):
-            real["moments"] = self._runner.draw(real, layers, first_seed=1)
-        traces = [real, self._record(mode, "unit", layers, real, with_gradients=True)[0]]
-        if failed:
-            traces.append(self._record(mode, "unit", layers, real)[0])
+            self.recording.skipped.append(f"Single layers in {mode} mode: {reason}. The model was checked whole.")
+            self.record_plan(mode, [ROOT])
+            return
+        if any(call.random for call in real.calls.values()):
+            real.moments = self._runner.draw(real, layers)
+        generated = [Trace(mode, "unit", with_gradients=True)]
+        if not real.with_gradients:
+            generated.append(Trace(mode, "unit"))
         if mode == "eval":
-            traces.append(self._record(mode, "small", layers, real)[0])
-        self.manifest["plans"].append(Plan(mode=mode, layers=list(layers), traces=traces))
-        return None
+            generated.append(Trace(mode, "small"))
+        for trace in generated:
+            self._record(trace, layers, fallback=real)
+        self.recording.plans.append(CutPlan(mode, list(layers), [real, *generated]))
 
-    def _reproduces(self, real: Trace, plain: Trace) -> bool:
-        if any(call["failure"] for call in real["calls"].values()):
+    def _record_real(self, mode: Mode, layers: dict[str, Layer]) -> Trace:
+        """With gradients, unless they make the original raise."""
+        plain, real = self.recording.plain[mode], Trace(mode, "real", with_gradients=True)
+        self._record(real, layers, fallback=plain)
+        failed = [call for call in real.calls.values() if call.failure]
+        if not failed:
+            return real
+        where, reason = shown(failed[-1].layer), failed[-1].failure
+        self.recording.skipped.append(f"Gradients of {where}: with them on, the original raised {reason}")
+        real = Trace(mode, "real")
+        self._record(real, layers, fallback=plain)
+        return real
+
+    def _reproduces_whole_run(self, real: Trace) -> bool:
+        if any(call.failure for call in real.calls.values()):
             return False
-        cut, whole = real["calls"][ROOT_CALL]["outputs"], plain["calls"][ROOT_CALL]["outputs"]
-        return len(cut) == len(whole) and all(
-            expected["random"] or _are_close(self._archive.get(expected["stored"]), self._archive.get(slot["stored"]))
-            for slot, expected in zip(cut, whole, strict=True)
-        )
+        cut = real.calls[ROOT_CALL].outputs
+        whole = self.recording.plain[real.mode].calls[ROOT_CALL].outputs
+        return len(cut) == len(whole) and all(map(self._are_close, whole, cut))
 
-    def _record(
-        self, mode: Mode, probe: Probe, layers: dict[str, Any], fallback: Trace | None, with_gradients: bool = False
-    ) -> tuple[Trace, str]:
-        trace = new_trace(mode, probe, with_gradients)
-        ending = self._runner.run(trace, Recorder(self._side, trace, self._archive, fallback), layers)
-        if probe == "real":
-            trace["changed"] = {key: self._archive.put(array) for key, array in ending.changed.items()}
+    def _are_close(self, expected: TensorRecord, actual: TensorRecord) -> bool:
+        if expected.random:
+            return True
+        difference = compare(self._archive.get(expected.stored), self._archive.get(actual.stored))
+        return not difference.problem and difference.relative_l2 < _OTHER_KERNELS
+
+    def _record(self, trace: Trace, layers: dict[str, Layer], fallback: Trace | None) -> str:
+        """Fills the trace, and returns what the model raised."""
+        ending = self._runner.run(trace, Recorder(self._live.adapter, trace, self._archive, fallback), layers)
+        if trace.probe == "real":
+            trace.changed = {key: self._archive.put(array) for key, array in ending.changed.items()}
         self._measure_noise(trace, layers)
-        return trace, ending.failure
+        return ending.failure
 
-    def _measure_noise(self, trace: Trace, layers: dict[str, Any]) -> None:
+    def _measure_noise(self, trace: Trace, layers: dict[str, Layer]) -> None:
         """PyTorch's own rounding error: how far the recorded run lies from the same run in float64."""
-        follower = Follower(trace, self._archive)
-        self._runner.run(trace, follower, layers, stage="rounding noise", inside=self._side.in_float64)
-        for outcome in follower.outcomes.values():
+        meter = NoiseMeter(trace, self._archive)
+        self._runner.run(trace, meter, layers, stage="rounding noise")
+        for outcome in meter.outcomes.values():
             for seen in outcome.observations:
                 if seen.difference:
-                    trace["noise"][seen.label] = min(seen.difference.error, 1e30)
-
-
-def _are_close(expected: Any, actual: Any) -> bool:
-    """Loosely: with gradients on, PyTorch may choose other kernels."""
-    difference = compare(expected, actual)
-    return not difference.problem and difference.relative_l2 < 1e-2
+                    trace.noise[seen.label] = min(seen.difference.error, OVERFLOW)
 
 
 def _does_not_run(failure: str) -> PorterError:

@@ -14,7 +14,7 @@ Status = Literal["ok", "guilty", "inherits", "merged", "unmatched", "not called"
 
 
 @dataclass(frozen=True)
-class Finding:
+class LayerFinding:
     layer: str
     check: Check
     message: str
@@ -30,7 +30,7 @@ class Culprit:
     layer: str
     ported_layer: str | None
     type: str
-    findings: list[Finding]
+    findings: list[LayerFinding]
     original_source: list[str] = field(default_factory=list)
     ported_source: list[str] = field(default_factory=list)
     advice: list[str] = field(default_factory=list)
@@ -65,7 +65,7 @@ class VerifyResult:
     inputs: list[str] = field(default_factory=list)
     weights: str = ""
     guilty: list[Culprit] = field(default_factory=list)  # in the order of execution
-    warnings: list[Finding] = field(default_factory=list)
+    warnings: list[LayerFinding] = field(default_factory=list)
     not_checked: list[str] = field(default_factory=list)
     unmatched_original: list[str] = field(default_factory=list)
     unmatched_ported: list[str] = field(default_factory=list)

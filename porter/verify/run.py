@@ -6,279 +6,278 @@ before it do, and an error cannot spread. The cut also ends the autograd graph: 
 generated gradients are sent into all that its own code produced, and collected from all that it was given.
 """
 
-from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 
-from porter.runtime import describe_failure, to_numpy
-from porter.runtime.tensors import dtype_name
-from porter.verify import probes, values
-from porter.verify.archive import Archive, ArchiveError, stored_shape
+from porter.runtime.adapters import Adapter
+from porter.runtime.arguments import NamedArguments, fill_form
+from porter.runtime.failures import describe_failure
+from porter.runtime.layers import LayerCall
+from porter.runtime.tensors import Array, Nested, Shape, Tensor, dtype_name, to_numpy
+from porter.runtime.values import Undo, replace_tensors, results_in, tensors_in
+from porter.runtime.watching import Monitor
+from porter.verify import probes
+from porter.verify.archive import Archive, ArchiveError
 from porter.verify.heap import HeapTrimmer
-from porter.verify.metrics import folded
-from porter.verify.records import Call, Slot, Trace
-from porter.verify.sides import Side
+from porter.verify.records import CallRecord, Trace, call_key, tensor_label
+from porter.verify.witnesses import Match, OpenCall, Witness
 
-Named = list[tuple[str, Any]]
-# Each tensor's slot in the recording, with that slot's label; None where the recording has no counterpart.
-Matched = list[tuple[str, Slot]] | None
-# The tensors that stand for a parameter of the original, each with the way back to the original's layout.
-Parameters = Mapping[str, Sequence[tuple[Any, Callable[[Any], Any]]]]
+
+class WeightCopy(NamedTuple):
+    """A tensor that stands for a parameter of the original."""
+
+    tensor: Tensor
+    to_original_layout: Callable[[Array], Array]
+
+
+Trainables = Mapping[str, Sequence[WeightCopy]]  # by the original's keys
+
+
+class _ChangedInPlace(NamedTuple):
+    callers: Tensor  # what the caller passed
+    substitute: Tensor  # what the layer got in its place, and changed
 
 
 @dataclass
-class Frame:
-    """A call in progress."""
-
-    key: str
-    layer: str
-    parent: "Frame | None"
-    tracked: bool
-    total: Any = None
-    children: list[str] = field(default_factory=list)
-    sources: list[str] = field(default_factory=list)
-    random: bool = False
-    recovered: bool = False  # a child raised, and the original's output was used instead
+class _BackwardPass:
+    call: OpenCall
+    received: set[str] = field(default_factory=set)  # the labels that got a gradient
 
 
-class Witness(ABC):
-    """Records a run, or compares it with a recorded one."""
-
-    calls: Mapping[str, Call]
-
-    @abstractmethod
-    def inputs(self, frame: Frame, arguments: values.Arguments, tensors: Named) -> Matched: ...
-
-    @abstractmethod
-    def outputs(self, frame: Frame, output: Any, tensors: Named, in_place: bool) -> Matched: ...
-
-    @abstractmethod
-    def wants_gradients(self, frame: Frame) -> bool: ...
-
-    @abstractmethod
-    def gradient(self, frame: Frame, label: str, array: Any) -> None: ...
-
-    @abstractmethod
-    def gradients_done(self, frame: Frame, failure: str, missing: list[str]) -> None:
-        """`missing` are the labels that got no gradient."""
-
-    @abstractmethod
-    def failed(self, frame: Frame, failure: str) -> None:
-        """The call raised. `failure` is empty if the error came from a child."""
-
-    def function(self, frame: Frame, name: str) -> None:  # noqa: B027
-        """The layer's own code called a function of the framework."""
-
-
-class _Recomputed(Exception):
+class Recomputed(Exception):
     """A layer was called during a backward pass."""
 
 
-class Run:
+class CutRun:
+    """`trainables` has, for each layer's path, the parameters inside it."""
+
     def __init__(
         self,
-        side: Side,
+        adapter: Adapter,
         trace: Trace,
         archive: Archive,
         witness: Witness,
-        paths: Mapping[int, str],
-        parameters: Callable[[str], Parameters],
-        on_layer: Callable[[str], None],
+        trainables: Mapping[str, Trainables],
+        monitor: Monitor,
     ) -> None:
-        self._side, self._trace, self._archive, self._witness = side, trace, archive, witness
-        self._paths, self._parameters, self._on_layer = paths, parameters, on_layer
-        self._isolates = trace["probe"] != "plain"
-        self._anchor = side.anchor()
+        self._adapter, self._trace, self._archive = adapter, trace, archive
+        self._witness, self._trainables, self._monitor = witness, trainables, monitor
+        self._isolates = trace.probe != "plain"
+        self._anchor = adapter.anchor()
         self._counts: Counter[str] = Counter()
-        self._frame: Frame | None = None
-        self._backward: tuple[Frame, set[str]] | None = None
-        self._random_state = side.random_state()
-        self._drawing: set[str] = set()  # a later call may use what an earlier one drew and kept
+        self._current: OpenCall | None = None
+        self._backward: _BackwardPass | None = None
+        self._random_state = adapter.random_state()
+        self._drawing: set[str] = set()  # a layer's later call may use what an earlier one drew and kept
         self._reported: BaseException | None = None
         self._in_users_code = False
         self._heap = HeapTrimmer()
 
     def note_function(self, name: str) -> None:
-        if self._frame and self._in_users_code:
-            self._witness.function(self._frame, name)
+        if self._current and self._in_users_code:
+            self._witness.function(self._current, name)
 
-    def handle(self, call: Any, layer: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        path = self._paths.get(id(layer))
-        if path is None:
-            return call(layer, *args, **kwargs)
+    # The forward pass
+
+    def handle(self, held: LayerCall) -> Nested:
         if self._backward:
-            raise _Recomputed("it runs layers again during the backward pass")
-        parent = self._frame
+            raise Recomputed("it runs layers again during the backward pass")
+        parent = self._current
         self._leave_users_code()
-        frame = Frame(f"{path}#{self._counts[path]}", path, parent, self._side.is_tracking())
-        frame.random = path in self._drawing
-        self._counts[path] += 1
+        call = OpenCall(call_key(held.path, self._counts[held.path]), held.path, parent, self._adapter.is_tracking())
+        call.random = held.path in self._drawing
+        self._counts[held.path] += 1
         if parent:
-            parent.children.append(frame.key)
-        self._on_layer(path)
+            parent.children.append(call.key)
+        self._monitor.enter(held.path)
         try:
-            output = self._call(
-                frame, call, layer, values.Arguments(getattr(type(layer), self._side.method), args, kwargs)
-            )
+            output = self._run_layer(call, held)
         finally:
-            self._frame, self._in_users_code = parent, True
+            self._current, self._in_users_code = parent, True
             if parent:
-                self._on_layer(parent.layer)
+                self._monitor.enter(parent.layer)
         if parent:
             self._stop_where_the_original_did(parent)
         return output
 
-    def _stop_where_the_original_did(self, frame: Frame) -> None:
+    def _stop_where_the_original_did(self, call: OpenCall) -> None:
         """Generated values that made PyTorch raise can make a MindSpore kernel abort the whole process."""
-        recorded = self._witness.calls.get(frame.key)
-        if recorded and recorded["raised"] and len(frame.children) >= len(recorded["children"]):
+        recorded = self._trace.calls.get(call.key)
+        if recorded and recorded.raised and len(call.children) >= len(recorded.children):
             raise RuntimeError("the original raised here")
 
     def _leave_users_code(self) -> None:
         self._in_users_code = False
-        state = self._side.random_state()
-        if state != self._random_state and self._frame:
-            self._frame.random = True
-            self._drawing.add(self._frame.layer)
+        state = self._adapter.random_state()
+        if state != self._random_state and self._current:
+            self._current.random = True
+            self._drawing.add(self._current.layer)
         self._random_state = state
 
-    def _call(self, frame: Frame, call: Any, layer: Any, arguments: values.Arguments) -> Any:
-        given = list(values.tensors_in(arguments.named))
-        matched = self._witness.inputs(frame, arguments, given)
-        undo: values.Undo = []
-        fed = [tensor for _, tensor in given]
-        if self._isolates and matched is not None:
-            fed = self._cut(frame.parent, frame, given, matched)
-            values.replace_tensors(arguments.named, iter(fed), undo)
-        versions = [self._side.version(tensor) for tensor in fed] if self._isolates else []
-        args, kwargs = arguments.split()
-        self._frame, self._in_users_code = frame, True
+    def _run_layer(self, call: OpenCall, held: LayerCall) -> Nested:
+        arguments = NamedArguments(getattr(type(held.layer), self._adapter.method), held.args, held.kwargs)
+        matches = self._witness.inputs(call, arguments, list(tensors_in(arguments.named)))
+        if not self._isolates or matches is None:
+            matches = []
+        undo: Undo = []
+        substitutes = self._cut_inputs(call, matches)
+        if substitutes:
+            replace_tensors(arguments.named, iter(substitutes), undo)
+        versions = [self._adapter.version(tensor) for tensor in substitutes]
+        held.args, held.kwargs = arguments.split()
+        self._current, self._in_users_code = call, True
         try:
-            self._stop_where_the_original_did(frame)
-            output = call(layer, *args, **kwargs)
+            self._stop_where_the_original_did(call)
+            output = held.run()
         except ArchiveError:
             raise
         except (Exception, SystemExit) as error:
             self._leave_users_code()
-            return self._recover(frame, error)
+            return self._recover(call, error)
         else:
             self._leave_users_code()
             changed = [
-                (tensor, copy)
-                for (_, tensor), copy, version in zip(given, fed, versions, strict=False)
-                if copy is not tensor and self._side.version(copy) != version
+                _ChangedInPlace(match.tensor, substitute)
+                for match, substitute, version in zip(matches, substitutes, versions, strict=True)
+                if self._adapter.version(substitute) != version
             ]
-            return self._finish(frame, output, changed)
+            return self._finish(call, output, changed)
         finally:
             for step in undo:
                 step()
 
-    def _finish(self, frame: Frame, output: Any, changed: list[tuple[Any, Any]]) -> Any:
-        produced = list(values.tensors_in(output) if frame.parent else values.results_in(output))
-        matched = self._witness.outputs(frame, output, produced, bool(changed))
-        if not self._isolates or matched is None:
+    def _cut_inputs(self, call: OpenCall, matches: list[Match]) -> list[Tensor]:
+        if matches and call.parent and self._trace.calls[call.key].tracked:
+            self._tap(call.parent, matches)
+        return [self._substitute(call, match) for match in matches]
+
+    def _finish(self, call: OpenCall, output: Nested, changed: list[_ChangedInPlace]) -> Nested:
+        produced = tensors_in(output) if call.parent else results_in(output)
+        matches = self._witness.outputs(call, output, list(produced), bool(changed))
+        if not self._isolates or matches is None:
             return output
-        self._tap(frame, produced, matched)
-        if self._trace["with_gradients"] and frame.tracked and self._witness.wants_gradients(frame):
-            self._differentiate(frame)
-        frame.total = None
-        if frame.parent is None:
+        self._tap(call, matches)
+        if self._trace.with_gradients and call.tracked and self._witness.wants_gradients(call):
+            self._differentiate(call)
+        call.total = None
+        if call.parent is None:
             return output
-        was_tracked = self._witness.calls[frame.key]["tracked"]
-        fed = [
+        was_tracked = self._trace.calls[call.key].tracked
+        substitutes = []
+        for match in matches:
             # Where the original ran the layer without gradients, a port that does not is at fault in the parent.
-            self._feed(frame.parent, label, slot, tensor, not was_tracked and self._side.is_differentiable(tensor))
-            for (_, tensor), (label, slot) in zip(produced, matched, strict=True)
-        ]
-        for callers, copy in changed:  # the caller must see an in-place change
-            places = [index for index, (_, tensor) in enumerate(produced) if tensor is copy]
-            value = fed[places[0]] if places else self._side.tensor(to_numpy(copy), dtype_name(copy))
-            if value.shape == callers.shape:
-                self._side.overwrite(callers, value)
-                fed = [callers if index in places else tensor for index, tensor in enumerate(fed)]
-        return values.replace_tensors(output, iter(fed))
+            leaks_gradient = not was_tracked and self._adapter.is_differentiable(match.tensor)
+            substitutes.append(self._substitute(call.parent, match, leaks_gradient))
+        for change in changed:
+            self._show_to_caller(change, matches, substitutes)
+        return replace_tensors(output, iter(substitutes))
 
-    def _recover(self, frame: Frame, error: BaseException) -> Any:
+    def _show_to_caller(self, change: _ChangedInPlace, outputs: list[Match], substitutes: list[Tensor]) -> None:
+        """Repeat an in-place change on the caller's own tensor, which then also stands for that output."""
+        returned_at = [index for index, match in enumerate(outputs) if match.tensor is change.substitute]
+        if returned_at:
+            value = substitutes[returned_at[0]]
+        else:
+            value = self._adapter.tensor(to_numpy(change.substitute), dtype_name(change.substitute))
+        if value.shape != change.callers.shape:
+            return
+        self._adapter.write_tracked(change.callers, value)
+        for index in returned_at:
+            substitutes[index] = change.callers
+
+    def _recover(self, call: OpenCall, error: BaseException) -> Nested:
         """Carry on with the original's output, so that one crash does not hide the layers after it."""
-        self._witness.failed(frame, "" if error is self._reported or frame.recovered else describe_failure(error))
+        is_a_childs = error is self._reported or call.recovered
+        self._witness.failed(call, "" if is_a_childs else describe_failure(error))
         self._reported = error
-        recorded = self._witness.calls.get(frame.key)
-        if not (self._isolates and frame.parent and recorded and recorded["output_form"]):
+        recorded = self._trace.calls.get(call.key)
+        if not (self._isolates and call.parent and recorded and recorded.output_form):
             raise error
-        frame.parent.recovered = True
+        call.parent.recovered = True
         self._skip_calls(recorded)
-        labels = [(f"{frame.key} out {index}", slot) for index, slot in enumerate(recorded["outputs"])]
-        fed = [self._feed(frame.parent, label, slot, None) for label, slot in labels]
-        return values.fill_form(recorded["output_form"], iter(fed))
+        substitutes = [
+            self._substitute(call.parent, Match(tensor_label(call.key, "out", index), record, None))
+            for index, record in enumerate(recorded.outputs)
+        ]
+        return fill_form(recorded.output_form, iter(substitutes))
 
-    def _skip_calls(self, recorded: Call) -> None:
-        for key in recorded["children"]:
+    def _skip_calls(self, recorded: CallRecord) -> None:
+        for key in recorded.children:
             path, _, number = key.rpartition("#")
             self._counts[path] = max(self._counts[path], int(number) + 1)
-            self._skip_calls(self._witness.calls[key])
+            self._skip_calls(self._trace.calls[key])
 
-    def _cut(self, producer: Frame | None, consumer: Frame, given: Named, matched: list[tuple[str, Slot]]) -> list[Any]:
-        if producer and self._witness.calls[consumer.key]["tracked"]:
-            self._tap(producer, given, matched)
-        return [self._feed(consumer, *match, tensor) for (_, tensor), match in zip(given, matched, strict=True)]
-
-    def _feed(self, consumer: Frame, label: str, slot: Slot, own: Any, differentiable: bool = False) -> Any:
-        probe, shape, dtype = self._trace["probe"], stored_shape(slot["stored"]), slot["dtype"]
-        if own is not None and "int" in dtype and "int" in dtype_name(own):
-            dtype = dtype_name(own)  # MindSpore wants int32 in places
-        if probe == "real" or slot["feed"] == "same":
-            array = self._archive.get(slot["stored"])
+    def _substitute(self, consumer: OpenCall, match: Match, force_gradient: bool = False) -> Tensor:
+        """The recorded or generated values for a tensor. Their gradient is reported under the match's label."""
+        record, dtype = match.record, match.record.dtype
+        if match.tensor is not None and "int" in dtype and "int" in dtype_name(match.tensor):
+            dtype = dtype_name(match.tensor)  # MindSpore wants int32 in places
+        if self._trace.probe == "real" or record.feed == "same":
+            array = self._archive.get(record.stored)
         else:
-            array = probes.generated(probe, f"{self._trace['mode']} {label}", shape, slot["feed"] == "positive")
+            seed = f"{self._trace.mode} {match.label}"
+            array = probes.generated(self._trace.probe, seed, record.shape, record.feed == "positive")
         self._heap.passed(array.nbytes)
-        tensor = [self._side.tensor(array, dtype)]  # in a list, so that the source can take it and keep nothing
-        if not ((slot["differentiable"] or differentiable) and "float" in dtype and self._side.is_tracking()):
-            return tensor.pop()
-        consumer.sources.append(label)
-        return self._side.source(self._anchor, tensor.pop, lambda gradient: self._receive(label, gradient))
+        tensor = self._adapter.tensor(array, dtype)
+        is_differentiable = (record.differentiable or force_gradient) and "float" in dtype
+        if not (is_differentiable and self._adapter.is_tracking()):
+            return tensor
+        consumer.sources.append(match.label)
+        take_once = [tensor].pop  # so that the graph keeps nothing
+        return self._adapter.source(self._anchor, take_once, partial(self._receive, match.label))
 
-    def _tap(self, frame: Frame, tensors: Named, matched: list[tuple[str, Slot]]) -> None:
-        side = self._side
-        for (_, tensor), (label, _) in zip(tensors, matched, strict=True):
-            if side.is_tracking() and side.is_differentiable(tensor) and "float" in dtype_name(tensor):
-                seed, shape, dtype = f"{self._trace['mode']} into {label}", tuple(tensor.shape), dtype_name(tensor)
+    # The backward pass of one call
 
-                def make(seed: str = seed, shape: tuple[int, ...] = shape, dtype: str = dtype) -> Any:
-                    return side.tensor(probes.normal(seed, shape), dtype)
+    def _tap(self, producer: OpenCall, matches: list[Match]) -> None:
+        """Arrange for a generated gradient to flow into each of these tensors."""
+        if not self._adapter.is_tracking():
+            return
+        for label, _, tensor in matches:
+            if self._adapter.is_differentiable(tensor) and "float" in dtype_name(tensor):
+                make = partial(self._generated_gradient, label, tuple(tensor.shape), dtype_name(tensor))
+                total = self._anchor if producer.total is None else producer.total
+                producer.total = self._adapter.tap(total, tensor, make)
 
-                frame.total = side.tap(self._anchor if frame.total is None else frame.total, tensor, make)
+    def _generated_gradient(self, label: str, shape: Shape, dtype: str) -> Tensor:
+        return self._adapter.tensor(probes.normal(f"{self._trace.mode} into {label}", shape), dtype)
 
-    def _receive(self, label: str, gradient: Any) -> None:
-        if self._backward:  # otherwise the model is taking a gradient of its own
-            frame, received = self._backward
-            received.add(label)
-            array = to_numpy(gradient)
-            self._heap.passed(array.nbytes)
-            self._witness.gradient(frame, label, folded(array))
+    def _receive(self, label: str, gradient: Tensor) -> None:
+        if self._backward is None:
+            return  # the model is taking a gradient of its own
+        array = to_numpy(gradient)
+        self._heap.passed(array.nbytes)
+        self._report_gradient(self._backward, label, probes.folded(array))
 
-    def _differentiate(self, frame: Frame) -> None:
-        parameters = self._parameters(frame.layer)
-        tensors = [tensor for copies in parameters.values() for tensor, _ in copies]
-        received: set[str] = set()
-        self._backward = frame, received
+    def _report_gradient(self, backward: _BackwardPass, label: str, array: Array) -> None:
+        backward.received.add(label)
+        self._witness.gradient(backward.call, label, array)
+
+    def _differentiate(self, call: OpenCall) -> None:
+        weights = {f"weight {key}": copies for key, copies in self._trainables.get(call.layer, {}).items()}
+        self._backward = backward = _BackwardPass(call)
         failure = ""
         try:
-            if frame.total is not None:
-                gradients = iter(self._side.gradients(frame.total, [self._anchor, *tensors])[1:])
-                for key, copies in parameters.items():
-                    found = [
-                        back(to_numpy(g)) for (_, back), g in zip(copies, gradients, strict=False) if g is not None
-                    ]
-                    if found:
-                        received.add(f"weight {key}")
-                        self._witness.gradient(frame, f"weight {key}", sum(map(folded, found)))
+            if call.total is not None:
+                self._run_backward(backward, weights)
         except ArchiveError:
             raise
         except Exception as error:
             failure = describe_failure(error)
         finally:
             self._backward = None
-        labels = [*frame.sources, *(f"weight {key}" for key in parameters)]
-        self._witness.gradients_done(frame, failure, [label for label in labels if label not in received])
+        missing = [label for label in (*call.sources, *weights) if label not in backward.received]
+        self._witness.gradients_done(call, failure, missing)
+
+    def _run_backward(self, backward: _BackwardPass, weights: Trainables) -> None:
+        tensors = [copy.tensor for copies in weights.values() for copy in copies]
+        gradients = iter(self._adapter.gradients(backward.call.total, [self._anchor, *tensors])[1:])
+        for label, copies in weights.items():
+            parts = []
+            for copy in copies:
+                if (gradient := next(gradients)) is not None:
+                    parts.append(probes.folded(copy.to_original_layout(to_numpy(gradient))))
+            if parts:
+                self._report_gradient(backward, label, sum(parts))

@@ -3,139 +3,125 @@
 import random
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from dataclasses import dataclass
-from typing import Any
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from porter.runtime import describe_failure, imports_of
+from porter.runtime.adapters import Adapter
+from porter.runtime.distributions import Moments
+from porter.runtime.failures import describe_failure
+from porter.runtime.layers import intercepting
+from porter.runtime.loading import imports_of
+from porter.runtime.outline import LiveModel, Outline
+from porter.runtime.paths import ancestors
+from porter.runtime.tensors import Array, Layer, Nested
+from porter.runtime.watching import Monitor
 from porter.verify.archive import Archive, ArchiveError
-from porter.verify.outline import Subject
-from porter.verify.pairing import ancestors
-from porter.verify.records import Mode, Outline, Probe, Trace, parent_of
-from porter.verify.run import Parameters, Run, Witness
-from porter.verify.sides import Side
-from porter.verify.sides.base import intercepting
+from porter.verify.records import PROBE_NAMES, Trace
+from porter.verify.run import CutRun, Trainables, WeightCopy
 from porter.verify.state import Snapshot
-from porter.verify.witnesses import Follower, Recorder
+from porter.verify.witnesses import Follower, Recorder, Witness
 
-Progress = Callable[[str, int, int], None]
-MakeArguments = Callable[[Side], tuple[list[Any], dict[str, Any]]]
-REPEATS = 16  # draws of a random tensor that are compared as a distribution
-PROBE_NAMES = {"plain": "whole model", "real": "real input", "unit": "unit-scale input", "small": "small input"}
+MakeArguments = Callable[[Adapter], tuple[list[Nested], dict[str, Nested]]]
+REPEATS = 16  # draws of a random tensor that are compared as a distribution; enough to show gaps of about 10%
 
 
-class Monitor:
-    """Is told what is running, for a progress bar and for whoever watches for a hang."""
+@dataclass(frozen=True)
+class Workspace:
+    """What the two sides of one verification share."""
 
-    def __init__(self, progress: Progress | None = None) -> None:
-        self._progress = progress
-        self.side = self.stage = ""
-        self.layer: str | None = None
-        self.done = self.total = 0
-
-    def begin(self, side: str, stage: str, calls: int = 0) -> None:
-        self.side, self.stage, self.layer, self.done, self.total = side, stage, None, 0, 2 * calls
-        self.changed()
-
-    def enter(self, layer: str) -> None:
-        self.layer, self.done = layer, self.done + 1
-        self.changed()
-
-    def changed(self) -> None:
-        if self._progress:
-            self._progress(f"{self.side}: {self.stage}", self.done, max(self.total, self.done + 1))
-
-
-def new_trace(mode: Mode, probe: Probe, with_gradients: bool = False) -> Trace:
-    return Trace(mode=mode, probe=probe, with_gradients=with_gradients, calls={}, noise={}, changed={}, moments={})
+    archive: Archive  # has the original's arrays
+    scratch: Archive  # takes what is no part of a recording
+    monitor: Monitor
+    cleanup: ExitStack  # puts live models back when it closes
 
 
 @dataclass
 class Ending:
     failure: str  # what the model raised
-    changed: dict[str, Any]  # the weights that it updated, by its own keys
+    changed: dict[str, Array]  # the weights that it updated, by its own keys
 
 
-class Runner:
-    """`parameters` are the model's trainable tensors by the keys of `original`, the outline of the original."""
+def trainables_by_layer(original: Outline, copies: Mapping[str, list[WeightCopy]]) -> dict[str, Trainables]:
+    inside: dict[str, dict[str, list[WeightCopy]]] = defaultdict(dict)
+    for key, weight in original.weights.items():
+        if weight.identity in copies:
+            for path in ancestors(key):
+                inside[path][weight.identity] = copies[weight.identity]
+    return dict(inside)
 
-    def __init__(
-        self,
-        subject: Subject,
-        snapshot: Snapshot,
-        arguments: MakeArguments,
-        archive: Archive,
-        monitor: Monitor,
-        original: Outline,
-        parameters: Parameters,
-    ) -> None:
-        self._subject, self._snapshot, self._arguments = subject, snapshot, arguments
-        self._archive, self._monitor = archive, monitor
-        self._inside: dict[str, dict[str, Any]] = defaultdict(dict)
-        for key, weight in original["weights"].items():
-            if weight["identity"] in parameters:
-                for path in (weight["layer"], *ancestors(parent_of(key))):
-                    self._inside[path][weight["identity"]] = parameters[weight["identity"]]
+
+@dataclass
+class ModelRunner:
+    live: LiveModel
+    snapshot: Snapshot
+    arguments: MakeArguments
+    workspace: Workspace
+    trainables: Mapping[str, Trainables]
 
     def run(
-        self,
-        trace: Trace,
-        witness: Witness,
-        layers: Mapping[str, Any],
-        seed: int = 0,
-        stage: str = "",
-        inside: Callable[[], AbstractContextManager[Any]] = nullcontext,
+        self, trace: Trace, witness: Witness, layers: Mapping[str, Layer], seed: int = 0, stage: str = ""
     ) -> Ending:
         """`layers` are those to cut at, by the original's paths."""
-        side = self._subject.side
-        name = "original" if side.framework == "torch" else "port"
-        self._monitor.begin(name, f"{trace['mode']} mode, {stage or PROBE_NAMES[trace['probe']]}", len(trace["calls"]))
-        paths = {id(layer): path for path, layer in layers.items()}
+        side = "original" if self.live.adapter.framework == "torch" else "port"
+        visits = 2 * len(trace.calls)  # each call is entered, and then its parent again
+        self.workspace.monitor.begin(side, f"{trace.mode} mode, {stage or PROBE_NAMES[trace.probe]}", visits)
         failure = ""
         try:
-            with _seeded(seed), imports_of(side.model), inside(), side.running(trace["with_gradients"], seed):
-                run = Run(side, trace, self._archive, witness, paths, self._inside.__getitem__, self._monitor.enter)
-                logs = isinstance(witness, Recorder) and trace["probe"] == "real"
-                args, kwargs = self._arguments(side)
-                side.set_training(trace["mode"] == "train")
-                with (
-                    intercepting(layers.values(), run.handle),
-                    side.watching_functions(run.note_function) if logs else nullcontext(),
-                ):
-                    side.model(*args, **kwargs)
+            self._call_model(trace, witness, layers, seed)
         except ArchiveError:
             raise
         except (Exception, SystemExit) as error:
             failure = describe_failure(error)
         finally:
-            changed = self._snapshot.restore()
+            changed = self.snapshot.restore()
         return Ending(failure, changed)
 
-    def draw(self, trace: Trace, layers: Mapping[str, Any], first_seed: int) -> dict[str, list[list[float]]]:
-        """Statistics of the trace's random tensors over repeated runs."""
-        drawn: dict[str, list[list[float]]] = defaultdict(list)
-        forward_only = trace.copy()
-        forward_only["with_gradients"] = False
-        for seed in range(first_seed, first_seed + REPEATS):
-            follower = Follower(forward_only, self._archive, only_random=True)
-            self.run(forward_only, follower, layers, seed, f"random layers, draw {seed - first_seed + 1} of {REPEATS}")
+    def _call_model(self, trace: Trace, witness: Witness, layers: Mapping[str, Layer], seed: int) -> None:
+        model, adapter = self.live.model, self.live.adapter
+        with ExitStack() as stack:
+            stack.enter_context(_seeded(seed))
+            stack.enter_context(imports_of(model))
+            stack.enter_context(adapter.running(model, trace.with_gradients, seed))
+            if isinstance(witness, NoiseMeter):
+                stack.enter_context(adapter.in_float64(model))
+            run = CutRun(adapter, trace, self.workspace.archive, witness, self.trainables, self.workspace.monitor)
+            args, kwargs = self.arguments(adapter)
+            adapter.set_training(model, trace.mode == "train")
+            stack.enter_context(intercepting(layers, run.handle))
+            if isinstance(witness, Recorder) and trace.probe == "real":
+                stack.enter_context(adapter.watching_functions(run.note_function))
+            model(*args, **kwargs)
+
+    def draw(self, trace: Trace, layers: Mapping[str, Layer]) -> dict[str, list[Moments]]:
+        """Statistics of the trace's random tensors over repeated runs. Seed 0 was the trace's own."""
+        drawn: dict[str, list[Moments]] = defaultdict(list)
+        forward_only = replace(trace, with_gradients=False)
+        for seed in range(1, REPEATS + 1):
+            follower = Follower(forward_only, self.workspace.archive, only_random=True)
+            self.run(forward_only, follower, layers, seed, f"random layers, draw {seed} of {REPEATS}")
             for outcome in follower.outcomes.values():
-                for seen in outcome.observations if follower.is_aligned(outcome.frame) else ():
+                if not follower.is_aligned(outcome.call):
+                    continue
+                for seen in outcome.observations:
                     if seen.moments:
                         drawn[seen.label].append(seen.moments)
         return dict(drawn)
 
 
+class NoiseMeter(Follower):
+    """Follows the original itself, which runs in float64 for it."""
+
+
 @contextmanager
 def _seeded(seed: int) -> Iterator[None]:
     """A port keeps the original's calls of `random` and `numpy.random`, so these can be made to agree."""
-    states = random.getstate(), np.random.get_state()
+    python_state, numpy_state = random.getstate(), np.random.get_state()
     random.seed(seed)
     np.random.seed(seed)
     try:
         yield
     finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)

@@ -1,36 +1,50 @@
-"""How large an error may be."""
+"""How large an error may be. The figures and their reasons are in mappings/settings/verify.toml."""
 
 import math
 from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from porter.errors import PorterError
 from porter.mapping import settings
-from porter.verify.records import Probe, shown
+from porter.runtime.paths import shown
+from porter.verify.records import Probe
 
-Override = float | tuple[float, float]  # rtol, or rtol and atol
+LayerTolerance = float | tuple[float, float]  # rtol, or rtol and atol
+
+
+class _Given(NamedTuple):
+    rtol: float | None
+    atol: float
 
 
 class Tolerances:
-    def __init__(self, rtol: float | None, atol: float, layers: Mapping[str, Override]) -> None:
-        self._default = rtol, atol
-        self._layers = {name: pair if isinstance(pair, tuple) else (pair, atol) for name, pair in layers.items()}
+    def __init__(self, rtol: float | None, atol: float, layers: Mapping[str, LayerTolerance]) -> None:
+        self._default = _Given(rtol, atol)
+        self._by_pattern = {
+            pattern: _Given(*given) if isinstance(given, tuple) else _Given(given, atol)
+            for pattern, given in layers.items()
+        }
         self._known = settings("verify")
-        self._given = [value for pair in (self._default, *self._layers.values()) for value in pair if value is not None]
-        if not all(math.isfinite(value) and value >= 0 for value in self._given):
+        pairs = (self._default, *self._by_pattern.values())
+        self._all_given = [value for pair in pairs for value in pair if value is not None]
+        if not all(math.isfinite(value) and value >= 0 for value in self._all_given):
             raise PorterError("A tolerance must be a finite number, zero or more.", "Write one such as 1e-4.")
 
     def check_patterns(self, paths: Collection[str]) -> None:
-        for pattern in self._layers:
+        for pattern in self._by_pattern:
             if not any(_covers(pattern, path) for path in paths):
                 cause = f"The tolerance for {pattern!r} matches no layer."
                 raise PorterError(cause, "Use the original's paths, such as 'blocks.*.attention'.")
 
-    def _of(self, layer: str) -> tuple[float | None, float]:
-        return next((pair for name, pair in reversed(self._layers.items()) if _covers(name, layer)), self._default)
+    def _given_for(self, layer: str) -> _Given:
+        for pattern, given in reversed(self._by_pattern.items()):
+            if _covers(pattern, layer):
+                return given
+        return self._default
 
     def atol(self, layer: str) -> float:
-        return self._of(layer)[1]
+        return self._given_for(layer).atol
 
     def uses_tanh(self, functions: Iterable[str]) -> bool:
         return not set(self._known["tanh"]["functions"]).isdisjoint(functions)
@@ -38,26 +52,39 @@ class Tolerances:
     def floor(self, functions: Iterable[str]) -> float:
         """The absolute error that code with these functions may always have."""
         cancelling = self._known["cancelling"]
-        return 0.0 if set(cancelling["functions"]).isdisjoint(functions) else float(cancelling["absolute"])
+        if set(cancelling["functions"]).isdisjoint(functions):
+            return 0.0
+        return float(cancelling["absolute"])
 
-    def limit(self, layer: str, dtype: str, probe: Probe, is_gradient: bool, uses_tanh: bool, noise: float) -> float:
-        known, (rtol, _) = self._known, self._of(layer)
-        if rtol is not None and probe == "real" and not is_gradient:
+    def limit(
+        self,
+        layer: str,
+        dtype: str,
+        *,
+        noise: float = 0.0,
+        probe: Probe = "real",
+        is_gradient: bool = False,
+        uses_tanh: bool = False,
+    ) -> float:
+        """For the scaled error of one tensor that a layer's own code produced."""
+        known, rtol = self._known, self._given_for(layer).rtol
+        if rtol is None:
+            rtol = known["rtol"].get(dtype, known["rtol"]["float32"])
+        elif probe == "real" and not is_gradient:
             return rtol
-        base = known["rtol"].get(dtype, known["rtol"]["float32"]) if rtol is None else rtol
         if is_gradient:
-            base *= known["gradient_factor"]
+            rtol *= known["gradient_factor"]
         if probe == "small":
-            base += known["small_values"]
+            rtol += known["small_values"]
         if uses_tanh:
-            base += known["tanh"]["gradient" if is_gradient else "output"]
-        return float(base + known["noise_factor"] * noise)
+            rtol += known["tanh"]["gradient" if is_gradient else "output"]
+        return float(rtol + known["noise_factor"] * noise)
 
     def end_to_end(self, dtype: str, noise: float) -> float:
-        """What the user allows one layer, the layers after it may amplify."""
-        known = self._known
-        allowed = max([known["rtol"].get(dtype, 0), *self._given])
-        return float(known["end_to_end"] + known["noise_factor"] * (allowed + known["noise_factor"] * noise))
+        """What one layer is allowed, the layers after it may amplify."""
+        factor = self._known["noise_factor"]
+        for_one_layer = max([self._known["rtol"].get(dtype, 0), *self._all_given]) + factor * noise
+        return float(self._known["end_to_end"] + factor * for_one_layer)
 
 
 def _covers(pattern: str, path: str) -> bool:

@@ -1,122 +1,184 @@
 """The two ways to watch a run: record it, or compare it with a recording."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from itertools import count
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from porter.runtime import to_numpy
-from porter.runtime.tensors import dtype_name
+from porter.runtime.adapters import Adapter
+from porter.runtime.arguments import NamedArguments, PlainOption, form_of
+from porter.runtime.differences import Difference, compare
+from porter.runtime.distributions import Moments, moments
+from porter.runtime.sites import calling_line
+from porter.runtime.tensors import Array, Nested, Tensor, dtype_name, to_numpy
 from porter.verify import probes
 from porter.verify.archive import Archive
-from porter.verify.metrics import Difference, compare, moments
-from porter.verify.outline import calling_line
-from porter.verify.records import Call, Slot, Trace
-from porter.verify.run import Frame, Matched, Named, Witness
-from porter.verify.sides import Side
-from porter.verify.values import Arguments, form_of
+from porter.verify.records import CallRecord, Direction, TensorRecord, Trace, tensor_label
+
+NamedTensors = list[tuple[str, Tensor]]
+_RUNNER = "porter.verify.runner"
+
+
+@dataclass
+class OpenCall:
+    """A call in progress."""
+
+    key: str
+    layer: str
+    parent: "OpenCall | None"
+    tracked: bool  # gradients are on
+    total: Tensor | None = None  # its backward pass sends gradients into all that the call's own code has produced
+    children: list[str] = field(default_factory=list)
+    sources: list[str] = field(default_factory=list)  # labels of the tensors that its own code was given
+    random: bool = False
+    recovered: bool = False  # a child raised, and the original's output was used instead
+
+
+class Match(NamedTuple):
+    """A live tensor with its counterpart in the recording."""
+
+    label: str
+    record: TensorRecord
+    tensor: Tensor
+
+
+class Witness(ABC):
+    """`inputs` and `outputs` give None where the recording has no counterparts."""
+
+    @abstractmethod
+    def inputs(self, call: OpenCall, arguments: NamedArguments, tensors: NamedTensors) -> list[Match] | None: ...
+
+    @abstractmethod
+    def outputs(self, call: OpenCall, output: Nested, tensors: NamedTensors, in_place: bool) -> list[Match] | None: ...
+
+    @abstractmethod
+    def wants_gradients(self, call: OpenCall) -> bool: ...
+
+    @abstractmethod
+    def gradient(self, call: OpenCall, label: str, array: Array) -> None: ...
+
+    @abstractmethod
+    def gradients_done(self, call: OpenCall, failure: str, missing: list[str]) -> None:
+        """`missing` are the labels that got no gradient."""
+
+    @abstractmethod
+    def failed(self, call: OpenCall, failure: str) -> None:
+        """The call raised. `failure` is empty if the error came from a child."""
+
+    def function(self, call: OpenCall, name: str) -> None:  # noqa: B027
+        """The layer's own code called a function of the framework."""
 
 
 class Recorder(Witness):
     """Fills `trace`. A call that raises takes its output from `fallback`, an earlier run on real values."""
 
-    def __init__(self, side: Side, trace: Trace, archive: Archive, fallback: Trace | None) -> None:
-        self._side, self._trace, self._archive, self._fallback = side, trace, archive, fallback
-        self.calls = trace["calls"]
+    def __init__(self, adapter: Adapter, trace: Trace, archive: Archive, fallback: Trace | None) -> None:
+        self._adapter, self._trace, self._archive, self._fallback = adapter, trace, archive, fallback
+        self._calls = trace.calls
         self._clock = count()
-        self._any_random = False
+        self._has_drawn = False
 
-    def inputs(self, frame: Frame, arguments: Arguments, tensors: Named) -> Matched:
-        is_plain = self._trace["probe"] == "plain"
-        call = self._trace["calls"][frame.key] = Call(
-            layer=frame.layer,
-            parent=frame.parent.key if frame.parent else None,
-            children=frame.children,
+    def inputs(self, call: OpenCall, arguments: NamedArguments, tensors: NamedTensors) -> list[Match]:
+        args, kwargs = arguments.split()
+        record = self._calls[call.key] = CallRecord(
+            layer=call.layer,
+            parent=call.parent.key if call.parent else None,
+            children=call.children,
             entered=next(self._clock),
-            left=0,
-            inputs=[],
-            outputs=[],
-            input_form=form_of(list(arguments.split())),
-            output_form=None,
+            input_form=form_of([list(args), kwargs]),
             options=arguments.options(),
-            called_at=calling_line() if is_plain else "",
-            functions=[],
-            random=False,
-            in_place=False,
-            tied=False,
-            tracked=frame.tracked,
-            gradients=None,
-            raised=False,
-            failure="",
-            gradient_failure="",
+            called_at=calling_line(up_to_module=_RUNNER) if self._trace.probe == "plain" else "",
+            tracked=call.tracked,
         )
-        call["inputs"] = [self._slot(name, tensor, frame.parent, frame) for name, tensor in tensors]
-        return [(f"{frame.key} in {index}", slot) for index, slot in enumerate(call["inputs"])]
+        record.inputs = [self._record(name, tensor, producer=call.parent, consumer=call) for name, tensor in tensors]
+        return _in_order(call, "in", record.inputs, tensors)
 
-    def outputs(self, frame: Frame, output: Any, tensors: Named, in_place: bool) -> Matched:
-        call = self.calls[frame.key]
-        call["outputs"] = [self._slot(name, tensor, frame, frame.parent) for name, tensor in tensors]
-        call["output_form"], call["left"] = form_of(output), next(self._clock)
-        call["random"], call["in_place"] = frame.random, in_place
-        return [(f"{frame.key} out {index}", slot) for index, slot in enumerate(call["outputs"])]
+    def outputs(self, call: OpenCall, output: Nested, tensors: NamedTensors, in_place: bool) -> list[Match]:
+        record = self._calls[call.key]
+        record.outputs = [self._record(name, tensor, producer=call, consumer=call.parent) for name, tensor in tensors]
+        record.output_form = form_of(output)
+        record.left = next(self._clock)
+        record.random, record.in_place = call.random, in_place
+        return _in_order(call, "out", record.outputs, tensors)
 
-    def _slot(self, name: str, tensor: Any, producer: Frame | None, consumer: Frame | None) -> Slot:
-        array, probe = to_numpy(tensor), self._trace["probe"]
-        random = bool(producer and producer.random)
-        self._any_random |= random
-        slot = Slot(
-            name=name,
-            dtype=dtype_name(tensor),
-            stored=self._archive.put(array),
-            feed="same",
-            differentiable=False,
-            random=self._any_random if probe == "plain" else random,
-        )
-        if probe == "plain" or not probes.is_float(array):
-            return slot
-        is_data = probes.looks_like_data(array)
-        slot["differentiable"] = self._side.is_differentiable(tensor) if producer else is_data or _is_image(array)
-        is_finite = bool(np.isfinite(array).all())
-        if is_finite and (is_data or slot["differentiable"]):
-            # A layer that only ever gets values of one sign is not asked about the other.
-            slot["feed"] = "positive" if array.size and array.min() >= 0 and array.any() else "signed"
+    def _record(self, name: str, tensor: Tensor, producer: OpenCall | None, consumer: OpenCall | None) -> TensorRecord:
+        array, probe = to_numpy(tensor), self._trace.probe
+        record = TensorRecord(name, dtype_name(tensor), self._archive.put(array))
+        record.random = bool(producer and producer.random)
+        if probe == "plain":  # nothing is cut, so chance reaches every tensor after the first draw
+            self._has_drawn = record.random = self._has_drawn or record.random
+            return record
+        if array.dtype.kind != "f":
+            return record
+        self._choose_feed(record, array, tensor if producer else None)
         if producer and probe != "real" and np.isnan(array).any():
-            self.calls[producer.key]["failure"] = "it gives NaN on generated values"
-        if consumer and (probe == "real" or slot["feed"] == "same") and probes.has_ties(array):
-            self.calls[consumer.key]["tied"] = True
-        return slot
+            self._calls[producer.key].failure = "it gives NaN on generated values"
+        keeps_values = probe == "real" or record.feed == "same"
+        if consumer and keeps_values and probes.has_ties(array):
+            self._calls[consumer.key].tied = True
+        return record
 
-    def function(self, frame: Frame, name: str) -> None:
-        if name not in (functions := self.calls[frame.key]["functions"]):
+    def _choose_feed(self, record: TensorRecord, array: Array, produced: Tensor | None) -> None:
+        """`produced` is None for an input of the model, which no autograd graph can tell about."""
+        is_data = probes.looks_like_data(array)
+        if produced is None:
+            record.differentiable = is_data or probes.looks_like_an_image(array)
+        else:
+            record.differentiable = self._adapter.is_differentiable(produced)
+        if (is_data or record.differentiable) and np.isfinite(array).all():
+            # A layer that only ever gets values of one sign is not asked about the other.
+            is_positive = array.any() and array.min() >= 0
+            record.feed = "positive" if is_positive else "signed"
+
+    def function(self, call: OpenCall, name: str) -> None:
+        functions = self._calls[call.key].functions
+        if name not in functions:
             functions.append(name)
 
-    def wants_gradients(self, frame: Frame) -> bool:
-        if not frame.random:
-            self.calls[frame.key]["gradients"] = {}
-        return not frame.random
+    def wants_gradients(self, call: OpenCall) -> bool:
+        if call.random:
+            return False
+        self._calls[call.key].gradients = {}
+        return True
 
-    def gradient(self, frame: Frame, label: str, array: Any) -> None:
-        gradients = self.calls[frame.key]["gradients"]
+    def gradient(self, call: OpenCall, label: str, array: Array) -> None:
+        gradients = self._calls[call.key].gradients
         assert gradients is not None
         gradients[label] = self._archive.put(array)
 
-    def gradients_done(self, frame: Frame, failure: str, missing: list[str]) -> None:
+    def gradients_done(self, call: OpenCall, failure: str, missing: list[str]) -> None:
         if failure:
-            self.calls[frame.key]["gradients"], self.calls[frame.key]["gradient_failure"] = None, failure
+            record = self._calls[call.key]
+            record.gradients, record.gradient_failure = None, failure
 
-    def failed(self, frame: Frame, failure: str) -> None:
-        call = self.calls[frame.key]
-        call["raised"] = True
-        call["failure"], call["left"] = failure or "a layer inside it raised", next(self._clock)
-        if self._fallback and (earlier := self._fallback["calls"].get(frame.key)):
-            call["outputs"], call["output_form"] = earlier["outputs"], earlier["output_form"]
+    def failed(self, call: OpenCall, failure: str) -> None:
+        record = self._calls[call.key]
+        record.raised, record.failure = True, failure or "a layer inside it raised"
+        record.left = next(self._clock)
+        if self._fallback and (earlier := self._fallback.calls.get(call.key)):
+            record.outputs, record.output_form = earlier.outputs, earlier.output_form
 
 
-def _is_image(array: Any) -> bool:
-    """Whole numbers, but too many different ones for a mask."""
-    return bool(np.isfinite(array).all() and np.unique(array).size > 3)
+def _in_order(call: OpenCall, direction: Direction, records: list[TensorRecord], tensors: NamedTensors) -> list[Match]:
+    return [
+        Match(tensor_label(call.key, direction, index), records[index], tensor)
+        for index, (_, tensor) in enumerate(tensors)
+    ]
+
+
+def _by_name_or_in_order(
+    call: OpenCall, direction: Direction, records: list[TensorRecord], tensors: NamedTensors
+) -> list[Match]:
+    positions = {record.name: index for index, record in enumerate(records)}
+    if len(positions) != len(records) or positions.keys() != {name for name, _ in tensors}:
+        return _in_order(call, direction, records, tensors)
+    return [
+        Match(tensor_label(call.key, direction, positions[name]), records[positions[name]], tensor)
+        for name, tensor in tensors
+    ]
 
 
 @dataclass
@@ -127,8 +189,8 @@ class Observation:
     kind: Literal["input", "output", "gradient"]  # an input is that of a child
     about: str  # the call that takes or returns it
     dtype: str
-    difference: Difference | None  # None if it is random
-    moments: list[float] = field(default_factory=list)
+    difference: Difference | None = None  # None if it is random
+    moments: Moments | None = None
     is_absent: bool = False
 
 
@@ -136,8 +198,8 @@ class Observation:
 class Outcome:
     """How one call compares."""
 
-    frame: Frame
-    options: dict[str, Any]
+    call: OpenCall
+    options: dict[str, PlainOption]
     called_at: str
     observations: list[Observation] = field(default_factory=list)
     count_differs: str = ""  # it takes or returns another number of tensors
@@ -154,80 +216,93 @@ class Follower(Witness):
         self, trace: Trace, archive: Archive, atol: Callable[[str], float] | None = None, only_random: bool = False
     ) -> None:
         self._trace, self._archive, self._only_random = trace, archive, only_random
-        self._atol, self._checks_dtypes = atol or (lambda layer: 0.0), atol is not None
-        self.calls = trace["calls"]
+        self._atol = atol or (lambda layer: 0.0)
+        self._checks_dtypes = atol is not None
+        self._calls = trace.calls
         self.outcomes: dict[str, Outcome] = {}
 
-    def inputs(self, frame: Frame, arguments: Arguments, tensors: Named) -> Matched:
-        line = calling_line() if self._trace["probe"] in ("plain", "real") else ""
-        self.outcomes[frame.key] = Outcome(frame, arguments.options(), line)
-        return self._match(frame, frame.parent, "input", tensors)
+    def inputs(self, call: OpenCall, arguments: NamedArguments, tensors: NamedTensors) -> list[Match] | None:
+        line = calling_line(up_to_module=_RUNNER) if self._trace.probe in ("plain", "real") else ""
+        self.outcomes[call.key] = Outcome(call, arguments.options(), line)
+        matches = self._match(call, "in", tensors)
+        if matches and call.parent:
+            self._observe(call.parent, "input", call.key, matches)
+        return matches
 
-    def outputs(self, frame: Frame, output: Any, tensors: Named, in_place: bool) -> Matched:
-        self.outcomes[frame.key].returned = True
-        return self._match(frame, frame, "output", tensors)
+    def outputs(self, call: OpenCall, output: Nested, tensors: NamedTensors, in_place: bool) -> list[Match] | None:
+        self.outcomes[call.key].returned = True
+        matches = self._match(call, "out", tensors)
+        if matches:
+            self._observe(call, "output", call.key, matches)
+        return matches
 
-    def _match(self, frame: Frame, owner: Frame | None, kind: Literal["input", "output"], tensors: Named) -> Matched:
-        if (call := self.calls.get(frame.key)) is None:
+    def _match(self, call: OpenCall, direction: Direction, tensors: NamedTensors) -> list[Match] | None:
+        recorded = self._calls.get(call.key)
+        if recorded is None:
             return None
-        slots = call["inputs"] if kind == "input" else call["outputs"]
-        if len(slots) != len(tensors):
-            verb = "takes" if kind == "input" else "returns"
-            self.outcomes[frame.key].count_differs = f"{verb} {len(tensors)} tensors, the original {len(slots)}"
+        verb, records = ("takes", recorded.inputs) if direction == "in" else ("returns", recorded.outputs)
+        if len(records) != len(tensors):
+            self.outcomes[call.key].count_differs = f"{verb} {len(tensors)} tensors, the original {len(records)}"
             return None
-        places = {slot["name"]: index for index, slot in enumerate(slots)}
-        by_name = len(places) == len(slots) and set(places) == {name for name, _ in tensors}
-        order = [places[name] for name, _ in tensors] if by_name else range(len(slots))
-        matched = [(f"{frame.key} {kind.removesuffix('put')} {index}", slots[index]) for index in order]
-        if owner:
-            for (label, slot), (_, tensor) in zip(matched, tensors, strict=True):
-                seen = Observation(label, kind, frame.key, slot["dtype"], None)
-                self._compare(seen, slot, tensor, self._atol(owner.layer))
-                self.outcomes[owner.key].observations.append(seen)
-        return matched
+        return _by_name_or_in_order(call, direction, records, tensors)
 
-    def _compare(self, seen: Observation, slot: Slot, tensor: Any, atol: float) -> None:
-        if self._only_random and not slot["random"]:
-            return
-        expected, actual, dtype = self._archive.get(slot["stored"]), to_numpy(tensor), dtype_name(tensor)
-        if slot["random"]:
-            if expected.shape == actual.shape:
-                seen.moments = moments(expected, actual)
-        else:
+    def _observe(self, producer: OpenCall, kind: Literal["input", "output"], about: str, matches: list[Match]) -> None:
+        for match in matches:
+            seen = Observation(match.label, kind, about, match.record.dtype)
+            if match.record.random or not self._only_random:
+                self._measure(seen, match, self._atol(producer.layer))
+            if self._checks_dtypes:
+                _check_dtype(seen, dtype_name(match.tensor))
+            self.outcomes[producer.key].observations.append(seen)
+
+    def _measure(self, seen: Observation, match: Match, atol: float) -> None:
+        expected, actual = self._archive.get(match.record.stored), to_numpy(match.tensor)
+        if not match.record.random:
             seen.difference = compare(expected, actual, atol)
-        is_index = seen.kind == "input" and "int" in dtype and "int" in slot["dtype"]
-        if self._checks_dtypes and dtype != slot["dtype"] and not is_index:
-            seen.difference = seen.difference or Difference()
-            if not seen.difference.problem:
-                seen.difference.problem, seen.difference.detail = "dtype", f"is {dtype}, the original {slot['dtype']}"
+        elif expected.shape == actual.shape:
+            seen.moments = moments(expected, actual)
 
-    def wants_gradients(self, frame: Frame) -> bool:
-        call = self.calls[frame.key]
-        return call["gradients"] is not None and not call["failure"] and self.is_aligned(frame)
+    def wants_gradients(self, call: OpenCall) -> bool:
+        recorded = self._calls[call.key]
+        return recorded.gradients is not None and not recorded.failure and self.is_aligned(call)
 
-    def is_aligned(self, frame: Frame) -> bool:
+    def is_aligned(self, call: OpenCall) -> bool:
         """Whether its own code is the same part of the model on both sides."""
-        children = sorted(frame.children)
-        if frame.key not in self.calls or children != sorted(self.calls[frame.key]["children"]):
+        recorded = self._calls.get(call.key)
+        if recorded is None or sorted(call.children) != sorted(recorded.children):
             return False
-        return not any(self.outcomes[key].count_differs for key in (frame.key, *children))
+        return not any(self.outcomes[key].count_differs for key in (call.key, *call.children))
 
-    def gradient(self, frame: Frame, label: str, array: Any) -> None:
-        call = self.calls[frame.key]
-        stored = (call["gradients"] or {}).get(label)
+    def gradient(self, call: OpenCall, label: str, array: Array | None) -> None:
+        """A gradient that one side lacks counts as zero."""
+        recorded = self._calls[call.key]
+        stored = (recorded.gradients or {}).get(label)
         expected = self._archive.get(stored) if stored else np.zeros_like(array)
-        difference = compare(expected, np.zeros_like(expected) if array is None else array, self._atol(frame.layer))
-        dtype = next((slot["dtype"] for slot in call["outputs"] if "float" in slot["dtype"]), "float32")
-        seen = Observation(f"{frame.key} gradient {label}", "gradient", frame.key, dtype, difference)
-        seen.is_absent = array is None or not array.any()
-        self.outcomes[frame.key].observations.append(seen)
+        actual = np.zeros_like(expected) if array is None else array
+        dtype = next((output.dtype for output in recorded.outputs if "float" in output.dtype), "float32")
+        seen = Observation(f"{call.key} gradient {label}", "gradient", call.key, dtype)
+        seen.difference = compare(expected, actual, self._atol(call.layer))
+        seen.is_absent = not actual.any()
+        self.outcomes[call.key].observations.append(seen)
 
-    def gradients_done(self, frame: Frame, failure: str, missing: list[str]) -> None:
-        outcome = self.outcomes[frame.key]
+    def gradients_done(self, call: OpenCall, failure: str, missing: list[str]) -> None:
+        outcome = self.outcomes[call.key]
         outcome.differentiated, outcome.gradient_crash = not failure, failure
-        for label in [] if failure else missing:
-            if label in (self.calls[frame.key]["gradients"] or {}):
-                self.gradient(frame, label, None)
+        if failure:
+            return
+        for label in missing:
+            if label in (self._calls[call.key].gradients or {}):
+                self.gradient(call, label, None)
 
-    def failed(self, frame: Frame, failure: str) -> None:
-        self.outcomes[frame.key].crash = failure
+    def failed(self, call: OpenCall, failure: str) -> None:
+        self.outcomes[call.key].crash = failure
+
+
+def _check_dtype(seen: Observation, dtype: str) -> None:
+    is_index = seen.kind == "input" and "int" in dtype and "int" in seen.dtype  # MindSpore wants int32 in places
+    if dtype == seen.dtype or is_index:
+        return
+    seen.difference = seen.difference or Difference()
+    if not seen.difference.problem:
+        seen.difference.problem = "dtype"
+        seen.difference.detail = f"is {dtype}, the original {seen.dtype}"

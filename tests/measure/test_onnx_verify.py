@@ -6,11 +6,9 @@ import pytest
 import torch
 from mindspore import nn, ops
 
-from porter import PorterError
-from porter.measure import verify_onnx
-from porter.measure.onnx_layers import module_path
-from porter.measure.onnx_original import verify_original
+from porter import PorterError, verify_onnx, verify_port
 from porter.report.verify import render_report
+from porter.runtime.onnx_scopes import module_path
 from tests.measure import networks
 
 IMAGES = ["2x3x8x8"]
@@ -102,9 +100,9 @@ def test_weights_that_the_graph_lacks(exported):
 def test_the_commands_options_reach_it(exported):
     port = networks.NetPort()
     port.body[1].relu = nn.LeakyReLU(0.001)
-    options = {"weights": None, "reproducer": None, "timeout": 120.0}
-    assert verify_original(str(exported), port, IMAGES, **options).first_divergence == "body.1.relu"
-    assert verify_original(str(exported), port, IMAGES, rtol=0.05, **options).ok
+    options = {"weights": None, "reproducer": None}
+    assert verify_port(str(exported), port, IMAGES, **options).first_divergence == "body.1.relu"
+    assert verify_port(str(exported), port, IMAGES, rtol=0.05, **options).ok
 
 
 @pytest.mark.parametrize(

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from porter.cli.common import ForceFlag, JsonFlag, finish, print_json, stdout_to_stderr
+from porter.cli.tree_options import MappingsOption
 from porter.files import refuse_overwrite, write_whole
 
 
@@ -22,19 +23,24 @@ def stats(
         list[str] | None, typer.Option("--input", metavar="INPUT", help="Each input, such as 1x3x224x224.")
     ] = None,
     report: Annotated[Path | None, typer.Option(help="Write an HTML report.")] = None,
+    mappings: MappingsOption = None,
     force: ForceFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Count operations, parameters and bytes, by layer and by type. With two models, exit 1 if a layer differs."""
-    from porter.measure import ModelStats, compare_operations, count_operations
+    from porter.measure import ModelStats, StatsComparison, compare_operations, count_operations
     from porter.measure.sources import models_and_inputs
     from porter.report.stats import stats_html, stats_text
 
     model, other, inputs = models_and_inputs(arguments, inputs or ())
     if report:
         refuse_overwrite(report, force)
+    result: ModelStats | StatsComparison
     with stdout_to_stderr():
-        result = compare_operations(model, other, inputs) if other else count_operations(model, inputs)
+        if other:
+            result = compare_operations(model, other, inputs, mappings=mappings or ())
+        else:
+            result = count_operations(model, inputs, mappings=mappings or ())
     if report:
         write_whole(report, stats_html(result))
     if as_json:

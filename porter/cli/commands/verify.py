@@ -8,6 +8,7 @@ import typer
 
 from porter.cli.common import ForceFlag, JsonFlag, finish, print_json, progress_bar, stdout_to_stderr
 from porter.cli.model_options import TIMEOUT, InputOption, MoreInputs, TimeoutOption, all_inputs
+from porter.cli.tree_options import MappingsOption
 from porter.errors import PorterError
 from porter.files import refuse_overwrite, write_whole
 
@@ -39,19 +40,20 @@ def verify(
     ] = None,
     report: Annotated[Path | None, typer.Option("--report", "-o", help="Write an HTML report.")] = None,
     reproduce: Annotated[Path | None, typer.Option(help="Write a script that shows the first divergence.")] = None,
+    mappings: MappingsOption = None,
     seed: SeedOption = 0,
     timeout: TimeoutOption = TIMEOUT,
     force: ForceFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Compare a port with its original, layer by layer, and name the guilty layers."""
-    from porter.measure.onnx_original import verify_original
     from porter.report.verify import print_summary, render_report
+    from porter.verify import verify_port
 
     if report and not is_porters_report(report):
         refuse_overwrite(report, force)
     with progress_bar() as progress, stdout_to_stderr():
-        result = verify_original(
+        result = verify_port(
             original,
             ported,
             all_inputs(inputs, more_inputs),
@@ -62,6 +64,7 @@ def verify(
             rtol=rtol,
             atol=atol,
             layer_tolerances=dict(_layer_tolerance(text, atol) for text in tolerance or []),
+            mappings=mappings or (),
             seed=seed,
             reproducer=reproduce,
             timeout=timeout,
@@ -86,6 +89,7 @@ def record(
     inputs: InputOption = None,
     weights: WeightsOption = None,
     keep_weights: Annotated[bool, typer.Option("--keep-weights", help="The model loads its own weights.")] = False,
+    mappings: MappingsOption = None,
     seed: SeedOption = 0,
     timeout: TimeoutOption = TIMEOUT,
     force: ForceFlag = False,
@@ -101,6 +105,7 @@ def record(
             all_inputs(inputs, more_inputs),
             weights=weights,
             keep_weights=keep_weights,
+            mappings=mappings or (),
             seed=seed,
             timeout=timeout,
             progress=progress,

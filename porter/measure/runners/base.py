@@ -13,7 +13,7 @@ from porter.measure.options import BenchOptions
 from porter.measure.results import BenchResult, LayerCost
 from porter.measure.sources import Source
 from porter.runtime import Inputs, is_tensor, to_numpy
-from porter.verify.values import results_in
+from porter.runtime.values import results_in
 
 
 class Unavailable(PorterError):

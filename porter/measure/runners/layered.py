@@ -3,23 +3,26 @@
 import copy
 import tempfile
 from abc import abstractmethod
-from collections.abc import Callable
 from contextlib import ExitStack
+from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 from porter.checkpoint import convert_checkpoint
 from porter.errors import PorterError
+from porter.mapping import Table, table_for
 from porter.measure.counters import CLOCK, Meter
 from porter.measure.dumps import Dump
-from porter.measure.live import watching
 from porter.measure.options import BenchOptions
 from porter.measure.results import LayerCost
 from porter.measure.runners.base import Runner
 from porter.measure.sources import Source
 from porter.runtime import describe_failure, to_numpy
-from porter.verify.records import shown
-from porter.verify.values import tensors_in
+from porter.runtime.adapters import adapter_of
+from porter.runtime.layers import LayerCall, watching
+from porter.runtime.loading import source_files
+from porter.runtime.paths import shown
+from porter.runtime.tensors import Nested
+from porter.runtime.values import tensor_list
 
 
 class LayeredRunner(Runner):
@@ -28,8 +31,9 @@ class LayeredRunner(Runner):
     def __init__(self, source: Source, options: BenchOptions, stack: ExitStack) -> None:
         super().__init__(source, options, stack)
         self.model = source.model
-        self.args: list[Any] = []
-        self.kwargs: dict[str, Any] = {}
+        self.adapter = adapter_of(source.model)
+        self.args: list[Nested] = []
+        self.kwargs: dict[str, Nested] = {}
         if source.borrowed and (options.weights or options.half or self.is_elsewhere()):
             try:
                 self.model = copy.deepcopy(source.model)
@@ -39,25 +43,28 @@ class LayeredRunner(Runner):
         if options.weights:
             with tempfile.TemporaryDirectory() as folder:
                 file = Path(folder, f"weights{self.weights_suffix}")
-                converted = convert_checkpoint(options.weights, file, self.model, weights_only=True)
+                converted = convert_checkpoint(
+                    options.weights, file, self.model, weights_only=True, mappings=self.table
+                )
                 self.load(file)
             self.result.notes += converted.warnings
             if unused := [entry.source for entry in converted.tensors if entry.status == "unused"]:
                 self.result.notes.append(f"{len(unused)} tensor(s) of the weights are unused, such as {unused[0]}.")
 
-    @abstractmethod
-    def load(self, file: Path) -> None: ...
+    @cached_property
+    def table(self) -> Table:
+        """Only weights that are read or written need it."""
+        return table_for(self.options.mappings, near=source_files(self.source.model))
 
     @abstractmethod
-    def wait(self) -> None:
-        """Until the device has finished."""
+    def load(self, file: Path) -> None: ...
 
     def is_elsewhere(self) -> bool:
         return False
 
-    def run(self) -> Any:
+    def run(self) -> Nested:
         result = self.model(*self.args, **self.kwargs)
-        self.wait()
+        self.adapter.wait()
         return result
 
     def time_by_layer(self, loops: int) -> list[LayerCost]:
@@ -69,18 +76,18 @@ class LayeredRunner(Runner):
         last: list[float] = []
 
         def charge() -> None:
-            self.wait()
+            self.adapter.wait()
             now = meter.read()
             if open_layers:
                 open_layers[-1].add(meter.names, [new - old for new, old in zip(now, last, strict=True)])
             last[:] = now
 
-        def measure(path: str, layer: Any, arguments: Any, run: Callable[[], Any]) -> Any:
+        def measure(call: LayerCall) -> Nested:
             charge()
-            open_layers.append(costs.setdefault(path, LayerCost(shown(path), type(layer).__name__)))
+            open_layers.append(costs.setdefault(call.path, LayerCost(shown(call.path), type(call.layer).__name__)))
             open_layers[-1].calls += 1
             try:
-                return run()
+                return call.run()
             finally:
                 charge()
                 open_layers.pop()
@@ -93,13 +100,14 @@ class LayeredRunner(Runner):
         return list(costs.values())
 
     def dump(self, dump: Dump) -> None:
-        def save(path: str, side: str, value: Any) -> None:
+        def save(path: str, side: str, value: Nested) -> None:
             if dump.wants(shown(path), side):
-                dump.write(shown(path), side, [to_numpy(tensor) for _, tensor in tensors_in(value)])
+                dump.write(shown(path), side, [to_numpy(tensor) for tensor in tensor_list(value)])
 
-        def record(path: str, layer: Any, arguments: Any, run: Callable[[], Any]) -> Any:
-            save(path, "input", arguments)  # now, before an in-place layer changes them
-            save(path, "output", result := run())
+        def record(call: LayerCall) -> Nested:
+            save(call.path, "input", (call.args, call.kwargs))  # now, before an in-place layer changes them
+            result = call.run()
+            save(call.path, "output", result)
             return result
 
         with watching(self.model, record):

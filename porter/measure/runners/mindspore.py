@@ -9,7 +9,6 @@ from typing import Any
 
 import mindspore
 from google.protobuf.message import DecodeError
-from mindspore.nn.cell import _pynative_executor as executor  # `runtime.synchronize` does nothing on CPU
 from mindspore.train import mind_ir_pb2
 
 from porter.errors import PorterError
@@ -17,15 +16,16 @@ from porter.graph.common import read_bytes
 from porter.graph.feeds import fit_inputs
 from porter.graph.records import TensorView
 from porter.measure.dumps import Dump
-from porter.measure.live import evaluating, map_tensors
 from porter.measure.options import BenchOptions
 from porter.measure.results import LayerCost
 from porter.measure.runners.base import Runner, Unavailable
 from porter.measure.runners.layered import LayeredRunner
 from porter.measure.sources import Source
 from porter.runtime import Inputs, describe_failure, to_numpy, to_tensor
-from porter.verify.metrics import compare
-from porter.verify.values import tensors_in
+from porter.runtime.adapters import adapter_named
+from porter.runtime.differences import compare
+from porter.runtime.layers import evaluating
+from porter.runtime.values import map_tensors, tensors_in
 
 _DEVICES = {"cpu": "CPU", "gpu": "GPU", "cuda": "GPU", "ascend": "Ascend", "npu": "Ascend"}
 _PLUMBING = ("Load", "Depend", "UpdateState", "MakeTuple", "TupleGetItem")
@@ -49,7 +49,7 @@ def configure(options: BenchOptions) -> None:
         except RuntimeError:
             pass  # `_note_settings` says so
     if options.launch_blocking:
-        mindspore.runtime.launch_blocking()
+        adapter_named("mindspore").raise_errors_at_once()
 
 
 def _note_settings(runner: Runner) -> None:
@@ -60,16 +60,6 @@ def _note_settings(runner: Runner) -> None:
         runner.result.notes.append(
             "MindSpore may use more threads than it is told to; only --cores limits it for sure."
         )
-    if runner.options.is_timed and _may_miss_fast_convolutions():
-        runner.result.notes.append("If convolutions are slow on this AVX-512 processor, set ONEDNN_MAX_CPU_ISA=AVX2.")
-
-
-def _may_miss_fast_convolutions() -> bool:
-    """With AVX-512, MindSpore 2.10's oneDNN can pick its reference kernel, which is a hundred times slower."""
-    if mindspore.get_context("device_target") != "CPU" or {"ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"} & set(os.environ):
-        return False
-    processor = Path("/proc/cpuinfo")
-    return processor.exists() and "avx512f" in processor.read_text()
 
 
 class CellRunner(LayeredRunner):
@@ -96,12 +86,9 @@ class CellRunner(LayeredRunner):
 
         self.args, self.kwargs = map_tensors(inputs.tensors("mindspore"), narrow)
 
-    def wait(self) -> None:
-        executor.sync()
-
     def run(self) -> Any:
         result = self._call(*self.args, **self.kwargs)
-        self.wait()
+        self.adapter.wait()
         return result
 
     def active(self) -> AbstractContextManager[Any]:
@@ -113,6 +100,7 @@ class MindIrRunner(Runner):
         super().__init__(source, options, stack)
         if options.half:
             raise self.refuse("Half precision", "A MindIR file has fixed types: export the Cell after to_float.")
+        self._adapter = adapter_named("mindspore")
         self.declared = _declared_inputs(source.model)
         configure(options)
         _note_settings(self)
@@ -128,7 +116,7 @@ class MindIrRunner(Runner):
 
     def run(self) -> Any:
         result = self._cell(*self._args)
-        executor.sync()
+        self._adapter.wait()
         return result
 
     def active(self) -> AbstractContextManager[Any]:

@@ -4,17 +4,18 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from porter.checkpoint import convert_checkpoint
 from porter.errors import PorterError
-from porter.measure.live import evaluating, map_tensors
 from porter.measure.options import BenchOptions
 from porter.measure.runners.layered import LayeredRunner
 from porter.measure.sources import Source
 from porter.runtime import Inputs, describe_failure
+from porter.runtime.layers import evaluating
+from porter.runtime.tensors import Tensor
+from porter.runtime.values import map_tensors
 
 
 class TorchRunner(LayeredRunner):
@@ -32,6 +33,7 @@ class TorchRunner(LayeredRunner):
         torch.set_num_threads(options.threads)
         if self.is_elsewhere():
             self.model.to(self._device)
+        self.adapter.prepare(self.model)
         if options.half:
             self.model.half()
 
@@ -46,20 +48,14 @@ class TorchRunner(LayeredRunner):
             return None
         with tempfile.TemporaryDirectory() as folder:
             torch.save(state, Path(folder, "state.pt"))
-            convert_checkpoint(Path(folder, "state.pt"), Path(folder, "weights.ckpt"), self.model)
+            convert_checkpoint(Path(folder, "state.pt"), Path(folder, "weights.ckpt"), self.model, mappings=self.table)
             return Path(folder, "weights.ckpt").read_bytes()
 
     def feed(self, inputs: Inputs) -> None:
-        def place(tensor: Any) -> Any:
+        def place(tensor: Tensor) -> Tensor:
             return (tensor.half() if self.options.half and tensor.is_floating_point() else tensor).to(self._device)
 
         self.args, self.kwargs = map_tensors(inputs.tensors("torch"), place)
-
-    def wait(self) -> None:
-        if self._device.type == "mps":
-            torch.mps.synchronize()
-        elif self._device.type != "cpu":
-            getattr(torch, self._device.type).synchronize(self._device)
 
     @contextmanager
     def active(self) -> Iterator[None]:

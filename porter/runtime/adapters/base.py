@@ -80,6 +80,10 @@ class Adapter(ABC):
         """The framework's random stream starts from `seed`, and is put back. Only an original's needs to."""
         return nullcontext()
 
+    def in_float64(self, model: Layer) -> AbstractContextManager[None]:
+        """The model runs in float64 for a while. Only an original must, to measure its rounding."""
+        raise NotImplementedError
+
     def random_state(self) -> bytes:
         """Changes when the framework draws. Only an original's draws are watched."""
         return b""

@@ -1,0 +1,1 @@
+"""An ONNX file as the original. Importing these modules needs the `graphs` extra."""

@@ -1,5 +1,6 @@
 """Running programs in a watched process, and in a new one after each that kills it."""
 
+import copyreg
 import pickle
 import sys
 import tempfile
@@ -8,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from porter.doctor.edges import EDGES, Edge
 from porter.doctor.programs import Program
 from porter.doctor.running import Trial, run_programs
 from porter.errors import PorterError
@@ -17,6 +19,14 @@ from porter.runtime.failures import describe_failure
 from porter.runtime.watching import Monitor, Patience, Position, Progress, Stopped, run_watched
 
 _BATCH = 200  # programs that share one ms_compat; a crash makes the rest of its batch be ported again
+
+
+def _edge_at(index: int) -> Edge:
+    return EDGES[index]
+
+
+# An edge holds a function, so it travels to the other process as its place in the list.
+copyreg.pickle(Edge, lambda edge: (_edge_at, (EDGES.index(edge),)))
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 
-from onnx import GraphProto, ModelProto, NodeProto, TensorProto
+from onnx import ModelProto, NodeProto
 
 from porter.graph import onnx_file
 from porter.runtime.onnx_scopes import module_path, scopes_of
@@ -32,15 +32,6 @@ def _reads(node: NodeProto) -> list[str]:
     return [name for reader in readers for name in reader.input if name]
 
 
-def stored_tensors(graph: GraphProto) -> dict[str, TensorProto]:
-    """The initializers by name. The older exporter stores equal weights once, and names each with an Identity."""
-    stored = {tensor.name: tensor for inner in onnx_file.graphs(graph) for tensor in inner.initializer}
-    for node in graph.node:
-        if node.op_type == "Identity" and node.input[0] in stored:
-            stored[node.output[0]] = stored[node.input[0]]
-    return stored
-
-
 class GraphCalls:
     """`segments` has each module's calls in order. `known` are the paths that the port has, in PyTorch's names."""
 
@@ -48,7 +39,7 @@ class GraphCalls:
         self.segments: dict[str, list[Segment]] = defaultdict(list)
         self.nodes: list[NodeProto] = []  # those that depend on the input's values
         self._varying = {view.name for view in onnx_file.real_inputs(model)}
-        self._named_nodes, self._weights = named_nodes, set(stored_tensors(model.graph))
+        self._named_nodes, self._weights = named_nodes, set(onnx_file.stored_tensors(model.graph))
         path_of = cache(lambda scope: module_path(scope, known))
         previous: list[str] = []
         for node in model.graph.node:

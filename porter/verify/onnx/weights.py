@@ -7,10 +7,11 @@ import numpy as np
 import onnx
 
 from porter.errors import PorterError
+from porter.graph.onnx_file import stored_tensors
 from porter.runtime.pairing.slots import Slot
 from porter.runtime.paths import last_name, parent_of
 from porter.runtime.tensors import Array
-from porter.verify.onnx.calls import GraphCalls, stored_tensors
+from porter.verify.onnx.calls import GraphCalls
 
 # Where an op takes each of a layer's weights.
 _POSITIONS = {"weight": 1, "bias": 2, "running_mean": 3, "running_var": 4}

@@ -23,19 +23,28 @@ def _fused_step(param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group:
     beta1, beta2 = (float(np.float32(beta)) for beta in group["betas"])  # as the kernel sees them
     correction2 = math.sqrt(1 - beta2 ** state["step"])
     correction = correction2 / (1 - beta1 ** state["step"])
-    decay = float(group["weight_decay"]) / correction if group["decoupled_weight_decay"] else 0.0
-    grad = grad if group["decoupled_weight_decay"] else decayed(grad, param, group)
+    if group["decoupled_weight_decay"]:
+        decay = float(group["weight_decay"]) / correction
+    else:
+        decay = 0.0
+        grad = decayed(grad, param, group)
     for name in ("exp_avg", "exp_avg_sq"):
         if name not in state:
             state[name] = ops.zeros_like(param)
         if state[name].shape != param.shape:
             raise ValueError(f"{name} has shape {state[name].shape}, and its parameter {param.shape}")
-    rate, eps = float(group["lr"]) * correction, float(group["eps"]) * correction2
+    rate = float(group["lr"]) * correction
+    eps = float(group["eps"]) * correction2
     _adam_kernel()(param, state["exp_avg"], state["exp_avg_sq"], rate, beta1, beta2, eps, decay, grad)
 
 
+def _spread(square: ms.Tensor, step: float, group: dict[str, Any]) -> ms.Tensor:
+    """The root of the averaged square, corrected for the average's start at zero."""
+    return square.sqrt() * (1 - float(group["betas"][1]) ** step) ** -0.5 + float(group["eps"])
+
+
 class Adam(Optimizer):
-    _numbers = ("step",)
+    _scalar_state = ("step",)
 
     def __init__(
         self,
@@ -55,17 +64,18 @@ class Adam(Optimizer):
     ) -> None:
         super().__init__(params, checked_options(locals()))
 
-    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
-        step, (beta1, beta2) = count_step(state), map(float, group["betas"])
+    def _move_param(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        step = count_step(state)
+        beta1, beta2 = map(float, group["betas"])
         if param.dtype == ms.float32 and param.ndim and not group["amsgrad"]:
             _fused_step(param, grad, state, group)
             return
         grad = decayed(grad, param, group)
-        mean, square = averaged(state, "exp_avg", grad, beta1), averaged(state, "exp_avg_sq", grad * grad, beta2)
+        mean = averaged(state, "exp_avg", grad, beta1)
+        square = averaged(state, "exp_avg_sq", grad * grad, beta2)
         if group["amsgrad"]:
             square = state["max_exp_avg_sq"] = ops.maximum(state.get("max_exp_avg_sq", square), square)
-        spread = square.sqrt() * (1 - beta2**step) ** -0.5 + float(group["eps"])
-        descend(param, mean / spread, group["lr"] / (1 - beta1**step))
+        descend(param, mean / _spread(square, step, group), group["lr"] / (1 - beta1**step))
 
 
 class AdamW(Adam):
@@ -89,7 +99,7 @@ class AdamW(Adam):
 
 
 class Adamax(Optimizer):
-    _numbers = ("step",)
+    _scalar_state = ("step",)
 
     def __init__(
         self,
@@ -106,16 +116,23 @@ class Adamax(Optimizer):
     ) -> None:
         super().__init__(params, checked_options(locals()))
 
-    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
-        step, (beta1, beta2) = count_step(state), map(float, group["betas"])
+    def _move_param(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        step = count_step(state)
+        beta1, beta2 = map(float, group["betas"])
         grad = decayed(grad, param, group)
-        mean, size = averaged(state, "exp_avg", grad, beta1), grad.abs() + float(group["eps"])
+        mean = averaged(state, "exp_avg", grad, beta1)
+        size = grad.abs() + float(group["eps"])
         state["exp_inf"] = ops.maximum(state["exp_inf"] * beta2, size) if "exp_inf" in state else size
         descend(param, mean / state["exp_inf"], group["lr"] / (1 - beta1**step))
 
 
+def _warmed_up_momentum(step: float, group: dict[str, Any]) -> float:
+    """The schedule of Dozat's paper on NAdam, with its constants."""
+    return float(group["betas"][0]) * (1 - 0.5 * 0.96 ** (step * float(group["momentum_decay"])))
+
+
 class NAdam(Optimizer):
-    _numbers = ("step", "mu_product")
+    _scalar_state = ("step", "mu_product")
 
     def __init__(
         self,
@@ -134,18 +151,21 @@ class NAdam(Optimizer):
     ) -> None:
         super().__init__(params, checked_options(locals()))
 
-    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
-        step, (beta1, beta2) = count_step(state), map(float, group["betas"])
+    def _move_param(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        step = count_step(state)
+        beta1, beta2 = map(float, group["betas"])
         grad = decayed(grad, param, group)
-        mu, next_mu = (beta1 * (1 - 0.5 * 0.96 ** (at * float(group["momentum_decay"]))) for at in (step, step + 1))
-        product = state["mu_product"] = float(np.float32(state.get("mu_product", 1.0) * mu))
-        mean, square = averaged(state, "exp_avg", grad, beta1), averaged(state, "exp_avg_sq", grad * grad, beta2)
+        mu = _warmed_up_momentum(step, group)
+        next_mu = _warmed_up_momentum(step + 1, group)
+        product = state["mu_product"] = float(np.float32(state.get("mu_product", 1.0) * mu))  # PyTorch keeps a float32
+        mean = averaged(state, "exp_avg", grad, beta1)
+        square = averaged(state, "exp_avg_sq", grad * grad, beta2)
         direction = grad * ((1 - mu) / (1 - product)) + mean * (next_mu / (1 - product * next_mu))
-        descend(param, direction / (square.sqrt() * (1 - beta2**step) ** -0.5 + float(group["eps"])), group["lr"])
+        descend(param, direction / _spread(square, step, group), group["lr"])
 
 
 class RAdam(Optimizer):
-    _numbers = ("step",)
+    _scalar_state = ("step",)
 
     def __init__(
         self,
@@ -163,13 +183,19 @@ class RAdam(Optimizer):
     ) -> None:
         super().__init__(params, checked_options(locals()))
 
-    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
-        step, (beta1, beta2) = count_step(state), map(float, group["betas"])
+    def _move_param(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        step = count_step(state)
+        beta1, beta2 = map(float, group["betas"])
         grad = decayed(grad, param, group)
-        mean, square = averaged(state, "exp_avg", grad, beta1), averaged(state, "exp_avg_sq", grad * grad, beta2)
-        rate, limit = group["lr"] / (1 - beta1**step), 2 / (1 - beta2) - 1
+        mean = averaged(state, "exp_avg", grad, beta1)
+        square = averaged(state, "exp_avg_sq", grad * grad, beta2)
+        rate = group["lr"] / (1 - beta1**step)
+        # How many steps the average of squares stands for: in the end, and now. The formulas are those of Liu et al.
+        limit = 2 / (1 - beta2) - 1
         length = limit - 2 * step * beta2**step / (1 - beta2**step)
-        if length > 5:  # enough steps for the variance to be of use
-            rectifier = (length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length)
-            mean, rate = mean / (square.sqrt() + float(group["eps"])), rate * math.sqrt(rectifier * (1 - beta2**step))
-        descend(param, mean, rate)
+        if length <= 5:  # too few for the variance to be of use
+            descend(param, mean, rate)
+            return
+        rectifier = (length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length)
+        direction = mean / (square.sqrt() + float(group["eps"]))
+        descend(param, direction, rate * math.sqrt(rectifier * (1 - beta2**step)))

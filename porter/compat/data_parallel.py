@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -48,18 +48,26 @@ def data_parallel(
     dim: int = 0,
     module_kwargs: Any = None,
 ) -> Any:
-    return module(*(inputs if isinstance(inputs, tuple) else (inputs,)), **(module_kwargs or {}))
+    if not isinstance(inputs, tuple):
+        inputs = (inputs,)
+    return module(*inputs, **(module_kwargs or {}))
 
 
 def _averaged(gradient: ms.Tensor) -> ms.Tensor:
     return reduced_over_processes(gradient, ReduceOp.AVG)
 
 
+def _take_from_rank_0(tensors: Iterable[ms.Tensor]) -> None:
+    for tensor in tensors:
+        broadcast_from_rank(tensor, 0)
+
+
 class _LateAverage:
     """Where processes use different parameters, they first agree on which were used at all, after the pass."""
 
     def __init__(self, trained: list[ms.Parameter]) -> None:
-        self.trained, self.used = trained, [0.0] * len(trained)
+        self.trained = trained
+        self.used = [0.0] * len(trained)
         for index, parameter in enumerate(trained):
             parameter.register_hook(self._hook(index))
 
@@ -72,11 +80,15 @@ class _LateAverage:
         return note
 
     def average(self) -> None:
-        users, self.used = reduced_over_processes(ms.tensor(self.used)).tolist(), [0.0] * len(self.used)
+        users = reduced_over_processes(ms.tensor(self.used)).tolist()
+        self.used = [0.0] * len(self.used)
         for parameter, count in zip(self.trained, users):
-            if count:
-                own = getattr(parameter, "grad", None)
-                parameter.grad = _averaged(ops.zeros(parameter.shape, parameter.dtype) if own is None else own)
+            if not count:
+                continue
+            gradient = getattr(parameter, "grad", None)
+            if gradient is None:
+                gradient = ops.zeros(parameter.shape, parameter.dtype)
+            parameter.grad = _averaged(gradient)
 
 
 class DistributedDataParallel(_Wrapper):
@@ -100,29 +112,35 @@ class DistributedDataParallel(_Wrapper):
         super().__init__(module, device_ids)
         self.require_backward_grad_sync = True
         has_peers = get_world_size(process_group) > 1
-        at_start = forward_sync_buffers is not None or broadcast_buffers is None or broadcast_buffers
-        self.broadcast_buffers = has_peers and (at_start if forward_sync_buffers is None else forward_sync_buffers)
+        if forward_sync_buffers is None:  # the older `broadcast_buffers` decides about the start too
+            syncs_at_start = forward_sync_buffers = broadcast_buffers is None or broadcast_buffers
+        else:
+            syncs_at_start = True
+        self.broadcast_buffers = has_peers and forward_sync_buffers
         self._buffers_are_stale = True
-        for tensor in [*parameters(module), *(buffers(module) if at_start else ())] if init_sync else ():
-            broadcast_from_rank(tensor, 0)
+        if init_sync:
+            _take_from_rank_0(parameters(module))
+            if syncs_at_start:
+                _take_from_rank_0(buffers(module))
         trained = [parameter for parameter in parameters(module) if has_peers and parameter.requires_grad]
         self._late = _LateAverage(trained) if find_unused_parameters else None
-        for parameter in () if self._late else trained:
-            parameter.register_hook(_averaged)
+        if not find_unused_parameters:
+            for parameter in trained:
+                parameter.register_hook(_averaged)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         if self._late and self._late.average in after_backward:
             raise RuntimeError("find_unused_parameters=True needs ms_compat.backward; no gradient has been averaged")
         if self.broadcast_buffers and self._buffers_are_stale:
-            for buffer in buffers(self.module):
-                broadcast_from_rank(buffer, 0)
+            _take_from_rank_0(buffers(self.module))
         self._buffers_are_stale = is_grad_enabled() and self.require_backward_grad_sync
         return self.module(*args, **kwargs)
 
     @contextmanager
     def no_sync(self) -> Iterator[None]:
         """Gradients are still averaged: doing so for every part of an accumulation gives the same sum."""
-        before, self.require_backward_grad_sync = self.require_backward_grad_sync, False
+        before = self.require_backward_grad_sync
+        self.require_backward_grad_sync = False
         try:
             yield
         finally:

@@ -11,7 +11,10 @@ import mindspore as ms
 import numpy as np
 from mindspore import communication, mint, ops
 
-_job: dict[str, Any] = {}
+_job: dict[str, Any] = {}  # its rank, size and backend, once the process group has started
+
+
+# What msrun calls each of torchrun's environment variables.
 _MSRUN_NAMES = {
     "RANK": "RANK_ID",
     "LOCAL_RANK": "DEVICE_ID",
@@ -22,11 +25,17 @@ _MSRUN_NAMES = {
 
 
 class ReduceOp(enum.Enum):
+    """The values are NumPy's functions."""
+
     SUM = "sum"
     AVG = "mean"
     PRODUCT = "prod"
     MIN = "min"
     MAX = "max"
+
+
+def _is_started_by_msrun() -> bool:
+    return "MS_ROLE" in os.environ
 
 
 def _msrun_line(processes: Any) -> str:
@@ -35,11 +44,12 @@ def _msrun_line(processes: Any) -> str:
 
 def launch_environ() -> dict[str, str]:
     """`os.environ`, with what msrun sets under torchrun's names."""
-    if "MS_ROLE" not in os.environ:
+    if not _is_started_by_msrun():
         return dict(os.environ)
     # msrun's scheduler runs the script too, as far as init_process_group, and has no device.
     given = {"DEVICE_ID": "0", **os.environ}
-    return {**os.environ, **{name: given[own] for name, own in _MSRUN_NAMES.items() if own in given}}
+    renamed = {name: given[msrun_name] for name, msrun_name in _MSRUN_NAMES.items() if msrun_name in given}
+    return {**os.environ, **renamed}
 
 
 def init_process_group(
@@ -54,7 +64,7 @@ def init_process_group(
     """msrun decides the ranks and the address, and the device decides the back end."""
     if _job:
         raise ValueError("trying to initialize the default process group twice!")
-    if "MS_ROLE" not in os.environ:
+    if not _is_started_by_msrun():
         wanted = int(os.environ.get("WORLD_SIZE", -1)) if world_size == -1 else world_size
         if wanted != 1:
             raise RuntimeError(f"Start this job with msrun: {_msrun_line(wanted if wanted > 1 else 'N')}")
@@ -74,33 +84,36 @@ def destroy_process_group(group: Any = None) -> None:
 
 def spawn_workers(fn: Callable[..., Any], args: Any = (), nprocs: int = 1, *_args: Any, **_options: Any) -> None:
     """msrun has started the processes already, so this one runs its own share."""
-    if "MS_ROLE" not in os.environ and nprocs > 1:
+    if not _is_started_by_msrun() and nprocs > 1:
         raise RuntimeError(f"MindSpore starts its processes from outside: {_msrun_line(nprocs)}")
-    fn(int(launch_environ()["LOCAL_RANK"]) if "MS_ROLE" in os.environ else 0, *args)
+    local_rank = int(launch_environ()["LOCAL_RANK"]) if _is_started_by_msrun() else 0
+    fn(local_rank, *args)
 
 
 def has_process_group() -> bool:
     return bool(_job)
 
 
-def _about_job(what: str, group: Any) -> Any:
+def _check_group(group: Any) -> None:
     if not _job:
         raise ValueError("Default process group has not been initialized, please make sure to call init_process_group.")
     if group is not None:
         raise NotImplementedError("only the default process group is ported")
-    return _job[what]
 
 
 def get_rank(group: Any = None) -> int:
-    return _about_job("rank", group)
+    _check_group(group)
+    return _job["rank"]
 
 
 def get_world_size(group: Any = None) -> int:
-    return _about_job("size", group)
+    _check_group(group)
+    return _job["size"]
 
 
 def get_backend(group: Any = None) -> str:
-    return _about_job("backend", group)
+    _check_group(group)
+    return _job["backend"]
 
 
 class _Finished:
@@ -118,7 +131,8 @@ def _exchange(array: Any, collective: Callable[[ms.Tensor], ms.Tensor]) -> Any:
     content = array.tobytes()
     if get_world_size() == 1 or not content:
         return np.stack([array] * get_world_size())
-    words = np.frombuffer(content + bytes(-len(content) % 4), np.int32)
+    padding = bytes(-len(content) % np.dtype(np.int32).itemsize)
+    words = np.frombuffer(content + padding, np.int32)
     shares = collective(ms.Tensor(words)).asnumpy().reshape(-1, len(words)).view(np.uint8)
     return shares[:, : len(content)].copy().view(array.dtype).reshape(len(shares), *array.shape)
 
@@ -132,7 +146,8 @@ def _gathered(array: Any) -> Any:
 
 
 def _store(tensor: ms.Tensor, values: Any) -> None:
-    values = values if isinstance(values, ms.Tensor) else ms.Tensor(np.asarray(values))
+    if not isinstance(values, ms.Tensor):
+        values = ms.Tensor(np.asarray(values))
     tensor.data.copy_(values.astype(tensor.dtype).reshape(tensor.shape))
 
 
@@ -140,7 +155,9 @@ def reduced_over_processes(tensor: ms.Tensor, op: ReduceOp = ReduceOp.SUM) -> ms
     """On CPU, AllReduce can only add float32 and float16."""
     if get_world_size() > 1 and tensor.dtype in (ms.float32, ms.float16) and op in (ReduceOp.SUM, ReduceOp.AVG):
         return ops.AllReduce()(tensor / get_world_size() if op is ReduceOp.AVG else tensor.contiguous())
-    return ms.Tensor(np.asarray(getattr(_gathered(_array(tensor)), op.value)(axis=0))).astype(tensor.dtype)
+    reduce = getattr(np, op.value)
+    result = reduce(_gathered(_array(tensor)), axis=0)
+    return ms.Tensor(np.asarray(result)).astype(tensor.dtype)
 
 
 def all_reduce(tensor: ms.Tensor, op: ReduceOp = ReduceOp.SUM, group: Any = None, async_op: bool = False) -> Any:
@@ -158,7 +175,9 @@ def reduce_to_rank(
 
 def broadcast_from_rank(tensor: ms.Tensor, src: int, group: Any = None, async_op: bool = False) -> Any:
     if get_world_size(group) > 1:
-        _store(tensor, _exchange(_array(tensor), lambda words: ops.Broadcast(int(src))((words,))[0])[0])
+        broadcast = ops.Broadcast(int(src))
+        (received,) = _exchange(_array(tensor), lambda words: broadcast((words,))[0])
+        _store(tensor, received)
     return _Finished() if async_op else None
 
 
@@ -181,14 +200,14 @@ def gather_to_rank(
 def all_gather_into_tensor(
     output_tensor: ms.Tensor, input_tensor: ms.Tensor, group: Any = None, async_op: bool = False
 ) -> Any:
-    get_rank(group)
+    _check_group(group)
     _store(output_tensor, _gathered(_array(input_tensor)))
     return _Finished() if async_op else None
 
 
 def all_gather_object(object_list: list[Any], obj: Any, group: Any = None) -> None:
     """Pickled, as in PyTorch: the processes of one job trust each other."""
-    get_rank(group)
+    _check_group(group)
     content = pickle.dumps(obj)
     longest = int(_gathered(np.array([len(content)])).max())
     shares = _gathered(np.frombuffer(content.ljust(longest, b"\0"), np.uint8))
@@ -196,7 +215,8 @@ def all_gather_object(object_list: list[Any], obj: Any, group: Any = None) -> No
 
 
 def gather_object(obj: Any, object_gather_list: Any = None, dst: int | None = None, group: Any = None) -> None:
-    all_gather_object(object_gather_list if get_rank(group) == (dst or 0) else [], obj)
+    is_receiver = get_rank(group) == (dst or 0)
+    all_gather_object(object_gather_list if is_receiver else [], obj)
 
 
 def broadcast_object_list(

@@ -16,16 +16,14 @@ from mindspore import ops
 
 from .grad_mode import enable_grad, no_grad
 from .gradients import clear_gradients, own_gradient
+from .internals import is_graph_leaf, is_tracked
 from .leaves import graph_nodes, node_address
 
 
 def _copied(value: Any, parameter: ms.Tensor | None = None) -> Any:
-    """A copy of some state; for a parameter, in its dtype and layout. A Conv1d weight has one more axis here."""
+    """A copy of some state. Given its parameter, tensors get that one's dtype and layout, apart from the step count."""
     if isinstance(value, dict):
-        return {
-            key: _copied(item, None if isinstance(key, str) and key == "step" else parameter)
-            for key, item in value.items()
-        }
+        return {key: _copied(item, None if _is_step(key) else parameter) for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(_copied(item, parameter) for item in value)
     if not isinstance(value, ms.Tensor):
@@ -33,15 +31,24 @@ def _copied(value: Any, parameter: ms.Tensor | None = None) -> Any:
     value = ops.stop_gradient(value).copy()
     if parameter is None:
         return value
-    if value.ndim == 3 and parameter.shape == (*value.shape[:2], 1, value.shape[2]):
+    if value.ndim == 3 and parameter.shape == (*value.shape[:2], 1, value.shape[2]):  # a Conv1d's has one more axis
         value = value.reshape(parameter.shape).copy()
     return value.to(parameter.dtype) if value.is_floating_point() else value
+
+
+def _is_step(key: Any) -> bool:
+    return isinstance(key, str) and key == "step"
+
+
+def _tensors_of(groups: Sequence[dict[str, Any]]) -> tuple[Any, ...]:
+    return tuple(tensor for group in groups for tensor in group["params"])
 
 
 class Optimizer:
     """Call `step()` after `backward`, or the optimizer itself with the gradients from `value_and_grad`."""
 
-    _numbers: tuple[str, ...] = ()  # state that is a Python number here and a tensor in a state dict
+    # A subclass shares the private names below, so they are ones that an author is unlikely to choose.
+    _scalar_state: tuple[str, ...] = ()  # state that is a Python number here and a tensor in a state dict
 
     def __init__(self, params: Any, defaults: dict[str, Any]) -> None:
         if isinstance(params, ms.Tensor):
@@ -49,10 +56,12 @@ class Optimizer:
         self.defaults = defaults
         self.state: dict[Any, Any] = defaultdict(dict)
         self.param_groups: list[dict[str, Any]] = []
-        given = list(params)
-        if not given:
+        groups = list(params)
+        if not groups:
             raise ValueError("optimizer got an empty parameter list")
-        for group in given if isinstance(given[0], dict) else [{"params": given}]:
+        if not isinstance(groups[0], dict):
+            groups = [{"params": groups}]
+        for group in groups:
             self.add_param_group(group)
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
@@ -61,12 +70,12 @@ class Optimizer:
             raise TypeError("optimizer parameters must be in an ordered collection, which a set is not")
         params = [params] if isinstance(params, ms.Tensor) else list(params)
         if params and isinstance(params[0], tuple):
-            param_group["param_names"], params = [name for name, _ in params], [tensor for _, tensor in params]
-        known = {id(tensor) for group in self.param_groups for tensor in group["params"]}
+            param_group["param_names"], params = map(list, zip(*params))
+        known = set(map(id, _tensors_of(self.param_groups)))
         for tensor in params:
             if not isinstance(tensor, ms.Tensor):
                 raise TypeError(f"optimizer can only optimize Tensors, not a {type(tensor).__name__}")
-            if not (tensor._is_leaf or getattr(tensor, "retains_grad", False)):
+            if not (is_graph_leaf(tensor) or getattr(tensor, "retains_grad", False)):
                 raise ValueError("can't optimize a non-leaf Tensor; build a Parameter from ops.stop_gradient(value)")
             if id(tensor) in known:
                 raise ValueError("some parameters appear in more than one parameter group")
@@ -82,9 +91,7 @@ class Optimizer:
     @property
     def parameters(self) -> Any:
         """Those of all groups, in order: the `weights` for `value_and_grad`. A subclass may store its own here."""
-        if "parameters" in vars(self):
-            return vars(self)["parameters"]
-        return tuple(tensor for group in self.param_groups for tensor in group["params"])
+        return vars(self).get("parameters", _tensors_of(self.param_groups))
 
     @parameters.setter
     def parameters(self, value: Any) -> None:
@@ -97,7 +104,7 @@ class Optimizer:
         if len(grads) != len(tensors):
             raise ValueError(f"got {len(grads)} gradients for {len(tensors)} parameters")
         used = None if loss is None else graph_nodes([loss])
-        moving = [t._requires_grad and (used is None or node_address(t) in used) for t in tensors]
+        moving = [is_tracked(tensor) and (used is None or node_address(tensor) in used) for tensor in tensors]
         if not any(moving):
             raise RuntimeError("The loss was computed from none of this optimizer's trainable parameters")
         if not all(isinstance(tensor, ms.Parameter) for tensor in tensors):
@@ -108,86 +115,93 @@ class Optimizer:
         self.step()
 
     def zero_grad(self, set_to_none: bool = True) -> None:
-        clear_gradients((tensor for group in self.param_groups for tensor in group["params"]), set_to_none)
+        clear_gradients(_tensors_of(self.param_groups), set_to_none)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         with no_grad():
-            return self._step(closure and enable_grad()(closure))
+            return self._move_all_params(closure and enable_grad()(closure))
 
-    def _step(self, closure: Callable[[], Any] | None) -> Any:
+    def _move_all_params(self, closure: Callable[[], Any] | None) -> Any:
         loss = closure() if closure else None
         for group in self.param_groups:
             if group.get("differentiable"):
                 raise NotImplementedError("differentiable=True is not ported")
             for tensor in group["params"]:
-                if (gradient := getattr(tensor, "grad", None)) is not None and tensor.numel():
+                grad = getattr(tensor, "grad", None)
+                if grad is not None and tensor.numel():
                     make_writable(tensor)
-                    self._update(tensor, -gradient if group.get("maximize") else gradient, self.state[tensor], group)
+                    self._move_param(tensor, -grad if group.get("maximize") else grad, self.state[tensor], group)
         return loss
 
-    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+    def _move_param(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
         raise NotImplementedError(f"{type(self).__name__} defines no step")
 
     def state_dict(self) -> dict[str, Any]:
-        index: dict[int, int] = {}
-        groups = [
-            {key: value for key, value in group.items() if key != "params"}
-            | {"params": [index.setdefault(id(tensor), len(index)) for tensor in group["params"]]}
-            for group in self.param_groups
-        ]
+        """Each parameter is named by its position."""
+        positions: dict[int, int] = {}
+        groups = []
+        for group in self.param_groups:
+            members = [positions.setdefault(id(tensor), len(positions)) for tensor in group["params"]]
+            groups.append({**group, "params": members})
         state = {}
-        for key, values in _copied({key: values for key, values in self.state.items() if values != {}}).items():
-            if isinstance(key, ms.Tensor):
-                values.update({name: ms.tensor(float(values[name])) for name in self._numbers if name in values})
-            state[index[id(key)] if isinstance(key, ms.Tensor) else key] = values
+        for key, values in self.state.items():
+            if not isinstance(key, ms.Tensor):
+                state[key] = _copied(values)
+            elif values:
+                numbers = {name: ms.tensor(float(values[name])) for name in self._scalar_state if name in values}
+                state[positions[id(key)]] = {**_copied(values), **numbers}
         return {"state": state, "param_groups": groups}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        saved = state_dict["param_groups"]
-        if [len(group["params"]) for group in saved] != [len(group["params"]) for group in self.param_groups]:
+        saved_groups = state_dict["param_groups"]
+        if [len(group["params"]) for group in saved_groups] != [len(group["params"]) for group in self.param_groups]:
             raise ValueError("the loaded state dict's parameter groups do not match the optimizer's in number or size")
-        pairs = list(zip(saved, self.param_groups))
-        tensors = {key: tensor for old, new in pairs for key, tensor in zip(old["params"], new["params"])}
+        tensors = dict(zip(_tensors_of(saved_groups), _tensors_of(self.param_groups)))
         state: dict[Any, Any] = defaultdict(dict)
         for key, values in state_dict["state"].items():
-            loaded = state[tensors.get(key, key)] = _copied(values, tensors.get(key))
             if key in tensors:
-                loaded.update({name: float(values[name]) for name in self._numbers if name in values})
-        groups = [{**new, **_copied(old), "params": new["params"]} for old, new in pairs]
+                numbers = {name: float(values[name]) for name in self._scalar_state if name in values}
+                state[tensors[key]] = {**_copied(values, tensors[key]), **numbers}
+            else:
+                state[key] = _copied(values)
+        pairs = zip(self.param_groups, saved_groups)
+        groups = [{**group, **_copied(saved), "params": group["params"]} for group, saved in pairs]
         self.__setstate__({"state": state, "param_groups": groups})
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
 
-    def _around_step(self, hook: Callable[..., Any], before: bool) -> Any:
-        step, hooks = self.step, [hook]
-
-        def hooked(*args: Any, **kwargs: Any) -> Any:
-            if hooks and before:
-                args, kwargs = hook(self, args, kwargs) or (args, kwargs)
-            result = step(*args, **kwargs)
-            if hooks and not before:
-                hook(self, args, kwargs)
-            return result
-
-        vars(self)["step"] = hooked
-        return SimpleNamespace(remove=hooks.clear)
-
     def register_step_pre_hook(self, hook: Callable[..., Any]) -> Any:
-        return self._around_step(hook, before=True)
+        return _hook_step(self, before=[hook], after=[])
 
     def register_step_post_hook(self, hook: Callable[..., Any]) -> Any:
-        return self._around_step(hook, before=False)
+        return _hook_step(self, before=[], after=[hook])
 
     def __repr__(self) -> str:
-        groups = "".join(
-            f"Parameter Group {index}\n" + "".join(f"    {k}: {group[k]}\n" for k in sorted(group) if k != "params")
-            for index, group in enumerate(self.param_groups)
-        )
-        return f"{type(self).__name__} (\n{groups})"
+        lines = [f"{type(self).__name__} ("]
+        for index, group in enumerate(self.param_groups):
+            lines.append(f"Parameter Group {index}")
+            lines += [f"    {name}: {group[name]}" for name in sorted(group) if name != "params"]
+        return "\n".join([*lines, ")"])
 
 
-required = object()
+def _hook_step(optimizer: Optimizer, before: list[Any], after: list[Any]) -> Any:
+    """Wraps the instance's `step`, since a subclass may define its own. Returns the hook's handle."""
+    step = optimizer.step
+
+    def hooked(*args: Any, **kwargs: Any) -> Any:
+        for hook in before:
+            args, kwargs = hook(optimizer, args, kwargs) or (args, kwargs)
+        result = step(*args, **kwargs)
+        for hook in after:
+            hook(optimizer, args, kwargs)
+        return result
+
+    vars(optimizer)["step"] = hooked
+    return SimpleNamespace(remove=(before or after).clear)
+
+
+required = object()  # the default of an option that each group must set
 
 
 def make_writable(tensor: ms.Tensor) -> None:
@@ -220,7 +234,10 @@ def decayed(grad: ms.Tensor, param: ms.Tensor, group: dict[str, Any]) -> ms.Tens
 def averaged(state: dict[str, Any], name: str, value: ms.Tensor, decay: float) -> ms.Tensor:
     """Move a running average, which starts at zero, towards `value`."""
     weight = 1 - float(decay)
-    state[name] = ms.mint.add(state[name] * float(decay), value, alpha=weight) if name in state else value * weight
+    if name in state:
+        state[name] = ms.mint.add(state[name] * float(decay), value, alpha=weight)
+    else:
+        state[name] = value * weight
     return state[name]
 
 

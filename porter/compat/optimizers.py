@@ -17,6 +17,11 @@ def _momentum_kernel() -> Any:
     return ops.ApplyMomentum()
 
 
+def _suits_momentum_kernel(param: ms.Tensor, buffer: ms.Tensor, group: dict[str, Any]) -> bool:
+    is_plain = not group["dampening"] and not group["nesterov"]
+    return is_plain and param.ndim > 0 and buffer.dtype == param.dtype == ms.float32
+
+
 class SGD(Optimizer):
     def __init__(
         self,
@@ -36,22 +41,27 @@ class SGD(Optimizer):
             raise ValueError("Nesterov momentum requires a momentum and zero dampening")
         super().__init__(params, checked_options(locals()))
 
-    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+    def _move_param(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
         grad = decayed(grad, param, group)
-        if momentum := float(group["momentum"]):
-            buffer, share = state.get("momentum_buffer"), 1 - float(group["dampening"])
-            is_plain = share == 1 and not group["nesterov"] and param.ndim
-            if is_plain and buffer is not None and buffer.dtype == param.dtype == ms.float32:
-                _momentum_kernel()(param, buffer, float(group["lr"]), grad, momentum)
-                return
-            buffer = grad * 1 if buffer is None else ms.mint.add(buffer * momentum, grad, alpha=share)
-            state["momentum_buffer"] = buffer
-            grad = ms.mint.add(grad, buffer, alpha=momentum) if group["nesterov"] else buffer
-        descend(param, grad, group["lr"])
+        momentum = float(group["momentum"])
+        if not momentum:
+            descend(param, grad, group["lr"])
+            return
+        buffer = state.get("momentum_buffer")
+        if buffer is None:
+            buffer = grad * 1  # a copy
+        elif _suits_momentum_kernel(param, buffer, group):
+            _momentum_kernel()(param, buffer, float(group["lr"]), grad, momentum)
+            return
+        else:
+            buffer = ms.mint.add(buffer * momentum, grad, alpha=1 - float(group["dampening"]))
+        state["momentum_buffer"] = buffer
+        direction = ms.mint.add(grad, buffer, alpha=momentum) if group["nesterov"] else buffer
+        descend(param, direction, group["lr"])
 
 
 class RMSprop(Optimizer):
-    _numbers = ("step",)
+    _scalar_state = ("step",)
 
     def __init__(
         self,
@@ -69,7 +79,7 @@ class RMSprop(Optimizer):
     ) -> None:
         super().__init__(params, checked_options(locals()))
 
-    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+    def _move_param(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
         count_step(state)
         grad = decayed(grad, param, group)
         square = averaged(state, "square_avg", grad * grad, group["alpha"])
@@ -84,7 +94,7 @@ class RMSprop(Optimizer):
 
 
 class Adadelta(Optimizer):
-    _numbers = ("step",)
+    _scalar_state = ("step",)
 
     def __init__(
         self,
@@ -101,9 +111,10 @@ class Adadelta(Optimizer):
     ) -> None:
         super().__init__(params, checked_options(locals()))
 
-    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+    def _move_param(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
         count_step(state)
-        grad, eps = decayed(grad, param, group), float(group["eps"])
+        grad = decayed(grad, param, group)
+        eps = float(group["eps"])
         square = averaged(state, "square_avg", grad * grad, group["rho"])
         delta = ((state.get("acc_delta", 0.0) + eps) / (square + eps)).sqrt() * grad
         averaged(state, "acc_delta", delta * delta, group["rho"])
@@ -111,7 +122,7 @@ class Adadelta(Optimizer):
 
 
 class Adagrad(Optimizer):
-    _numbers = ("step",)
+    _scalar_state = ("step",)
 
     def __init__(
         self,
@@ -129,15 +140,16 @@ class Adagrad(Optimizer):
     ) -> None:
         super().__init__(params, checked_options(locals()))
 
-    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
-        rate = group["lr"] / (1 + (count_step(state) - 1) * group["lr_decay"])
+    def _move_param(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        step = count_step(state)
+        rate = group["lr"] / (1 + (step - 1) * group["lr_decay"])
         grad = decayed(grad, param, group)
         state["sum"] = grad * grad + state.get("sum", float(self.defaults["initial_accumulator_value"]))
         descend(param, grad / (state["sum"].sqrt() + float(group["eps"])), rate)
 
 
 class ASGD(Optimizer):
-    _numbers = ("step", "eta", "mu")
+    _scalar_state = ("step", "eta", "mu")
 
     def __init__(
         self,
@@ -154,8 +166,10 @@ class ASGD(Optimizer):
     ) -> None:
         super().__init__(params, checked_options(locals()))
 
-    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
-        step, eta, mu = count_step(state), float(state.get("eta", group["lr"])), state.get("mu", 1.0)
+    def _move_param(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        step = count_step(state)
+        eta = float(state.get("eta", group["lr"]))  # this step's rate
+        mu = state.get("mu", 1.0)  # this step's share in `ax`, the average of the weights
         grad = decayed(grad, param, group)
         ops.assign(param, param * (1 - float(group["lambd"]) * eta) - grad * eta)
         state["ax"] = param * 1 if mu == 1 else state["ax"] + (param - state["ax"]) * mu
@@ -164,7 +178,7 @@ class ASGD(Optimizer):
 
 
 class Rprop(Optimizer):
-    _numbers = ("step",)
+    _scalar_state = ("step",)
 
     def __init__(
         self,
@@ -180,12 +194,13 @@ class Rprop(Optimizer):
     ) -> None:
         super().__init__(params, checked_options(locals()))
 
-    def _update(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+    def _move_param(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
         count_step(state)
         shrink, grow = map(float, group["etas"])
         agreement = grad * state.get("prev", 0.0)
         size = state["step_size"] if "step_size" in state else ops.ones_like(grad) * float(group["lr"])
-        size = ops.where(agreement > 0, size * grow, ops.where(agreement < 0, size * shrink, size))
+        size = ops.where(agreement > 0, size * grow, size)
+        size = ops.where(agreement < 0, size * shrink, size)
         state["step_size"] = size.clamp(*map(float, group["step_sizes"]))
         state["prev"] = ops.where(agreement < 0, ops.zeros_like(grad), grad)
         descend(param, state["prev"].sign() * state["step_size"], 1)

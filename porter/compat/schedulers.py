@@ -20,7 +20,9 @@ def per_group(optimizer: Any, value: Any) -> list[Any]:
 
 def function_state(function: Any) -> dict[str, Any] | None:
     """A callable object's attributes are saved; a function is not."""
-    return None if function is None or isinstance(function, types.FunctionType) else dict(vars(function))
+    if function is None or isinstance(function, types.FunctionType):
+        return None
+    return dict(vars(function))
 
 
 class LRScheduler:
@@ -41,7 +43,8 @@ class LRScheduler:
         self._initial_step()
 
     def _initial_step(self) -> None:
-        self._step_count, self._is_initial = 0, True
+        self._step_count = 0
+        self._is_initial = True
         self.step()
         self._is_initial = False
 
@@ -53,13 +56,19 @@ class LRScheduler:
 
     def _set_rates(self, rates: Iterable[Any]) -> None:
         self._last_lr = [float(rate) for rate in rates]
-        for group, rate in zip(self.optimizer.param_groups, per_group(self.optimizer, self._last_lr)):
+        if len(self._last_lr) != len(self.optimizer.param_groups):
+            raise ValueError(f"Got {len(self._last_lr)} rates for {len(self.optimizer.param_groups)} parameter groups")
+        for group, rate in zip(self.optimizer.param_groups, self._last_lr):
             group["lr"] = rate
 
     def _update_lr(self, epoch: Any = None) -> None:
-        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         self._get_lr_called_within_step = True
-        self._set_rates((self.get_lr if epoch is None else getattr(self, "_get_closed_form_lr", self.get_lr))())
+        if epoch is None:
+            self.last_epoch += 1
+            self._set_rates(self.get_lr())
+        else:
+            self.last_epoch = epoch
+            self._set_rates(getattr(self, "_get_closed_form_lr", self.get_lr)())
         self._get_lr_called_within_step = False
 
     def step(self, epoch: Any = None) -> None:
@@ -110,11 +119,13 @@ class StepLR(LRScheduler):
     def __init__(
         self, optimizer: Any, step_size: int, gamma: float = 0.1, last_epoch: int = -1, verbose: Any = None
     ) -> None:
-        self.step_size, self.gamma = step_size, gamma
+        self.step_size = step_size
+        self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
-        return self._rates(self.gamma if self.last_epoch and not self.last_epoch % self.step_size else 1)
+        is_due = self.last_epoch != 0 and self.last_epoch % self.step_size == 0
+        return self._rates(self.gamma if is_due else 1)
 
     def _get_closed_form_lr(self) -> list[float]:
         return self._base_rates(self.gamma ** (self.last_epoch // self.step_size))
@@ -124,16 +135,16 @@ class MultiStepLR(LRScheduler):
     def __init__(
         self, optimizer: Any, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1, verbose: Any = None
     ) -> None:
-        self.milestones, self.gamma = Counter(milestones), gamma
+        self.milestones = Counter(milestones)
+        self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
         return self._rates(self.gamma ** self.milestones.get(self.last_epoch, 0))
 
     def _get_closed_form_lr(self) -> list[float]:
-        return self._base_rates(
-            self.gamma ** sum(n for epoch, n in self.milestones.items() if epoch <= self.last_epoch)
-        )
+        passed = sum(count for epoch, count in self.milestones.items() if epoch <= self.last_epoch)
+        return self._base_rates(self.gamma**passed)
 
 
 class ConstantLR(LRScheduler):
@@ -142,7 +153,8 @@ class ConstantLR(LRScheduler):
     ) -> None:
         if not 0 <= factor <= 1:
             raise ValueError("factor must be between 0 and 1")
-        self.factor, self.total_iters = factor, total_iters
+        self.factor = factor
+        self.total_iters = total_iters
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
@@ -166,7 +178,9 @@ class LinearLR(LRScheduler):
     ) -> None:
         if not (0 < start_factor <= 1 and 0 <= end_factor <= 1):
             raise ValueError("start_factor must be above 0, and both factors between 0 and 1")
-        self.start_factor, self.end_factor, self.total_iters = start_factor, end_factor, total_iters
+        self.start_factor = start_factor
+        self.end_factor = end_factor
+        self.total_iters = total_iters
         super().__init__(optimizer, last_epoch)
 
     def _factor(self, epoch: int) -> float:
@@ -199,12 +213,15 @@ class PolynomialLR(LRScheduler):
     def __init__(
         self, optimizer: Any, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1, verbose: Any = None
     ) -> None:
-        self.total_iters, self.power = total_iters, power
+        self.total_iters = total_iters
+        self.power = power
         super().__init__(optimizer, last_epoch)
 
     def get_lr(self) -> list[float]:
         left = self.total_iters - self.last_epoch
-        return self._rates(1 if self._is_initial or left < 0 else (left / (left + 1)) ** self.power)
+        if self._is_initial or left < 0:
+            return self._rates()
+        return self._rates((left / (left + 1)) ** self.power)
 
     def _get_closed_form_lr(self) -> list[float]:
         return self._base_rates(max(1 - self.last_epoch / self.total_iters, 0) ** self.power)
@@ -214,7 +231,8 @@ class CosineAnnealingLR(LRScheduler):
     def __init__(
         self, optimizer: Any, T_max: int, eta_min: float = 0.0, last_epoch: int = -1, verbose: Any = None
     ) -> None:
-        self.T_max, self.eta_min = T_max, eta_min
+        self.T_max = T_max
+        self.eta_min = eta_min
         super().__init__(optimizer, last_epoch)
 
     def _height(self, epoch: int) -> float:
@@ -239,7 +257,8 @@ class _Composite(LRScheduler):
     def __init__(self, optimizer: Any, schedulers: Sequence[Any]) -> None:
         if not schedulers or any(scheduler.optimizer is not optimizer for scheduler in schedulers):
             raise ValueError(f"{type(self).__name__} needs at least one scheduler, and all of the same optimizer")
-        self.optimizer, self._schedulers = optimizer, schedulers
+        self.optimizer = optimizer
+        self._schedulers = schedulers
         self._last_lr = self._rates()
 
     def state_dict(self) -> dict[str, Any]:
@@ -252,10 +271,12 @@ class _Composite(LRScheduler):
 
 
 def _take_back_first_step(scheduler: Any) -> None:
-    for inner in getattr(scheduler, "_schedulers", ()):
-        _take_back_first_step(inner)
+    """Which each scheduler took as it was built."""
     if not hasattr(scheduler, "_schedulers"):
         scheduler.last_epoch -= 1
+        return
+    for inner in scheduler._schedulers:
+        _take_back_first_step(inner)
 
 
 class SequentialLR(_Composite):
@@ -270,7 +291,8 @@ class SequentialLR(_Composite):
         super().__init__(optimizer, schedulers)
         if len(milestones) != len(schedulers) - 1:
             raise ValueError("SequentialLR needs one more scheduler than milestones")
-        self._milestones, self.last_epoch = milestones, last_epoch + 1
+        self._milestones = milestones
+        self.last_epoch = last_epoch + 1
         self._set_rates(group["initial_lr"] for group in optimizer.param_groups)
         _take_back_first_step(self)
         schedulers[bisect_right(milestones, 0)]._initial_step()
@@ -312,16 +334,25 @@ class ReduceLROnPlateau(LRScheduler):
     ) -> None:
         if factor >= 1 or mode not in ("min", "max") or threshold_mode not in ("rel", "abs"):
             raise ValueError("factor must be below 1, mode 'min' or 'max', and threshold_mode 'rel' or 'abs'")
-        self.optimizer, self.mode, self.factor, self.patience, self.eps = optimizer, mode, factor, patience, eps
-        self.threshold, self.threshold_mode, self.cooldown = threshold, threshold_mode, cooldown
+        self.optimizer = optimizer
+        self.mode = mode
+        self.factor = factor
+        self.patience = patience
+        self.eps = eps
+        self.threshold = threshold
+        self.threshold_mode = threshold_mode
+        self.cooldown = cooldown
         self.min_lrs = per_group(optimizer, min_lr)
         self.default_min_lr = None if isinstance(min_lr, (list, tuple)) else min_lr
         self.mode_worse = math.inf if mode == "min" else -math.inf
-        self.last_epoch, self._last_lr = 0, self._rates()
+        self.last_epoch = 0
+        self._last_lr = self._rates()
         self._reset()
 
     def _reset(self) -> None:
-        self.best, self.cooldown_counter, self.num_bad_epochs = self.mode_worse, 0, 0
+        self.best = self.mode_worse
+        self.cooldown_counter = 0
+        self.num_bad_epochs = 0
 
     @property
     def in_cooldown(self) -> bool:
@@ -334,9 +365,8 @@ class ReduceLROnPlateau(LRScheduler):
 
     def _reduce_lr(self, epoch: int) -> None:
         if len(self.min_lrs) != len(self.optimizer.param_groups):
-            self.min_lrs = per_group(
-                self.optimizer, self.min_lrs if self.default_min_lr is None else self.default_min_lr
-            )
+            floor = self.min_lrs if self.default_min_lr is None else self.default_min_lr
+            self.min_lrs = per_group(self.optimizer, floor)  # a group was added since
         lowered = map(max, self._rates(self.factor), self.min_lrs)
         self._set_rates([new if old - new > self.eps else old for old, new in zip(self._rates(), lowered)])
 
@@ -344,10 +374,13 @@ class ReduceLROnPlateau(LRScheduler):
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
         self.num_bad_epochs += 1
         if self._is_better(float(metrics), self.best):
-            self.best, self.num_bad_epochs = float(metrics), 0
+            self.best = float(metrics)
+            self.num_bad_epochs = 0
         if self.in_cooldown:
-            self.cooldown_counter, self.num_bad_epochs = self.cooldown_counter - 1, 0
+            self.cooldown_counter = self.cooldown_counter - 1
+            self.num_bad_epochs = 0
         if self.num_bad_epochs > self.patience:
             self._reduce_lr(self.last_epoch)
-            self.cooldown_counter, self.num_bad_epochs = self.cooldown, 0
+            self.cooldown_counter = self.cooldown
+            self.num_bad_epochs = 0
         self._last_lr = self._rates()

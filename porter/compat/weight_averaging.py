@@ -10,7 +10,7 @@ import mindspore as ms
 from mindspore import nn, ops
 
 from .cell_contents import buffers, modules, parameters
-from .cell_state import deepcopy
+from .copies import deepcopy
 from .grad_mode import no_grad
 from .in_place import assign
 from .schedulers import LRScheduler, per_group
@@ -43,6 +43,11 @@ def get_ema_multi_avg_fn(decay: float = 0.999) -> Callable[..., None]:
     return _for_lists(get_ema_avg_fn(decay))
 
 
+def _copy_each(targets: Iterable[ms.Tensor], sources: Iterable[ms.Tensor]) -> None:
+    for target, source in zip(targets, sources):
+        assign(target, source)
+
+
 class AveragedModel(nn.Cell):
     def __init__(
         self,
@@ -56,21 +61,27 @@ class AveragedModel(nn.Cell):
         self.training = True
         self.module = deepcopy(model)
         self.register_buffer("n_averaged", ms.tensor(0))
-        self.avg_fn, self.multi_avg_fn, self.use_buffers = avg_fn, multi_avg_fn, use_buffers
+        self.avg_fn = avg_fn
+        self.multi_avg_fn = multi_avg_fn
+        self.use_buffers = use_buffers
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
         return self.module(*args, **kwargs)
 
     @no_grad()
     def update_parameters(self, model: nn.Cell) -> None:
-        averages, currents = ([*parameters(m), *(buffers(m) if self.use_buffers else ())] for m in (self.module, model))
-        copied = [] if self.use_buffers else list(zip(buffers(self.module), buffers(model)))
-        if int(self.n_averaged):
-            (self.multi_avg_fn or _for_lists(self.avg_fn or get_swa_avg_fn()))(averages, currents, self.n_averaged)
+        averages = list(parameters(self.module))
+        currents = list(parameters(model))
+        if self.use_buffers:
+            averages += buffers(self.module)
+            currents += buffers(model)
         else:
-            copied += zip(averages, currents)
-        for average, current in copied:
-            assign(average, current)
+            _copy_each(buffers(self.module), buffers(model))
+        if int(self.n_averaged):
+            update = self.multi_avg_fn or _for_lists(self.avg_fn or get_swa_avg_fn())
+            update(averages, currents, self.n_averaged)
+        else:
+            _copy_each(averages, currents)
         assign(self.n_averaged, self.n_averaged + 1)
 
 
@@ -84,10 +95,12 @@ def update_bn(loader: Iterable[Any], model: nn.Cell, device: Any = None) -> None
         return
 
     def observe(layer: nn.Cell, inputs: Any) -> None:
-        values = inputs[0].swapaxes(0, 1).reshape(inputs[0].shape[1], -1)
-        seen[layer].append((values.mean(1), ops.var(values, 1, 1)))
+        by_channel = inputs[0].swapaxes(0, 1).reshape(inputs[0].shape[1], -1)
+        unbiased_variance = ops.var(by_channel, 1, 1)
+        seen[layer].append((by_channel.mean(1), unbiased_variance))
 
-    hooks, was_training = [layer.register_forward_pre_hook(observe) for layer in seen], model.training
+    hooks = [layer.register_forward_pre_hook(observe) for layer in seen]
+    was_training = model.training
     model.set_train(True)
     try:
         for batch in loader:
@@ -98,7 +111,7 @@ def update_bn(loader: Iterable[Any], model: nn.Cell, device: Any = None) -> None
             hook.remove()
     for layer, batches in seen.items():
         holder = layer.bn2d if isinstance(layer, nn.BatchNorm3d) else layer
-        means, variances = zip(*batches or [(0.0, 1.0)])
+        means, variances = zip(*batches or [(0.0, 1.0)])  # with no batch, those of a new layer
         assign(holder.moving_mean, sum(means) / len(means))
         assign(holder.moving_variance, sum(variances) / len(variances))
 
@@ -111,7 +124,8 @@ class SWALR(LRScheduler):
             raise ValueError("anneal_strategy must be 'cos' or 'linear', and anneal_epochs at least 0")
         for group, rate in zip(optimizer.param_groups, per_group(optimizer, swa_lr)):
             group["swa_lr"] = rate
-        self._anneal_strategy, self.anneal_epochs = anneal_strategy, anneal_epochs
+        self._anneal_strategy = anneal_strategy
+        self.anneal_epochs = anneal_epochs
         super().__init__(optimizer, last_epoch)
 
     def _distance_left(self, step: int) -> float:

@@ -10,6 +10,9 @@ _LAUNCHER = re.compile(
 )
 _WORD = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|\$\((?:[^()]|\([^()]*\))*\)|\$\{[^}]*\}|\\.|[^\s;&|<>()'"`])+""")
 _SWITCHES = {"standalone", "use_env", "no_python", "run_path", "module", "m"}
+_SAME_IN_MSRUN = ("master_addr", "master_port", "node_rank", "log_dir")
+_ONLY_MENTIONED = re.compile(r"(?:^|\s)#|\b(?:echo|which|command -v)\b[^;&|]*$")  # in the text before the launcher
+_COLON_OUTSIDE_BRACES = re.compile(r":(?![^{]*\})")  # as in ${HOST:-localhost}
 _PLAIN = re.compile(r"\d+|\$\w+|\$\{\w+\}")
 
 
@@ -24,77 +27,114 @@ class Launch:
 def msrun_lines(script: str) -> list[Launch]:
     """Words are carried over as the author quoted them, so shell variables keep working."""
     launches = []
-    joined = re.sub(r"\\\r?\n", lambda continuation: " " * len(continuation[0]), script)
+    joined = re.sub(r"\\\r?\n", lambda continuation: " " * len(continuation[0]), script)  # offsets stay
     for found in _LAUNCHER.finditer(joined):
-        before = joined[joined.rfind("\n", 0, found.start()) + 1 : found.start()]
-        if re.search(r"(?:^|\s)#", before) or re.search(r"\b(?:echo|which|command -v)\b[^;&|]*$", before):
+        line_start = joined.rfind("\n", 0, found.start()) + 1
+        if _ONLY_MENTIONED.search(joined[line_start : found.start()]):
             continue
         words = _words(joined[found.end() :].partition("\n")[0])
         options, command = _split(words)
         if command:
-            line, notes = _translate(options, command, passes_rank=found["module"] == "launch")
+            translation = _Translation(options, command, is_old_launcher=found["module"] == "launch")
+            line = script.count("\n", 0, found.start()) + 1
             original = " ".join([*found[0].split(), *words])
-            launches.append(Launch(script.count("\n", 0, found.start()) + 1, original, line, notes))
+            launches.append(Launch(line, original, translation.msrun, tuple(translation.notes)))
     return launches
 
 
 def _words(text: str) -> list[str]:
     """Up to the command's end: a pipe, a redirection, a separator or a comment."""
-    words = []
-    while (word := _WORD.match(text := text.lstrip())) and not re.match(r"#|\d[<>]", text):
+    words: list[str] = []
+    while True:
+        text = text.lstrip()
+        word = _WORD.match(text)
+        if word is None or re.match(r"#|\d[<>]", text):
+            return words
         words.append(word[0])
         text = text[word.end() :]
-    return words
 
 
 def _split(words: list[str]) -> tuple[dict[str, str], list[str]]:
-    options, rest = {}, list(words)
+    """The launcher's options, and the command that it starts."""
+    options = {}
+    rest = list(words)
     while rest and rest[0].startswith("-"):
         name, equals, value = rest.pop(0).lstrip("-").partition("=")
         name = name.replace("-", "_")
-        options[name] = value if equals or name in _SWITCHES or not rest else rest.pop(0)
+        if rest and not equals and name not in _SWITCHES:
+            value = rest.pop(0)
+        options[name] = value
     return options, rest
 
 
+def _unquoted(word: str) -> str:
+    return word.strip("\"'")
+
+
 def _product(first: str, second: str) -> str:
-    factors = [factor.strip("\"'") for factor in (first, second)]
-    if "1" in factors:
-        return second if factors[0] == "1" else first
+    """As the shell computes it, unless both are numbers."""
+    factors = [_unquoted(first), _unquoted(second)]
+    if factors[0] == "1":
+        return second
+    if factors[1] == "1":
+        return first
     if all(map(str.isdecimal, factors)):
         return str(int(factors[0]) * int(factors[1]))
-    return f"$(({' * '.join(f if _PLAIN.fullmatch(f) else f'({f})' for f in factors)}))"
+    terms = [factor if _PLAIN.fullmatch(factor) else f"({factor})" for factor in factors]
+    return f"$(({' * '.join(terms)}))"
 
 
-def _translate(options: dict[str, str], command: list[str], *, passes_rank: bool) -> tuple[str, tuple[str, ...]]:
-    notes = []
-    local, nodes = options.pop("nproc_per_node", options.pop("nproc", "1")), options.pop("nnodes", "1")
-    if local.strip("\"'") in ("auto", "gpu", "cpu", "xpu"):
-        notes.append(f"msrun has no `{local}`; set DEVICES to the number of devices on a node.")
-        local = "$DEVICES"
-    if elastic := re.fullmatch(r"\d+:(\d+)", nodes.strip("\"'")):
-        notes.append("msrun is not elastic; this line uses the largest number of nodes.")
-        nodes = elastic[1]
-    if endpoint := options.pop("rdzv_endpoint", "").strip("\"'"):
-        host, colon, port = re.sub(r"\$\{[^}]*\}", lambda field: field[0].replace(":", "\0"), endpoint).partition(":")
-        options["master_addr"] = "127.0.0.1" if host == "localhost" else host.replace("\0", ":")
-        if colon and port != "0":
-            options["master_port"] = port.replace("\0", ":")
-        elif not colon and "$" in host:
-            notes.append(f"If {endpoint} ends in a port, move that to --master_port.")
-    flags = {"worker_num": _product(nodes, local), "local_worker_num": local}
-    flags |= {
-        name: options.pop(name) for name in ("master_addr", "master_port", "node_rank", "log_dir") if name in options
-    }
-    if nodes != "1" and "node_rank" not in flags:
-        notes.append("Give each node its --node_rank, or RANK is unknown until the process group has started.")
-    if passes_rank and "use_env" not in options:
-        notes.append('msrun passes no --local-rank argument; read os.environ["LOCAL_RANK"] and convert again.')
-    if unseen := list(takewhile(lambda word: word.lstrip('"').startswith("$"), command[:-1])):
-        notes.append(f"If {' '.join(unseen)} holds torchrun's options, write msrun's there.")
-    if left := [name for name in options if name not in _SWITCHES and not name.startswith("rdzv_")]:
-        notes.append(f"Left out, since msrun has nothing like it: {', '.join(f'--{name}' for name in left)}.")
-    if "no_python" in options:
-        notes.append("msrun starts Python scripts only.")
-    program = ["python", "-m"] if options.keys() & {"m", "module"} else []
-    words = ["msrun", *(f"--{name}={value}" for name, value in flags.items()), "--join=True", *program, *command]
-    return " ".join(words), tuple(notes)
+class _Translation:
+    """Each step takes the options that it deals with out of `_options`."""
+
+    def __init__(self, options: dict[str, str], command: list[str], *, is_old_launcher: bool) -> None:
+        self._options = options
+        self.notes: list[str] = []
+        per_node = self._take_processes_per_node()
+        nodes = self._take_nodes()
+        self._read_endpoint()
+        flags = {"worker_num": _product(nodes, per_node), "local_worker_num": per_node}
+        flags |= {name: options.pop(name) for name in _SAME_IN_MSRUN if name in options}
+        if nodes != "1" and "node_rank" not in flags:
+            self.notes.append("Give each node its --node_rank, or RANK is unknown until the process group has started.")
+        if is_old_launcher and "use_env" not in options:
+            self.notes.append('msrun passes no --local-rank argument; read os.environ["LOCAL_RANK"] and convert again.')
+        self._note_what_is_left(command)
+        if "m" in options or "module" in options:
+            command = ["python", "-m", *command]
+        self.msrun = " ".join(
+            ["msrun", *(f"--{name}={value}" for name, value in flags.items()), "--join=True", *command]
+        )
+
+    def _take_processes_per_node(self) -> str:
+        count = self._options.pop("nproc_per_node", self._options.pop("nproc", "1"))
+        if _unquoted(count) in ("auto", "gpu", "cpu", "xpu"):
+            self.notes.append(f"msrun has no `{count}`; set DEVICES to the number of devices on a node.")
+            return "$DEVICES"
+        return count
+
+    def _take_nodes(self) -> str:
+        count = self._options.pop("nnodes", "1")
+        if elastic := re.fullmatch(r"\d+:(\d+)", _unquoted(count)):
+            self.notes.append("msrun is not elastic; this line uses the largest number of nodes.")
+            return elastic[1]
+        return count
+
+    def _read_endpoint(self) -> None:
+        endpoint = _unquoted(self._options.pop("rdzv_endpoint", ""))
+        if not endpoint:
+            return
+        host, *port = _COLON_OUTSIDE_BRACES.split(endpoint, maxsplit=1)
+        self._options["master_addr"] = "127.0.0.1" if host == "localhost" else host
+        if port and port[0] != "0":  # 0 asks torchrun for any free port
+            self._options["master_port"] = port[0]
+        elif not port and "$" in host:
+            self.notes.append(f"If {endpoint} ends in a port, move that to --master_port.")
+
+    def _note_what_is_left(self, command: list[str]) -> None:
+        if variables := list(takewhile(lambda word: word.lstrip('"').startswith("$"), command[:-1])):
+            self.notes.append(f"If {' '.join(variables)} holds torchrun's options, write msrun's there.")
+        if left := [f"--{name}" for name in self._options if name not in _SWITCHES and not name.startswith("rdzv_")]:
+            self.notes.append(f"Left out, since msrun has nothing like it: {', '.join(left)}.")
+        if "no_python" in self._options:
+            self.notes.append("msrun starts Python scripts only.")

@@ -211,3 +211,50 @@ def test_optimizers_that_a_user_wrote(tmp_path):
                 optimizer.load_state_dict(optimizer.state_dict())
             result.append(weights(model))
     """).assert_trains_the_same(tmp_path)
+
+
+def test_a_users_optimizer_keeps_state_however_it_writes_it(tmp_path):
+    converted("""
+        class Heavy(torch.optim.Optimizer):
+            def __init__(self, params):
+                super().__init__(params, {"lr": 0.05})
+
+            def advance(self, buffer, grad):
+                buffer *= 0.9
+                buffer += grad
+                return buffer
+
+            def step(self):
+                for group in self.param_groups:
+                    for p in group["params"]:
+                        state = self.state[p]
+                        if not state:
+                            state.update(fast=torch.zeros_like(p.data), pair=[p.grad.clone(), torch.tensor(0.0)])
+                        slow, count = state["pair"]
+                        count += 1
+                        slow.lerp_(p.grad.data, 0.5)
+                        square = state.setdefault("square", torch.ones_like(p))
+                        square.addcmul_(p.grad, p.grad, value=0.1)
+                        fast = self.advance(state["fast"], p.grad)
+                        p.data.addcdiv_(fast + slow / count, square.sqrt(), value=-group["lr"])
+
+        class Counting(torch.optim.Adam):
+            _step = 0
+
+            def _update(self):
+                self._step += 1
+
+            def step(self):
+                self._update()
+                super().step()
+
+        result = []
+        for kind in (Heavy, Counting):
+            model = seeded(Net())
+            optimizer = kind([*model.hidden.parameters(), *model.head.parameters()])
+            for x, y in batches():
+                optimizer.zero_grad()
+                F.mse_loss(model(x), y).backward()
+                optimizer.step()
+            result.append(weights(model))
+    """).assert_trains_the_same(tmp_path)

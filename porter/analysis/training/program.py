@@ -15,10 +15,10 @@ from porter.analysis.names.targets import Local
 from porter.analysis.source.syntax import last_name
 from porter.analysis.training.knowledge import knowledge
 from porter.analysis.values import kinds
+from porter.analysis.values.callers import default_of
 from porter.analysis.values.calls import returned_values
 from porter.analysis.values.import_graph import imported_paths
 from porter.analysis.values.inference import Inference
-from porter.analysis.values.parameters import default_of, passed_values
 
 Place = tuple[Module, ast.AST]
 PlacedCall = tuple[Module, ast.Call]
@@ -124,8 +124,12 @@ class Program:
         name = function.name
         if name == "__init__":
             name = getattr(module.parents[function], "name", "")
-        passed = passed_values(self.inference, module, parameter)
-        found: list[Place | None] = [(module, value) if value else UNSEEN for value in passed]
+        passed = self.inference.callers.arguments(module, parameter)
+        found: list[Place | None] = [place for place in passed.values if place.module in self.files]
+        # Other scripts may call an imported helper too, but only a call of this file's functions leads to its steps.
+        has_other_callers = len(found) < len(passed.values) or not passed.is_complete_here
+        if passed.has_unreadable_call or (module is self.module and has_other_callers):
+            found.append(UNSEEN)
         for file, call in self.calls[name]:
             if file is not module:
                 found += _passed_by(file, call, parameter, _positional_parameters(module, function))

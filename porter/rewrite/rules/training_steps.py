@@ -14,7 +14,8 @@ from porter.analysis.training.steps import Step
 from porter.analysis.values import kinds
 from porter.findings import Loop
 from porter.mapping.code import marked
-from porter.rewrite.port import Port, comments_in
+from porter.rewrite.fitting import comments_in
+from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
 
 _LOCAL = "the forward pass, the backward pass and the step share one block, and nothing else sees the gradients"

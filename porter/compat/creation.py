@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import mindspore as ms
 import numpy as np
 from mindspore import ops
 
-from .casting import dtype_of
+from .casting import dtype_of, is_integral, promote_types
 
 
 def as_shape(size: Any) -> tuple[int, ...]:
@@ -29,38 +30,59 @@ def with_options(result: ms.Tensor, options: dict[str, Any]) -> ms.Tensor:
     if options.get("out") is not None:
         raise NotImplementedError("`out` is ported only where it is written out in the call")
     dtype = dtype_of(options.get("dtype"), result.dtype)
-    result = result if dtype == result.dtype else result.to(dtype)
+    if dtype != result.dtype:
+        result = result.to(dtype)
     if options.get("requires_grad"):
         result.requires_grad_()
     return result
 
 
-def _nested(data: Any) -> Any:
+_PYTHON_DTYPES = {bool: ms.bool_, int: ms.int64, float: ms.float32, complex: ms.complex64}
+
+
+def _numbers_in(data: Any, dtypes: set[Any]) -> Any:
+    """Nested lists of numbers and arrays, from any sequences. Adds to `dtypes` what each number asks for."""
     if isinstance(data, ms.Tensor):
-        return data.tolist()
-    return [_nested(item) for item in data] if isinstance(data, (list, tuple, range)) else data
+        dtypes.add(data.dtype)
+        return data.item()  # also where it has axes: [tensor([1]), tensor([2])] is a vector
+    if isinstance(getattr(data, "dtype", None), np.dtype) and data.dtype != object:  # also a column of pandas
+        dtypes.add(_dtype_of_numpy(data.dtype))
+        return np.asarray(data)
+    for python_type, dtype in _PYTHON_DTYPES.items():
+        if isinstance(data, python_type):
+            dtypes.add(dtype)
+            return data
+    if isinstance(data, (str, bytes, dict)) or not hasattr(data, "__getitem__"):
+        raise TypeError(f"cannot make a tensor of a {type(data).__name__}")
+    return [_numbers_in(item, dtypes) for item in data]
+
+
+@functools.cache
+def _dtype_of_numpy(dtype: np.dtype[Any]) -> Any:
+    if dtype.kind not in "biufc":  # Booleans and numbers
+        raise TypeError(f"cannot make a tensor of {dtype}")
+    return ms.Tensor(np.zeros((), dtype)).dtype
 
 
 def tensor(data: Any, dtype: Any = None, **options: Any) -> ms.Tensor:
-    """A copy with no gradient, also of a tensor or a range."""
-    dtype = dtype_of(dtype)
+    """A copy with no gradient, of a tensor, an array, a number or any nesting of sequences."""
     if isinstance(data, ms.Tensor):
         return with_options(ops.stop_gradient(data).copy(), {"dtype": dtype, **options})
-    first = data
-    while isinstance(first, (list, tuple)) and first:
-        first = first[0]
-    array = np.array(_nested(data))
-    if isinstance(first, ms.Tensor) and dtype is None and array.dtype.kind == first.asnumpy().dtype.kind:
-        dtype = first.dtype
-    elif not isinstance(first, (np.ndarray, np.generic)) and dtype is None:
-        dtype = {"f": ms.float32, "c": ms.complex64}.get(array.dtype.kind)
-    return with_options(ms.Tensor(array), {"dtype": dtype, **options})
+    dtypes: set[Any] = set()
+    array = np.array(_numbers_in(data, dtypes))
+    implied = functools.reduce(promote_types, dtypes) if dtypes else ms.float32
+    return with_options(ms.Tensor(array, dtype_of(dtype, implied)), options)
 
 
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> ms.Tensor:
-    if isinstance(data, np.ndarray) and data.flags.c_contiguous:
-        data = ms.Tensor.from_numpy(data)
-    return with_options(data, {"dtype": dtype}) if isinstance(data, ms.Tensor) else tensor(data, dtype)
+    """Shares the memory of a tensor or an array that has the dtype already."""
+    if isinstance(data, np.ndarray) and data.flags.c_contiguous and data.dtype != object:
+        # A cast runs on another thread, so it could read the array after the program has changed it.
+        if dtype is None or dtype_of(dtype) == _dtype_of_numpy(data.dtype):
+            return ms.Tensor.from_numpy(data)
+    if isinstance(data, ms.Tensor):
+        return with_options(data, {"dtype": dtype})
+    return tensor(data, dtype)
 
 
 def asarray(obj: Any, *, dtype: Any = None, copy: bool | None = None, **options: Any) -> ms.Tensor:
@@ -68,13 +90,20 @@ def asarray(obj: Any, *, dtype: Any = None, copy: bool | None = None, **options:
     return with_options(ms.Tensor.copy(result) if copy else result, options)
 
 
+class _CapsuleHolder:
+    def __init__(self, capsule: Any) -> None:
+        self.capsule = capsule
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.capsule
+
+
 def from_dlpack(ext_tensor: Any) -> ms.Tensor:
     """Another library's memory is copied."""
     if isinstance(ext_tensor, ms.Tensor):
         return ops.stop_gradient(ext_tensor)
     if not hasattr(ext_tensor, "__dlpack__"):  # a bare capsule, which NumPy takes only from an object
-        capsule = ext_tensor
-        ext_tensor = type("Source", (), {"__dlpack__": lambda *args, **kwargs: capsule})()
+        ext_tensor = _CapsuleHolder(ext_tensor)
     return ms.Tensor(np.from_dlpack(ext_tensor))
 
 
@@ -83,14 +112,22 @@ def new_tensor(like: ms.Tensor, data: Any, dtype: Any = None, **options: Any) ->
 
 
 def new(like: Any, *args: Any, size: Any = None, data: Any = None, device: Any = None) -> ms.Tensor:
-    """The legacy constructors take data or sizes. A shape is a plain tuple here, so a tuple of integers is a size."""
-    given = data if data is not None else args[0] if len(args) == 1 else None
-    is_size = isinstance(given, tuple) and data is None and all(isinstance(n, int) and n >= 0 for n in given)
-    if isinstance(given, ms.Tensor) and given.ndim:
-        return given
-    if isinstance(given, (list, tuple, range, np.ndarray)) and not is_size:
-        return tensor(given, like.dtype)
-    return ops.zeros(as_shape(size if size is not None else args or 0), like.dtype)
+    """The legacy constructors, which take either sizes or data."""
+    if data is None and len(args) == 1 and not _is_length(args[0]):
+        data = args[0]
+        if isinstance(data, tuple) and data and all(type(item) is int and item >= 0 for item in data):
+            raise TypeError(f"{data} could be data or a shape. Pass list(...) for data, or size=... for a shape.")
+    if data is not None:
+        return as_tensor(data, like.dtype)
+    if size is None:
+        size = args or 0
+    return ops.zeros(as_shape(size), like.dtype)
+
+
+def _is_length(value: Any) -> bool:
+    if isinstance(value, ms.Tensor):
+        return value.ndim == 0 and is_integral(value)
+    return isinstance(value, (int, np.integer))
 
 
 class _LegacyType(type):
@@ -161,14 +198,19 @@ def ones(*sizes: Any, size: Any = None, dtype: Any = None, **options: Any) -> ms
 
 
 def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None, **options: Any) -> ms.Tensor:
-    bounds = [as_number(value) for value in ((0, start, step) if end is None else (start, end, step))]
+    if end is None:
+        start, end = 0, start
+    bounds = [as_number(start), as_number(end), as_number(step)]
     implied = ms.float32 if any(isinstance(value, float) for value in bounds) else ms.int64
     return with_options(ms.Tensor(np.arange(*bounds)), {"dtype": dtype_of(dtype, implied), **options})
 
 
 def inclusive_range(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None, **options: Any) -> ms.Tensor:
-    start, end, step = map(as_number, (0, start, step) if end is None else (start, end, step))
-    return _from_array(start + step * np.arange(int((end - start) / step) + 1), dtype, options)
+    if end is None:
+        start, end = 0, start
+    start, end, step = map(as_number, (start, end, step))
+    count = int((end - start) / step) + 1
+    return _from_array(start + step * np.arange(count), dtype, options)
 
 
 def _from_array(array: Any, dtype: Any, options: dict[str, Any]) -> ms.Tensor:
@@ -178,7 +220,8 @@ def _from_array(array: Any, dtype: Any, options: dict[str, Any]) -> ms.Tensor:
 
 def linspace(start: Any, end: Any, steps: Any, *, dtype: Any = None, **options: Any) -> ms.Tensor:
     bounds = [as_number(start), as_number(end)]
-    if not (dtype is None or dtype_of(dtype).is_floating_point or dtype_of(dtype).is_complex):
+    wanted = dtype_of(dtype, ms.float32)
+    if not (wanted.is_floating_point or wanted.is_complex):
         bounds = [int(bound) for bound in bounds]
     return _from_array(np.linspace(*bounds, int(steps)), dtype, options)
 

@@ -12,11 +12,18 @@ import mindspore as ms
 import numpy as np
 from mindspore import ops
 from mindspore.dataset import dataloader as stock
-from mindspore.dataset.dataloader._utils.collate import collate, default_collate_fn_map
 
+from .internals import STOCK_COLLATE_FUNCTIONS, is_tracked, stock_collate
 from .seeding import numpy_generator
 
 _Item = TypeVar("_Item", covariant=True)
+
+
+def _plain_index(index: Any) -> Any:
+    """Python's integers in place of NumPy's, which a MindSpore tensor refuses as an index."""
+    if isinstance(index, (np.integer, np.ndarray)):
+        return index.tolist()
+    return [_plain_index(item) for item in index] if type(index) is list else index
 
 
 class Dataset(stock.Dataset[_Item]):
@@ -34,15 +41,18 @@ class IterableDataset(Dataset[_Item], stock.IterableDataset[_Item]):
 
 class TensorDataset(stock.TensorDataset, Dataset[Any]):
     def __getitem__(self, index: Any) -> Any:
-        return super().__getitem__(int(index) if isinstance(index, np.integer) else index)
+        return super().__getitem__(_plain_index(index))
 
 
 class Subset(Dataset[_Item]):
     def __init__(self, dataset: Any, indices: Any) -> None:
-        self.dataset, self.indices = dataset, indices
+        self.dataset = dataset
+        self.indices = indices
 
     def __getitem__(self, index: Any) -> Any:
-        return self.dataset[[self.indices[i] for i in index] if isinstance(index, list) else self.indices[index]]
+        if isinstance(index, list):
+            return self.dataset[[_plain_index(self.indices[item]) for item in index]]
+        return self.dataset[_plain_index(self.indices[index])]
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -56,9 +66,10 @@ class ConcatDataset(Dataset[_Item]):
     def __getitem__(self, index: int) -> Any:
         if index < -len(self):
             raise ValueError("absolute value of index should not exceed dataset length")
-        index = int(index) + len(self) * int(index < 0)
+        index = int(index) + len(self) if index < 0 else int(index)
         part = bisect.bisect_right(self.cumulative_sizes, index)
-        return self.datasets[part][index - self.cumulative_sizes[part - 1] if part else index]
+        start = self.cumulative_sizes[part - 1] if part else 0
+        return self.datasets[part][index - start]
 
     def __len__(self) -> int:
         return self.cumulative_sizes[-1]
@@ -76,14 +87,16 @@ class ChainDataset(IterableDataset[Any]):
 
 
 def random_split(dataset: Any, lengths: Sequence[Any], generator: Any = None) -> list[Subset[Any]]:
-    if math.isclose(sum(lengths), 1) and sum(lengths) <= 1:
+    are_fractions = math.isclose(sum(lengths), 1) and sum(lengths) <= 1
+    if are_fractions:
         lengths = [math.floor(len(dataset) * fraction) for fraction in lengths]
         for extra in range(len(dataset) - sum(lengths)):
             lengths[extra % len(lengths)] += 1
     if sum(lengths) != len(dataset) or min(lengths) < 0:
         raise ValueError("Sum of input lengths does not equal the length of the input dataset!")
     order = numpy_generator(generator).permutation(len(dataset)).tolist()
-    return [Subset(dataset, order[end - size : end]) for size, end in zip(lengths, itertools.accumulate(lengths))]
+    ends = itertools.accumulate(lengths)
+    return [Subset(dataset, order[end - length : end]) for length, end in zip(lengths, ends)]
 
 
 class RandomSampler(stock.RandomSampler):
@@ -95,11 +108,12 @@ class RandomSampler(stock.RandomSampler):
 
 class SubsetRandomSampler(stock.Sampler):
     def __init__(self, indices: Any, generator: Any = None) -> None:
-        self.indices, self.generator = indices, generator
+        self.indices = indices
+        self.generator = generator
 
     def __iter__(self) -> Iterator[Any]:
         for position in numpy_generator(self.generator).permutation(len(self.indices)).tolist():
-            yield self.indices[position]
+            yield _plain_index(self.indices[position])
 
     def __len__(self) -> int:
         return len(self.indices)
@@ -109,11 +123,15 @@ class WeightedRandomSampler(stock.Sampler):
     def __init__(self, weights: Any, num_samples: int, replacement: bool = True, generator: Any = None) -> None:
         values = weights.asnumpy() if isinstance(weights, ms.Tensor) else [float(weight) for weight in weights]
         self.weights = ms.Tensor(np.asarray(values, np.float64))
-        self.num_samples, self.replacement, self.generator = num_samples, replacement, generator
+        self.num_samples = num_samples
+        self.replacement = replacement
+        self.generator = generator
 
     def __iter__(self) -> Iterator[int]:
-        weights, generator = self.weights.asnumpy(), numpy_generator(self.generator)
-        yield from generator.choice(len(weights), self.num_samples, self.replacement, weights / weights.sum()).tolist()
+        weights = self.weights.asnumpy()
+        shares = weights / weights.sum()
+        drawn = numpy_generator(self.generator).choice(len(shares), self.num_samples, self.replacement, shares)
+        yield from drawn.tolist()
 
     def __len__(self) -> int:
         return self.num_samples
@@ -138,7 +156,7 @@ class DistributedSampler(stock.DistributedSampler):
 
 def _stack_tensors(batch: Sequence[ms.Tensor], **_options: Any) -> ms.Tensor:
     """In NumPy where possible: a worker process cannot use the accelerator."""
-    if batch[0].dtype == ms.bfloat16 or any(tensor._requires_grad for tensor in batch):
+    if batch[0].dtype == ms.bfloat16 or any(map(is_tracked, batch)):
         return ops.stack(list(batch))
     arrays = [tensor.asnumpy() for tensor in batch]
     if len({array.shape for array in arrays}) > 1:
@@ -148,26 +166,37 @@ def _stack_tensors(batch: Sequence[ms.Tensor], **_options: Any) -> ms.Tensor:
 
 def _stack_arrays(batch: Sequence[Any], **_options: Any) -> ms.Tensor:
     """MindSpore's own refuses an array that is not contiguous."""
-    if batch[0].dtype.kind not in "biufc":
+    if batch[0].dtype.kind not in "biufc":  # Booleans and numbers
         raise TypeError(f"default_collate: cannot make a tensor of {batch[0].dtype}")
     return ms.Tensor(np.ascontiguousarray(np.stack(batch)))
 
 
 def default_collate(batch: Sequence[Any]) -> Any:
     own = {ms.Tensor: _stack_tensors, np.ndarray: _stack_arrays, (np.bool_, np.number, np.object_): _stack_arrays}
-    return collate(batch, collate_fn_map={**default_collate_fn_map, **own})
+    return stock_collate(batch, collate_fn_map={**STOCK_COLLATE_FUNCTIONS, **own})
 
 
 class _WorkerStart:
-    """Without this, every worker would repeat the same random crops in every epoch."""
+    """Without a seed of its own, every worker would repeat the same random crops in every epoch."""
 
     def __init__(self, authors: Callable[[int], Any] | None) -> None:
-        self.authors = authors
+        self.authors = authors  # the `worker_init_fn` that the loader was given
 
     def __call__(self, worker_id: int) -> None:
         numpy_generator().manual_seed(stock.get_worker_info().seed)
         if self.authors:
             self.authors(worker_id)
+
+
+class _PlainIndices:
+    def __init__(self, sampler: Any) -> None:
+        self.sampler = sampler
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(_plain_index, self.sampler)
+
+    def __len__(self) -> int:
+        return len(self.sampler)
 
 
 class DataLoader(stock.DataLoader[_Item]):
@@ -194,6 +223,7 @@ class DataLoader(stock.DataLoader[_Item]):
         pin_memory_device: str = "",
         in_order: bool = True,
     ) -> None:
+        is_batched = batch_size is not None or batch_sampler is not None
         super().__init__(
             dataset,
             batch_size,
@@ -201,7 +231,7 @@ class DataLoader(stock.DataLoader[_Item]):
             sampler,
             batch_sampler,
             int(num_workers),
-            collate_fn or (stock.default_convert if batch_size is None and batch_sampler is None else default_collate),
+            collate_fn or (default_collate if is_batched else stock.default_convert),
             bool(pin_memory) and ms.get_context("device_target") != "CPU",
             bool(drop_last),
             timeout,
@@ -212,3 +242,12 @@ class DataLoader(stock.DataLoader[_Item]):
             persistent_workers=bool(persistent_workers),
             in_order=bool(in_order),
         )
+
+    @property
+    def index_sampler(self) -> _PlainIndices:
+        """Looked up for each pass, as in PyTorch, since a subclass may have replaced the sampler."""
+        return _PlainIndices(self.sampler if self.batch_sampler is None else self.batch_sampler)
+
+    @index_sampler.setter
+    def index_sampler(self, sampler: Any) -> None:
+        """MindSpore's constructor would fix it for good."""

@@ -122,3 +122,60 @@ def test_a_meter_prints_the_tensors_that_it_holds(tmp_path):
                "{0[0]:.2f}".format(
                    [loss], m=meter)]
     """).assert_trains_the_same(tmp_path)
+
+
+ROWS = """
+import numpy as np
+from torch.utils import data
+
+class Rows(data.Dataset):
+    def __init__(self, values):
+        self.values = values
+    def __len__(self):
+        return 6
+    def __getitem__(self, index):
+        return self.values[index]
+
+rows, picks = Rows(torch.arange(12.0).view(6, 2)), np.array([5, 0, 3])
+"""
+
+
+def test_numpy_indices_reach_a_data_set_of_tensors(tmp_path):
+    converted(f"""{ROWS}
+class Backwards(data.Sampler):
+    def __iter__(self):
+        return iter(np.arange(6, dtype="i4")[::-1])
+
+loaders = [
+    data.DataLoader(data.Subset(data.Subset(rows, picks), [np.int64(2), 0]), 2),
+    data.DataLoader(rows, 2, sampler=picks),
+    data.DataLoader(rows, 4, sampler=Backwards()),
+    data.DataLoader(rows, batch_sampler=np.array_split(picks, 2)),
+    data.DataLoader(rows, None, sampler=data.BatchSampler(picks, 2, False)),
+    data.DataLoader(rows, sampler=data.SubsetRandomSampler(picks[:1])),
+]
+result = [[batch for batch in loader] for loader in loaders], data.Subset(rows, picks)[1:], data.Subset(rows, picks)[0]
+""").assert_trains_the_same(tmp_path)
+
+
+@pytest.mark.parametrize(("batch_size", "attribute"), [(4, "batch_sampler"), (None, "sampler")])
+def test_a_subclass_may_replace_the_sampler(batch_size, attribute, tmp_path):
+    converted(f"""{ROWS}
+class Twice:
+    def __init__(self, once):
+        self.once = once
+    def __iter__(self):
+        return iter([*self.once, *self.once])
+    def __len__(self):
+        return 2 * len(self.once)
+
+class Loader(data.DataLoader):
+    def __init__(self, *args):
+        super().__init__(*args)
+        self._DataLoader__initialized = False
+        self.{attribute} = Twice(self.{attribute})
+        self._DataLoader__initialized = True
+
+loader = Loader(rows, {batch_size})
+result = len(loader), list(loader)
+""").assert_trains_the_same(tmp_path)

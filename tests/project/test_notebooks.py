@@ -118,3 +118,8 @@ def test_a_merge_repeats_no_cell_id(src, out):
     convert(write(src, {"a.ipynb": with_ids("# Title", "a = 1", "b = 2", "new = 4")}), out)
     ids = [cell["id"] for cell in json.loads((out / "a.ipynb").read_text())["cells"]]
     assert len(ids) == len(set(ids)) >= 4
+
+
+def test_a_cell_of_no_known_type_is_reported(src, out):
+    text = notebook("import torch").replace('"code"', '"Code"')
+    assert codes(convert(write(src, {"a.ipynb": text}), out)) == [("a.ipynb", "F001")]

@@ -45,7 +45,13 @@ class NotebookCode:
     findings: list[Finding] = field(default_factory=list)  # code that is left as it is
     _magics: list[tuple[int, int, str]] = field(default_factory=list)  # cell, line and text of each that is not ported
 
-    def add(self, index: int, source: str) -> None:
+    def add(self, index: int, cell_type: object, source: str) -> None:
+        if cell_type == "code":
+            self._add_code(index, source)
+        elif cell_type not in ("markdown", "raw"):
+            self._report(index, 1, f"this cell is not ported: its type is {cell_type!r}, not code, markdown or raw")
+
+    def _add_code(self, index: int, source: str) -> None:
         if script := _WRITES_FILE.match(source) or _STARTS_PYTHON.match(source):
             self._add_script(index, script)
             return
@@ -125,8 +131,7 @@ class Notebook:
         code = NotebookCode()
         if self._is_python():
             for index, cell in enumerate(self.cells):
-                if cell.get("cell_type") == "code":
-                    code.add(index, self._sources[index])
+                code.add(index, cell.get("cell_type"), self._sources[index])
             code.report_torch_in_magics()
         return code
 

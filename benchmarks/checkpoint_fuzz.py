@@ -2,12 +2,12 @@
 
 `ms_compat.load` gets each file too, and must load it or raise ValueError.
 
-python benchmarks/checkpoint_fuzz.py [--cases 100000] [--seed 0]
+python -m benchmarks.checkpoint_fuzz [--cases 100000] [--seed 0]
 """
 
 import argparse
 import contextlib
-import io
+import itertools
 import json
 import pickle
 import random
@@ -15,36 +15,48 @@ import sys
 import tempfile
 import time
 import traceback
+import warnings
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
+import omegaconf
+import safetensors.torch
 import torch
 
 from porter import PorterError, convert_checkpoint
 from porter.compat.serialization import load
 from porter.report.checkpoint import checkpoint_text
+from tests.checkpoint.files import settings_objects, write_distributed, write_tar
 
 _EXTREMES = (b"\x00", b"\xff", b"\x7f", b"\x80", b"\xff" * 4, b"\xff" * 8, b"\xff\xff\xff\x7f", b"9" * 12, b"-1")
 _LARGEST_OUTPUT = 1 << 24  # a stride of 0 makes a valid tensor of any size
 
 
-def seed_files(folder: Path) -> dict[str, bytes]:
+def seed_files(folder: Path) -> dict[Path, bytes]:
+    """The content of each file to damage. A distributed checkpoint gives its metadata and its parts."""
     state = dict(torch.nn.Sequential(torch.nn.Conv1d(1, 2, 2), torch.nn.BatchNorm1d(2)).state_dict())
+    write_tar(folder / "tar", state, use_views=True)
     state["view"] = torch.arange(6.0).reshape(2, 3).half().T
     tree = {"model": state, "args": argparse.Namespace(sizes=(1, {2})), "best": np.float32(1), "log": np.eye(2)}
+    objects = {**settings_objects(), "dtype": torch.half, "cfg": omegaconf.OmegaConf.create({"a": ["${b}", "???"]})}
+    scaled = {"fc.weight": torch.ones(4, 4).to(torch.float8_e4m3fn), "fc.weight_scale_inv": torch.ones(2, 2)}
     torch.save(tree, folder / "zip")
     torch.save(tree, folder / "protocol4", pickle_protocol=4)
     torch.save(tree, folder / "legacy", _use_new_zipfile_serialization=False)
+    # In the legacy format no CRC stands between a damaged pickle and its decoder.
+    with_objects = {"model": {"fc.weight": torch.ones(1)}, "loss": torch.nn.NLLLoss(torch.ones(2)), **objects}
+    torch.save(with_objects, folder / "objects", _use_new_zipfile_serialization=False)
+    (folder / "pickle").write_bytes(pickle.dumps(state))
+    safetensors.torch.save_file(scaled, folder / "float8")
     convert_checkpoint(folder / "zip", folder / "nested.ckpt")
+    convert_checkpoint(folder / "objects", folder / "objects.ckpt")
     convert_checkpoint(folder / "zip", folder / "flat.ckpt", weights_only=True)
     convert_checkpoint(folder / "zip", folder / "a.safetensors", shard_size="1GB")
-    files = {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
+    write_distributed(folder / "distributed", {"model": {"fc.weight": torch.ones(2, 3)}, "step": 1}, cut_axis=1)
     for save in (np.savez, np.savez_compressed):
-        buffer = io.BytesIO()
-        save(buffer, a=np.eye(2), b=np.asfortranarray(np.eye(2, 3, dtype=">i2")))
-        files[save.__name__] = buffer.getvalue()
-    return files
+        save(folder / save.__name__, a=np.eye(2), b=np.asfortranarray(np.eye(2, 3, dtype=">i2")))
+    return {path: path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file()}
 
 
 def damaged(content: bytes, rng: random.Random) -> bytes:
@@ -62,31 +74,45 @@ def damaged(content: bytes, rng: random.Random) -> bytes:
     return bytes(changed)
 
 
+def try_file(source: Path, target: Path) -> None:
+    with contextlib.suppress(ValueError, pickle.UnpicklingError, FileNotFoundError):  # an index may name another shard
+        load(source)
+    dtype = "bfloat16" if source.name == "float8" else None
+    if convert_checkpoint(source, target, dtype=dtype, dry_run=True).tensor_bytes < _LARGEST_OUTPUT:
+        result = convert_checkpoint(source, target, dtype=dtype)
+        target.unlink()
+        (json.dumps(result.to_json(), allow_nan=False) + checkpoint_text(result, every_tensor=True)).encode()
+
+
 def fuzz(folder: Path, cases: int, seed: int) -> tuple[Counter, list[str], float]:
     """The outcomes, a traceback for each crash, and the slowest case's CPU seconds."""
-    torch.manual_seed(seed)
-    files, rng = list(seed_files(folder).items()), random.Random(seed)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # of failed CRCs and unknown classes, by the thousand
+        torch.manual_seed(seed)
+        return _fuzz_files(seed_files(folder), folder, cases, seed)
+
+
+def _fuzz_files(files: dict[Path, bytes], folder: Path, cases: int, seed: int) -> tuple[Counter, list[str], float]:
+    rng = random.Random(seed)
     outcomes, crashes, slowest = Counter(), [], 0.0
-    for case in range(cases):
-        name, content = files[case % len(files)]
-        source, target = folder / "case", folder / f"out{rng.choice(('.ckpt', '.safetensors', '.pt'))}"
-        source.unlink(missing_ok=True)
-        source.write_bytes(damaged(content, rng))
+    for case, (source, content) in zip(range(cases), itertools.cycle(files.items())):
+        replace_content(source, damaged(content, rng))
         start = time.process_time()
         try:
-            with contextlib.suppress(ValueError, pickle.UnpicklingError):
-                load(source)
-            if convert_checkpoint(source, target, dry_run=True).tensor_bytes < _LARGEST_OUTPUT:
-                result = convert_checkpoint(source, target)
-                target.unlink()
-                (json.dumps(result.to_json(), allow_nan=False) + checkpoint_text(result, every_tensor=True)).encode()
+            try_file(source, folder / f"out{rng.choice(('.ckpt', '.safetensors', '.pt'))}")
             outcomes["converted"] += 1
         except PorterError:
             outcomes["refused"] += 1
         except Exception:
-            crashes.append(f"case {case} of seed {seed} ({name}):\n{traceback.format_exc(limit=-3)}")
+            crashes.append(f"case {case} of seed {seed} ({source.name}):\n{traceback.format_exc(limit=-3)}")
         slowest = max(slowest, time.process_time() - start)
+        replace_content(source, content)
     return outcomes, crashes, slowest
+
+
+def replace_content(path: Path, content: bytes) -> None:
+    path.unlink()  # overwriting in place makes some file systems flush to disk
+    path.write_bytes(content)
 
 
 def main() -> None:

@@ -47,7 +47,7 @@ def _scale_key(key: str, keys: Collection[str]) -> str | None:
     layer = path + dot
     for pattern in known["scales"]:
         if (candidate := layer + pattern.format(name=name)) in keys and candidate != key:
-            return candidate
+            return str(candidate)
     siblings = [other.removeprefix(layer) for other in keys if other.rpartition(".")[0] == path and other != key]
     for sibling in siblings:
         is_of_another_weight = any(sibling.startswith(f"{other}_") for other in siblings)

@@ -67,7 +67,7 @@ class UnbuiltLayer(nn.Cell):
             self.insert_child_to_cell(name, child)
         for name, value in fields.items():
             if not name.startswith("_") and not hasattr(self, name):
-                vars(self)[name] = value
+                self.__dict__[name] = value
 
     def construct(self, *_args: Any, **_kwargs: Any) -> NoReturn:
         raise NotImplementedError(

@@ -58,7 +58,8 @@ class CheckpointWriter:
         is_only_weights = _is_state_dict(self._obj) and len(self._weights) == len(self._obj)
         if not is_only_weights:
             write_ckpt_manifest(file, self._encoder.write(self._obj))
-        for key, tensor in (*self._weights.items(), *enumerate(self._others)):
+        records: list[tuple[str | int, Any]] = [*self._weights.items(), *enumerate(self._others)]
+        for key, tensor in records:
             content = tensor_bytes(tensor)
             write_ckpt_tensor(file, key, element_type_of(tensor.dtype), tensor.shape, len(content), [content])
 

@@ -67,7 +67,8 @@ def load(
     path = Path(f)
     indexes = sorted(path.glob("*.safetensors.index.json")) if path.is_dir() else [path]
     if len(indexes) == 1 and indexes[0].name.endswith(".index.json"):
-        return _load_shards(indexes[0])
+        with errors_naming(str(indexes[0])):
+            return _load_shards(indexes[0])
     with path.open("rb") as file:
         return _load_open_file(file, str(path), trusted)
 

@@ -13,8 +13,7 @@ from porter.checkpoint.reading import open_checkpoint
 from porter.checkpoint.rules import Rules
 from porter.checkpoint.tree import node_at, tensors_of
 from porter.mapping import Table, load_table
-from porter.runtime.pairing import keys
-from porter.runtime.pairing.slots import Slot, module_slots
+from porter.runtime.pairing.slots import module_slots
 
 
 def read_state_dict(
@@ -42,7 +41,3 @@ def read_state_dict(
         result = CheckpointResult(str(source), "", checkpoint.format, "torch", "torch", tensors=plan.entries)
         raise mismatch_error(result, slots, side, "torch")
     return {name: tensor.to_torch() for name, tensor in plan.tensors.items()}
-
-
-def pair_tensors(module: Any, cell: Any) -> list[Slot]:
-    return keys.pair_tensors(module, cell, load_table())

@@ -9,11 +9,12 @@ from tests.rewrite.conftest import behaves, port_tree  # noqa: F401
 
 def test_only_the_parts_that_need_torch_are_ported(port_tree):  # noqa: F811
     source = """
-        import safetensors.torch
+        import safetensors
+        from safetensors.torch import save
         from safetensors import SafetensorError, safe_open
         from safetensors.numpy import load_file
 
-        print(safetensors.__version__, SafetensorError, load_file("a"), safetensors.torch.load_file("a"), safe_open("a", "pt"))
+        print(safetensors.__version__, SafetensorError, load_file("a"), save({}), safe_open("a", "pt"))
     """
     text = port_tree({"case.py": source})["case.py"].text
     assert "porter: todo" not in text

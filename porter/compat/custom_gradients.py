@@ -6,8 +6,10 @@ from typing import Any, Callable
 
 import mindspore as ms
 
+from .internals import AutogradFunction
 
-class Function(ms._Function):
+
+class Function(AutogradFunction):
     """torch.autograd.Function; MindSpore's has the same protocol under a private name."""
 
     @property

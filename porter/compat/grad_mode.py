@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from typing import Any, Callable
 
 import mindspore as ms
-from mindspore.ops.composite.base import _pynative_executor
+from mindspore import ops
 
+from .internals import grad_mode, grad_node, is_graph_leaf, is_tracked, set_grad_mode, set_tracked
 from .leaves import remember_leaf
 
 
@@ -19,31 +20,34 @@ class _GradMode:
     enabled = True
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Any:
-        return cls()(args[0]) if args and inspect.isroutine(args[0]) else super().__new__(cls)
+        if args and inspect.isroutine(args[0]):  # `@no_grad`
+            return cls()(args[0])
+        return super().__new__(cls)
 
     def __init__(self) -> None:
         self._before: list[bool] = []
 
     def __enter__(self) -> None:
         self._before.append(is_grad_enabled())
-        _pynative_executor.set_enable_grad(self.enabled)
+        set_grad_mode(self.enabled)
 
     def __exit__(self, *error: object) -> None:
-        _pynative_executor.set_enable_grad(self._before.pop())
+        set_grad_mode(self._before.pop())
 
     def _run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         before = is_grad_enabled()
-        _pynative_executor.set_enable_grad(self.enabled)
+        set_grad_mode(self.enabled)
         try:
             return function(*args, **kwargs)
         finally:
-            _pynative_executor.set_enable_grad(before)
+            set_grad_mode(before)
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:
             return self._run(function, *args, **kwargs)
 
         def generate(*args: Any, **kwargs: Any) -> Iterator[Any]:
+            """The mode holds only while the generator runs, not between its items."""
             steps = function(*args, **kwargs)
             resume, sent = steps.send, None
             while True:
@@ -77,14 +81,15 @@ class set_grad_enabled(_GradMode):
     """Acts at once, so that it is a plain call too."""
 
     def __init__(self, mode: bool) -> None:
-        self._before, self.enabled = [is_grad_enabled()], bool(mode)
-        _pynative_executor.set_enable_grad(self.enabled)
+        self._before = [is_grad_enabled()]
+        self.enabled = bool(mode)
+        set_grad_mode(self.enabled)
 
     def __enter__(self) -> None:
-        _pynative_executor.set_enable_grad(self.enabled)
+        set_grad_mode(self.enabled)
 
     def __exit__(self, *error: object) -> None:
-        _pynative_executor.set_enable_grad(self._before[0])
+        set_grad_mode(self._before[0])
 
     def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
         self.__exit__()
@@ -92,32 +97,47 @@ class set_grad_enabled(_GradMode):
 
 
 def is_grad_enabled() -> bool:
-    return bool(_pynative_executor.enable_grad())
+    return grad_mode()
 
 
 def requires_grad(value: Any) -> Any:
     """`value.requires_grad`, which of MindSpore's tensors only a Parameter has."""
-    return value._requires_grad if isinstance(value, ms.Tensor) else value.requires_grad
+    if not isinstance(value, ms.Tensor):
+        return value.requires_grad
+    return is_tracked(value) and not _is_constant(value)
+
+
+def _is_constant(tensor: ms.Tensor) -> bool:
+    """MindSpore also records integers, masks and `zeros_like(x)`, which have no gradient."""
+    if not (tensor.is_floating_point() or tensor.is_complex()):
+        return True
+    return not is_graph_leaf(tensor) and grad_node(tensor).name().startswith(("ZerosLike", "OnesLike"))
 
 
 def requires_grad_(tensor: Any, requires_grad: bool = True) -> Any:
     if isinstance(tensor, ms.Parameter):
         tensor.requires_grad = bool(requires_grad)
-    elif not isinstance(tensor, ms.Tensor):
+        return tensor
+    if not isinstance(tensor, ms.Tensor):
         tensor.requires_grad = requires_grad
-    elif bool(requires_grad) != tensor._requires_grad:
-        if requires_grad and not (tensor.is_floating_point() or tensor.is_complex()):
-            raise RuntimeError("only tensors of a floating point dtype can require gradients")
-        tensor._requires_grad = bool(requires_grad)
+        return tensor
+    if requires_grad and not (tensor.is_floating_point() or tensor.is_complex()):
+        raise RuntimeError("only tensors of a floating point dtype can require gradients")
+    if is_tracked(tensor) and _is_constant(tensor):
+        tensor.assign_value(ops.stop_gradient(tensor))
+    if bool(requires_grad) != is_tracked(tensor):
+        set_tracked(tensor, bool(requires_grad))
         remember_leaf(tensor)
     return tensor
 
 
 def is_leaf(value: Any) -> Any:
-    return value._is_leaf if isinstance(value, ms.Tensor) else value.is_leaf
+    if not isinstance(value, ms.Tensor):
+        return value.is_leaf
+    return is_graph_leaf(value) or _is_constant(value)
 
 
 def grad_fn(value: Any) -> Any:
-    if isinstance(value, ms.Tensor):
-        return None if value._is_leaf else value._grad_node
-    return value.grad_fn
+    if not isinstance(value, ms.Tensor):
+        return value.grad_fn
+    return None if is_leaf(value) else grad_node(value)

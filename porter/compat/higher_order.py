@@ -12,6 +12,7 @@ from typing import Any
 import mindspore as ms
 from mindspore import ops
 
+from .internals import AutogradFunction, is_tracked, node_result_shapes
 from .leaves import graph_nodes
 
 # By the names of MindSpore's backward nodes.
@@ -23,13 +24,13 @@ _RIGHT = frozenset(
     Neg OnesLike PadV3 Pow ReLU RealDiv Reciprocal ReluGrad Reshape ReverseV2 Rsqrt RsqrtGrad ScatterNd Select
     SelectView SiLU SiLUGrad Sigmoid SigmoidGrad Sign Sin Sinh Softplus SoftplusGrad Split SplitWithSize Sqrt
     SqrtGrad Square Squeeze Stack StridedSlice StridedSliceGrad Sub SubExt SubScalar Tan Tanh TanhGrad TopK
-    Transpose TransposeExtView Tril UnsortedSegmentSum View ZerosLikeExt _Pick _Spread
+    Transpose TransposeExtView Tril UnsortedSegmentSum View ZerosLikeExt _Pick _Spread _WithHistory
     """.split()  # noqa: SIM905
 )
 _REDUCING = frozenset(["MeanExt", "ReduceMean", "ReduceSum", "SumExt"])
 
 
-class _Pick(ms._Function):
+class _Pick(AutogradFunction):
     """`values[positions]`. It and `_Spread` are each other's gradient, to any order."""
 
     @staticmethod
@@ -42,7 +43,7 @@ class _Pick(ms._Function):
         return _Spread.apply(gradient, ctx.positions, ctx.count), None
 
 
-class _Spread(ms._Function):
+class _Spread(AutogradFunction):
     @staticmethod
     def forward(ctx: Any, values: ms.Tensor, positions: ms.Tensor, count: int) -> ms.Tensor:
         ctx.positions = positions
@@ -56,13 +57,16 @@ class _Spread(ms._Function):
 def _mend_reduction(node: Any) -> list[Any]:
     """Each input element gets the gradient of one output element. Send positions through the node to learn which,
     and then pick the real gradient by an operation that MindSpore records."""
-    is_mean, real = "Mean" in node.name(), []
+    is_mean = "Mean" in node.name()
+    real: list[ms.Tensor] = []
+    # A float32 counts exactly up to 2**24. A mean divides the positions and multiplies them again, which costs 3 bits.
+    most_positions = 2**21 if is_mean else 2**24
 
     def before(gradients: Sequence[ms.Tensor]) -> Any:
         gradient = gradients[0]
-        if gradient is None or not gradient._requires_grad:
+        if gradient is None or not is_tracked(gradient):
             return None
-        if gradient.numel() >= 2 ** (21 if is_mean else 24) or gradient.itemsize < 4:  # a float would miscount
+        if gradient.numel() >= most_positions or gradient.itemsize < 4:
             raise NotImplementedError("create_graph=True is not ported for a sum or mean of this size or dtype")
         real.append(gradient)
         return (ops.arange(gradient.numel()).to(gradient.dtype).reshape(gradient.shape),)
@@ -80,7 +84,7 @@ def _mend_reduction(node: Any) -> list[Any]:
 
 def _without_views(results: Sequence[ms.Tensor | None], _: Any) -> Any:
     """The next node would forget where a view came from."""
-    return tuple(one * 1 if one is not None and one._requires_grad else one for one in results)
+    return tuple(one * 1 if one is not None and is_tracked(one) else one for one in results)
 
 
 def _note(names: set[str], name: str, _: Any) -> None:
@@ -90,15 +94,17 @@ def _note(names: set[str], name: str, _: Any) -> None:
 def _is_right(node: Any) -> bool:
     if node.name() not in ("Dense", "MatMulExt"):
         return node.name() in _RIGHT
-    operands = [inner._input_metadata[place] for inner, place in node.next_functions[:2] if inner is not None]
-    are_matrices = all(len(tensor.shape) == 2 for tensor in [*node._input_metadata, *operands])
+    sources = [(source, place) for source, place in node.next_functions[:2] if source is not None]
+    operands = [node_result_shapes(source)[place] for source, place in sources]
+    are_matrices = all(len(shape) == 2 for shape in [*node_result_shapes(node), *operands])
     return are_matrices and (node.name() == "Dense" or len(operands) == 1)
 
 
 @contextlib.contextmanager
 def differentiable_gradients(results: Sequence[ms.Tensor]) -> Iterator[None]:
     """Around a backward pass with `create_graph`."""
-    hooks, unchecked = [], set[str]()
+    hooks = []
+    unchecked: set[str] = set()
     for node in graph_nodes(results).values():
         if node.name() in _REDUCING:
             hooks += _mend_reduction(node)

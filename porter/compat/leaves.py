@@ -11,32 +11,35 @@ from typing import Any
 
 import mindspore as ms
 
+from .internals import grad_node, is_graph_leaf, is_tracked, node_id
+
 # By the address of a leaf's node: the tensor, and the node's name if that is unique.
 _KNOWN: dict[int, tuple[weakref.ref[ms.Tensor], str | None]] = {}
 
 
 def node_address(tensor: ms.Tensor) -> int | None:
-    node = tensor._grad_node
-    return None if node is None else int(node._unique_id())
+    node = grad_node(tensor)
+    return None if node is None else node_id(node)
 
 
 def graph_nodes(results: Iterable[ms.Tensor]) -> dict[int, Any]:
     """Every operation and leaf behind the results, by address."""
     found: dict[int, Any] = {}
-    pending = [(result._grad_node, 0) for result in results]
+    pending = [grad_node(result) for result in results]
     while pending:
-        node = pending.pop()[0]
-        if node is not None and (address := node._unique_id()) not in found:
+        node = pending.pop()
+        if node is not None and (address := node_id(node)) not in found:
             found[address] = node
-            pending += node.next_functions
+            pending += [source for source, _ in node.next_functions]
     return found
 
 
 def remember_leaf(tensor: ms.Tensor) -> None:
     """Saves the search in `leaves_behind`."""
-    if tensor._requires_grad and tensor._is_leaf:
-        node = tensor._grad_node
-        _KNOWN[node._unique_id()] = weakref.ref(tensor), None if isinstance(tensor, ms.Parameter) else node.name()
+    if is_tracked(tensor) and is_graph_leaf(tensor):
+        node = grad_node(tensor)
+        unique_name = None if isinstance(tensor, ms.Parameter) else node.name()
+        _KNOWN[node_id(node)] = weakref.ref(tensor), unique_name
 
 
 def _is_known(address: int, node: Any) -> bool:
@@ -44,7 +47,9 @@ def _is_known(address: int, node: Any) -> bool:
         return False
     reference, name = _KNOWN[address]
     tensor = reference()
-    return name == node.name() if tensor is None else node_address(tensor) == address
+    if tensor is None:  # a new node may have the address of an old one
+        return bool(name == node.name())
+    return node_address(tensor) == address
 
 
 def _all_objects() -> list[Any]:
@@ -73,7 +78,8 @@ def _remember_each(objects: list[Any], base: type) -> None:
 
 def _search(nodes: dict[int, Any]) -> None:
     """Plain tensors come last, and only held ones: a look at the leaked result of a failed operation never returns."""
-    known, objects = [reference() for reference, _ in _KNOWN.values()], _all_objects()
+    known = [reference() for reference, _ in _KNOWN.values()]
+    objects = _all_objects()
     _KNOWN.clear()
     _remember_each(known, ms.Tensor)
     _remember_each(objects, ms.Parameter)
@@ -87,4 +93,4 @@ def leaves_behind(results: Iterable[ms.Tensor]) -> list[ms.Tensor]:
     if not all(_is_known(address, node) for address, node in nodes.items()):
         _search(nodes)
     tensors = (_KNOWN[address][0]() for address in nodes if address in _KNOWN)
-    return [tensor for tensor in tensors if tensor is not None and tensor._requires_grad]
+    return [tensor for tensor in tensors if tensor is not None and is_tracked(tensor)]

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
+from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import Any
+from typing import Any, Callable
 
 import mindspore as ms
 import numpy as np
@@ -20,11 +22,13 @@ from .internals import (
     own_cells,
     own_parameters,
     strided_view,
+    wait_for_kernels,
     write_count,
 )
 
-# MindSpore keeps no list of a tensor's views, so `other_users` looks for them. These bound a search to about 1 ms.
-_SEARCHED_OBJECTS = 4000
+# MindSpore keeps no list of a tensor's views, so `other_users` looks for them. These bound the time that it takes.
+_SEARCHED_OBJECTS = 2000
+_SEARCHED_LEVELS = 4  # as in `trainer.model.head.cache`
 _SEARCHED_ITEMS = 200  # of one container, from its end
 
 
@@ -67,6 +71,8 @@ def overwrite(tensor: ms.Tensor, value: ms.Tensor) -> None:
         ops.stop_gradient(tensor).copy_(value)  # on the tensor itself it would count as a write
     else:
         copy_into_view(tensor, value)
+    if tensor.device == "CPU":
+        wait_for_kernels()  # `tolist` and NumPy read the memory under another name without waiting
 
 
 @no_grad()
@@ -107,7 +113,8 @@ def _is_users_code(module_name: Any) -> bool:
 
 def _variables() -> Iterator[Any]:
     """The values of the running functions' variables, the innermost first."""
-    frame, modules = inspect.currentframe(), {}
+    frame = inspect.currentframe()
+    modules: dict[int, dict[str, Any]] = {}
     while frame is not None:
         if _is_users_code(frame.f_globals.get("__name__")):
             yield from list(frame.f_locals.values())
@@ -117,37 +124,61 @@ def _variables() -> Iterator[Any]:
         yield from list(variables.values())
 
 
-def _parts(value: Any) -> Iterable[Any]:
-    kind = type(value)  # `isinstance` would run the code of a proxy object
-    if issubclass(kind, ms.Tensor):
-        return indexed_parent(value)[:1]
-    if issubclass(kind, (list, tuple)):
-        return itertools.islice(reversed(value), _SEARCHED_ITEMS)
-    if issubclass(kind, dict):
-        return itertools.islice(reversed(dict.values(value)), _SEARCHED_ITEMS)
+def _parent(tensor: ms.Tensor) -> Iterable[Any]:
+    return indexed_parent(tensor)[:1]
+
+
+def _last_items(items: Any) -> Iterable[Any]:
+    return itertools.islice(reversed(items), _SEARCHED_ITEMS)
+
+
+def _last_values(items: dict[Any, Any]) -> Iterable[Any]:
+    return _last_items(dict.values(items))
+
+
+def _attributes(value: Any) -> Iterable[Any]:
+    return _last_values(object.__getattribute__(value, "__dict__"))
+
+
+def _cell_parts(cell: nn.Cell) -> Iterable[Any]:
+    registered = [*own_buffers(cell).values(), *own_parameters(cell).values(), *own_cells(cell).values()]
+    filled = [item for item in vars(cell).values() if not (isinstance(item, (dict, list, tuple)) and not item)]
+    return [*registered, *filled]
+
+
+@functools.lru_cache(maxsize=1024)
+def _opener(kind: type) -> Callable[[Any], Iterable[Any]] | None:
+    """How to get at what an object of this type holds; None if it can hold no tensor of the program's."""
+    for base, opener in ((ms.Tensor, _parent), ((list, tuple, deque), _last_items), (dict, _last_values)):
+        if issubclass(kind, base):
+            return opener
     if issubclass(kind, nn.Cell):
-        plain = [item for item in vars(value).values() if issubclass(type(item), (ms.Tensor, list))]
-        return [*own_buffers(value).values(), *own_parameters(value).values(), *plain, *own_cells(value).values()]
-    if kind.__dictoffset__ and kind.__module__ != "builtins" and not issubclass(kind, type):
-        return [object.__getattribute__(value, "__dict__")]
-    return ()
+        return _cell_parts
+    is_plain_object = kind.__dictoffset__ and kind.__module__ != "builtins" and not issubclass(kind, type)
+    return _attributes if is_plain_object and _is_users_code(kind.__module__) else None
 
 
-def _reachable(start: Iterable[Any]) -> Iterator[Any]:
-    """Breadth first, so that the bound cuts off only what is deeply nested."""
-    found = {id(value): value for value in start}
-    queue = list(found.values())
-    for value in queue:
-        yield value
-        if len(queue) < _SEARCHED_OBJECTS:
-            parts = {id(part): part for part in _parts(value) if id(part) not in found}
-            found.update(parts)
-            queue.extend(parts.values())
+def _reachable_tensors(level: list[Any]) -> Iterator[ms.Tensor]:
+    """Breadth first, so that the bounds cut off only what is deeply nested."""
+    seen: dict[int, Any] = {}
+    for depth in range(_SEARCHED_LEVELS + 1):
+        below: list[Any] = []
+        for value in level:
+            opener = _opener(type(value))
+            if opener is None or id(value) in seen:
+                continue
+            seen[id(value)] = value
+            if opener is _parent:
+                yield value
+            if depth < _SEARCHED_LEVELS and len(seen) + len(below) < _SEARCHED_OBJECTS:
+                below += opener(value)
+        level = below
 
 
 def other_users(tensor: ms.Tensor) -> list[ms.Tensor]:
     """The other tensors in this one's memory, as far as the variables of the running functions lead to them."""
-    address = memory_address(tensor)
-    tensors = (value for value in _reachable([tensor, *_variables()]) if issubclass(type(value), ms.Tensor))
-    candidates = (other for other in tensors if other is not tensor and other.dtype == tensor.dtype)
-    return [other for other in candidates if memory_address(other) == address]
+    address, parents = memory_address(tensor), [tensor]
+    while (parent := indexed_parent(parents[-1])[0]) is not None:
+        parents.append(parent)
+    others = (other for other in _reachable_tensors([*parents, *_variables()]) if other is not tensor)
+    return [other for other in others if other.dtype == tensor.dtype and memory_address(other) == address]

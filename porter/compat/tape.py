@@ -14,14 +14,17 @@ from typing import Any
 
 import mindspore as ms
 from mindspore import ops
-from mindspore.ops.composite.base import _pynative_executor
 
 from .grad_mode import enable_grad, no_grad, set_grad_enabled
 from .gradients import own_gradient
 from .higher_order import differentiable_gradients
-from .leaves import leaves_behind
+from .internals import is_graph_leaf, is_tracked, open_outer_graph, run_backward, switch_tape_on, tape_is_on
+from .leaves import graph_nodes, leaves_behind
 
 after_backward: list[Any] = []  # what hooks want called, once, when the running pass has set every `.grad`
+# The names of backward nodes. `Tensor.copy` divides by 1.
+_COPYING = ("Div", "Divs", "RealDiv", "Concat", "Stack")
+_FLATTENING = ("Flatten", "Reshape", "View", "Cast")
 _UNSUPPORTED = (
     f"MindSpore {ms.__version__} has no tape that ms_compat can use (MindSpore 2.10 has). "
     "Install that version, or write this step with ms.value_and_grad."
@@ -30,7 +33,7 @@ _UNSUPPORTED = (
 
 @enable_grad()
 def _is_recording() -> bool:
-    return bool(_pynative_executor.grad_flag())
+    return tape_is_on()
 
 
 @functools.cache
@@ -39,19 +42,23 @@ def _record_in_new_threads() -> None:
 
     def start(*event: Any) -> None:
         sys.setprofile(profiler)
-        _pynative_executor.set_grad_flag(True)
+        switch_tape_on()
 
     threading.setprofile(start)
 
 
 def record_gradients() -> None:
     """From here on, record each forward pass outside `no_grad`, so that `backward` can follow it."""
-    if not (hasattr(_pynative_executor, "new_empty_graph") and hasattr(ms._c_expression, "run_backward")):
-        raise RuntimeError(_UNSUPPORTED)
     if not _is_recording():
-        _pynative_executor.new_empty_graph()  # without it, the end of any ms.value_and_grad call stops the recording
-        _pynative_executor.set_grad_flag(True)
+        open_outer_graph()
+        switch_tape_on()
     _record_in_new_threads()
+
+
+def resume_recording() -> None:
+    """After a caught error, which may have switched the tape off. Does nothing in a program that never used it."""
+    if _record_in_new_threads.cache_info().currsize:
+        record_gradients()
 
 
 @functools.cache
@@ -61,7 +68,7 @@ def _check_tape() -> None:
     try:
         result = used * used
         leaves = leaves_behind([result])
-        found = ms._c_expression.run_backward((result,), None, False, False, (used, unused), accumulate_grad=False)
+        found = run_backward([result], None, [used, unused], keep_graph=False, create_graph=False)
         works = [id(leaf) for leaf in leaves] == [id(used)] and float(found[0]) == 6 and found[1] is None
     except (AttributeError, TypeError, RuntimeError) as error:
         raise RuntimeError(_UNSUPPORTED) from error
@@ -75,6 +82,18 @@ def _as_tuple(value: Any) -> tuple[Any, ...]:
     return (value,) if isinstance(value, ms.Tensor) else tuple(value)
 
 
+def _seed(result: ms.Tensor, given: ms.Tensor | None) -> ms.Tensor:
+    if not is_tracked(result):
+        raise RuntimeError("This tensor does not require grad: it was computed from no trainable parameter")
+    if given is None:
+        if result.numel() != 1:
+            raise RuntimeError("grad can be implicitly created only for scalar outputs")
+        return ops.ones_like(result)
+    if given.shape != result.shape:
+        raise RuntimeError(f"Mismatch in shape: the gradient has {given.shape}, the output {result.shape}")
+    return given.to(result.dtype)
+
+
 def _seeds(results: Sequence[ms.Tensor], given: Any) -> tuple[ms.Tensor, ...]:
     """Where each result's gradient starts. Raises unless the tape has seen the whole forward pass."""
     if not _is_recording():
@@ -86,28 +105,30 @@ def _seeds(results: Sequence[ms.Tensor], given: Any) -> tuple[ms.Tensor, ...]:
     given = (None,) * len(results) if given is None else _as_tuple(given)
     if len(given) != len(results):
         raise RuntimeError(f"got {len(results)} tensors and {len(given)} gradients")
-    for result, seed in zip(results, given):
-        if not result._requires_grad:
-            raise RuntimeError("This tensor does not require grad: it was computed from no trainable parameter")
-        if seed is None and result.numel() != 1:
-            raise RuntimeError("grad can be implicitly created only for scalar outputs")
-        if seed is not None and seed.shape != result.shape:
-            raise RuntimeError(f"Mismatch in shape: the gradient has {seed.shape}, the output {result.shape}")
-    return tuple(ops.ones_like(r) if seed is None else seed.to(r.dtype) for r, seed in zip(results, given))
+    return tuple(map(_seed, results, given))
+
+
+def _leads_only_to_leaves(node: Any) -> bool:
+    sources = [source for source, _ in node.next_functions if source is not None]
+    return all(
+        source.is_leaf() or (source.name() in _FLATTENING and _leads_only_to_leaves(source)) for source in sources
+    )
+
+
+def _has_snapshot(results: Sequence[ms.Tensor]) -> bool:
+    """PyTorch lets each step's backward pass go through the same `p.clone()`. MindSpore needs to be told."""
+    return any(node.name() in _COPYING and _leads_only_to_leaves(node) for node in graph_nodes(results).values())
 
 
 def _differentiate(
     results: Sequence[ms.Tensor], seeds: Any, inputs: Sequence[ms.Tensor], retain_graph: bool | None, create_graph: bool
 ) -> list[ms.Tensor | None]:
-    if not all(tensor._requires_grad for tensor in inputs):
+    if not all(is_tracked(tensor) for tensor in inputs):
         raise RuntimeError("One of the differentiated Tensors does not require grad")
     unique = {id(tensor): tensor for tensor in inputs}
-    keep = bool(create_graph if retain_graph is None else retain_graph)
+    keep_graph = bool(create_graph if retain_graph is None else retain_graph) or _has_snapshot(results)
     with enable_grad(), differentiable_gradients(results if create_graph else ()):
-        # MindSpore's own accumulation needs a kernel that the CPU lacks.
-        found = ms._c_expression.run_backward(
-            tuple(results), seeds, keep, bool(create_graph), tuple(unique.values()), accumulate_grad=False
-        )
+        found = run_backward(results, seeds, list(unique.values()), keep_graph, bool(create_graph))
     by_tensor = dict(zip(unique, found))
     return [by_tensor[id(tensor)] for tensor in inputs]
 
@@ -180,11 +201,12 @@ def autograd_grad(
 
 
 def retain_grad(tensor: ms.Tensor) -> None:
-    if not tensor._requires_grad:
+    if not is_tracked(tensor):
         raise RuntimeError("can't retain_grad on Tensor that has requires_grad=False")
-    if tensor._is_leaf or getattr(tensor, "retains_grad", False):
+    if is_graph_leaf(tensor) or getattr(tensor, "retains_grad", False):
         return
-    tensor.retains_grad, reference = True, weakref.ref(tensor)
+    tensor.retains_grad = True
+    reference = weakref.ref(tensor)  # the hook must not keep its tensor alive
 
     @no_grad()
     def keep(gradient: ms.Tensor) -> None:

@@ -112,7 +112,6 @@ class Judge:
 
 @contextmanager
 def judging():
-    ms.runtime.launch_blocking()  # errors surface at the faulty call
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
         warnings.simplefilter("ignore")
         sys.path.insert(0, folder)
@@ -138,7 +137,10 @@ def main():
     parser.add_argument("--minutes", type=float, default=1)
     parser.add_argument("--seed", type=int, default=0, help="of the first program; the next has the next number")
     parser.add_argument("--ports", action="store_true", help="print the ports of failing programs too")
+    parser.add_argument("--queued", action="store_true", help="let kernels run late, as ports do by default; slower")
     options = parser.parse_args()
+    if not options.queued:
+        ms.runtime.launch_blocking()
     verdicts, end = Counter(), time.monotonic() + 60 * options.minutes
     with judging() as judge:
         for seed in count(options.seed):

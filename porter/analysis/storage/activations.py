@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 from functools import lru_cache
 
+from porter.analysis.names.mentions import Mention
 from porter.analysis.source.syntax import last_name
 from porter.analysis.storage.ownership import Ownership
 from porter.analysis.storage.sharing import SEQUENTIAL, in_place_flag
@@ -30,7 +31,9 @@ class InPlaceLayers:
             return True
         if (earlier := self._earlier_layers(origin)) is not None:
             return bool(earlier) and all(map(self._may_pass_input, earlier))
-        return origin not in self._applied or self._leaves_the_file(origin)
+        if self._leaves_the_file(origin):
+            return True
+        return origin not in self._applied and not self._is_never_read(origin)
 
     def _kinds(self, node: ast.AST) -> kinds.Value:
         return self.inference.kinds(self.module, node)
@@ -74,12 +77,28 @@ class InPlaceLayers:
         """`("relu", nn.ReLU())`, as in an OrderedDict."""
         return isinstance(node, ast.Tuple) and len(node.elts) == 2 and self._kinds(node.elts[0]).shows(kinds.Str)
 
+    def _target(self, origin: ast.Call) -> ast.expr | None:
+        statement = self.module.parents[origin]
+        return statement.targets[0] if isinstance(statement, ast.Assign) else None
+
+    def _is_never_read(self, origin: ast.Call) -> bool:
+        target = self._target(origin)
+        if isinstance(target, ast.Attribute):
+            return not any(isinstance(use.ctx, ast.Load) for use in self.module.attributes_by_name[target.attr])
+        return isinstance(target, ast.Name) and not self.module.scopes.stored[target].uses
+
     def _leaves_the_file(self, origin: ast.Call) -> bool:
-        """Is it given to another file's code, or a global variable that another file may import?"""
-        if self.module.function(origin) is None:
-            return isinstance(self.module.statement(origin), ast.Assign)
-        call = self.module.call_taking(origin)
-        return bool(call) and any(kind.cls.module is not self.module for kind in self._kinds(call.func).of(kinds.Own))
+        """Is it passed to a class of another file, or stored where the code of one reads it?"""
+        if call := self.module.call_taking(origin):
+            return any(kind.cls.module is not self.module for kind in self._kinds(call.func).of(kinds.Own))
+        target, owner = self._target(origin), self.inference.classes.around(self.module, origin)
+        if isinstance(target, ast.Attribute) and owner:
+            heirs = [heir for heir in self.inference.callers.heirs(owner).values if heir.module is not self.module]
+            return any(target.attr in heir.self_attributes for heir in heirs)
+        if isinstance(target, ast.Name) and self.module.function(origin) is None:
+            keys = Mention.IMPORT.of(target.id), Mention.ATTRIBUTE.of(target.id)
+            return any(set(self.inference.names.files_that_mention(key)) - {self.module.path} for key in keys)
+        return False
 
     def _applied_out_of_sight(self) -> Iterator[kinds.Value]:
         """The first child of a Sequential subclass, and the Sequentials that only other files can ask for."""

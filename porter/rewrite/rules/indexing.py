@@ -155,14 +155,15 @@ def _stock_assignment_works(port: Port, node: ast.Subscript, tensor: ast.Name) -
         return False
     if not all(_is_mask(port, part) for part in _index_tensors(port, parts)):  # it raises for an empty one
         return False
-    if len(parts) > 1 and _is_range(parts[0]) and not _has_literal_size(port, tensor):  # and for no rows
+    is_column = len(parts) == 2 and _is_range(parts[0])
+    if is_column and not _has_literal_size(port, tensor):  # and for a table with no rows
         return False
     if value.surely(kinds.Number):
         return True
     if isinstance(statement, ast.AugAssign):  # a product's gradient needs the values that are overwritten
         return isinstance(statement.op, ast.Add | ast.Sub)
-    # An integer takes an axis away, which the value may still have.
-    return all(_is_range(part) or port.kinds(part).likely(kinds.Tensor) for part in parts)
+    # An integer takes the first axis away, which the value may still have.
+    return _is_range(parts[0]) or port.kinds(parts[0]).likely(kinds.Tensor)
 
 
 def _wrap(port: Port, node: ast.Subscript, helper: str) -> None:

@@ -10,6 +10,8 @@ from porter.analysis.storage.ownership import Ownership
 from porter.analysis.storage.sharing import SEQUENTIAL, in_place_flag
 from porter.analysis.values import kinds
 
+_FEW_FILES = 4  # each has to be parsed
+
 
 class InPlaceLayers:
     """A layer stays plain if it follows one that makes a new tensor, or if each call in sight gives it one."""
@@ -94,10 +96,24 @@ class InPlaceLayers:
         target, owner = self._target(origin), self.inference.classes.around(self.module, origin)
         if isinstance(target, ast.Attribute) and owner:
             heirs = [heir for heir in self.inference.callers.heirs(owner).values if heir.module is not self.module]
-            return any(target.attr in heir.self_attributes for heir in heirs)
+            is_inherited = any(target.attr in heir.self_attributes for heir in heirs)
+            return is_inherited or self._is_called_from_outside(owner.node.name, target.attr)
         if isinstance(target, ast.Name) and self.module.function(origin) is None:
             keys = Mention.IMPORT.of(target.id), Mention.ATTRIBUTE.of(target.id)
             return any(set(self.inference.names.files_that_mention(key)) - {self.module.path} for key in keys)
+        return False
+
+    def _is_called_from_outside(self, class_name: str, attribute: str) -> bool:
+        """`model.act(x)` in another file. For a common name, only the files that import the class are read."""
+        names = self.inference.names
+        paths = names.files_that_mention(Mention.ATTRIBUTE.of(attribute))
+        if len(paths) > _FEW_FILES:
+            paths = names.files_that_mention(Mention.ATTRIBUTE.of(attribute), Mention.IMPORT.of(class_name))
+        for module in filter(None, (names.load(path) for path in paths if path != self.module.path)):
+            for use in module.attributes_by_name.get(attribute, ()):
+                call = module.call_of(use)
+                if call and call.args and last_name(use.value) != "self" and not names.target(module, use):
+                    return True
         return False
 
     def _applied_out_of_sight(self) -> Iterator[kinds.Value]:

@@ -16,7 +16,7 @@ from typing import Any, NoReturn
 from mindspore import nn
 
 from .allowed_globals import get_safe_globals
-from .stored_values import SavedObject
+from .stored_values import SavedObject, StateForm
 from .torch_pickles import OMEGACONF_CLASSES
 
 _PLAIN_CLASSES: dict[str, Any] = {
@@ -83,49 +83,60 @@ def _imported_class(saved: SavedObject) -> type | None:
     return found if isinstance(found, type) else None
 
 
-def _enum_member(saved: SavedObject) -> Any:
-    kind = _imported_class(saved)
-    if kind is not None and issubclass(kind, enum.Enum):
-        return kind(*saved.arguments)
-    return None
-
-
-def _filled(instance: Any, saved: SavedObject) -> Any:
-    for name, value in saved.attributes.items():
+def _filled(instance: Any, attributes: dict[str, Any]) -> Any:
+    for name, value in attributes.items():
         object.__setattr__(instance, name, value)  # also where the class is frozen
     return instance
+
+
+def _plain_value(saved: SavedObject) -> Any:
+    value = _PLAIN_CLASSES[saved.name](*saved.arguments)
+    if saved.elements:  # of a deque
+        value.extend(saved.elements)
+    return value
+
+
+def _dataclass_from_list(kind: type, saved: SavedObject) -> Any:
+    if not dataclasses.is_dataclass(kind) or "__slots__" not in vars(kind):  # any other list is its own design
+        return None
+    names = [field.name for field in dataclasses.fields(kind)]
+    if len(names) != len(saved.attributes):
+        return None
+    return _filled(object.__new__(kind), dict(zip(names, saved.attributes.values())))
+
+
+def _ordinary_instance(kind: type, saved: SavedObject) -> Any:
+    if issubclass(kind, dict):
+        base: Any = collections.OrderedDict if issubclass(kind, collections.OrderedDict) else dict
+        instance = base.__new__(kind)
+        base.update(instance, saved.items)
+    elif issubclass(kind, list):
+        instance = list.__new__(kind)
+        list.extend(instance, saved.elements)
+    else:
+        instance = object.__new__(kind)
+    return _filled(instance, saved.attributes)
 
 
 def rebuilt_object(saved: SavedObject, trusted: bool) -> Any:
     """The object in its own class, or None if that takes more than its data."""
     if saved.name in _PLAIN_CLASSES:
-        value = _PLAIN_CLASSES[saved.name](*saved.arguments)
-        if saved.elements:
-            value.extend(saved.elements)
-        return value
-    if saved.name in OMEGACONF_CLASSES:
-        omegaconf = sys.modules.get("omegaconf")
-        return omegaconf and getattr(omegaconf, saved.qualname)(*saved.arguments)
-    if saved.is_called:
-        return _enum_member(saved)
+        return _plain_value(saved)
     kind = _imported_class(saved)
-    if kind is None or hasattr(kind, "__setstate__"):
+    if kind is None:
         return None
+    if saved.is_called:
+        only_stores_its_argument = issubclass(kind, enum.Enum) or saved.name in OMEGACONF_CLASSES
+        return kind(*saved.arguments) if only_stores_its_argument else None
+    if saved.state_form is StateForm.LIST:
+        return _dataclass_from_list(kind, saved)
     if issubclass(kind, tuple) and hasattr(kind, "_fields"):
         return tuple.__new__(kind, saved.arguments)
+    needs_its_code = hasattr(kind, "__setstate__") or saved.arguments
     is_allowed = trusted or kind in get_safe_globals() or dataclasses.is_dataclass(kind)
-    if not is_allowed or saved.arguments:
+    if needs_its_code or not is_allowed:
         return None
-    if issubclass(kind, dict):
-        mapping = _filled(dict.__new__(kind), saved)
-        base = collections.OrderedDict if issubclass(kind, collections.OrderedDict) else dict
-        base.update(mapping, saved.items)
-        return mapping
-    if issubclass(kind, list):
-        sequence = _filled(list.__new__(kind), saved)
-        list.extend(sequence, saved.elements)
-        return sequence
-    return _filled(object.__new__(kind), saved)
+    return _ordinary_instance(kind, saved)
 
 
 def _with_attribute_access(settings: Any) -> Any:

@@ -74,7 +74,7 @@ class CheckpointWriter:
         if isinstance(value, ms.Tensor):
             is_weight = bool(path) and self._weights.get(path[-1]) is value  # tied weights have several names
             return ["tensor", path[-1] if is_weight else self._key_of(value)]
-        if type(value) is np.ndarray and value.dtype.name in TYPE_BY_NAME:
+        if type(value) is np.ndarray and value.dtype.kind in "biufc" and value.dtype.name in TYPE_BY_NAME:
             return ["ndarray", self._key_of(value)]
         if isinstance(value, np.generic) and value.dtype.kind in "biufU":
             return value.item()

@@ -17,7 +17,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from .byte_sources import ByteChunk, ByteRanges, ByteSource, DamagedFile, read_source, source_as_file
 from .ckpt_manifests import ManifestDecoder
-from .stored_values import TYPE_BY_CKPT, TYPE_BY_NAME, ElementType, StoredValues, ValueBuilder
+from .stored_values import TYPE_BY_NAME, ElementType, StoredValues, ValueBuilder
 
 _SLICE_BYTES = 512 << 20  # as MindSpore slices; protobuf cannot hold 2 GiB in one record
 _WEIGHT_FIELD = 1
@@ -172,7 +172,7 @@ def _record_value(source: ByteSource, record: _Record, builder: ValueBuilder) ->
     storage = ByteRanges(source, record.ranges)
     if record.kind == "str":
         return read_source(storage).decode("utf-32-le").rstrip("\0")
-    dtype = TYPE_BY_CKPT.get(record.kind) or TYPE_BY_NAME.get(record.kind)
+    dtype = TYPE_BY_NAME.get(record.kind.lower())
     if dtype is None:
         return builder.unreadable_tensor(f"a tensor of type {record.kind}")
     is_old_scalar = record.dims == [0] and storage.size > 0

@@ -10,7 +10,7 @@ from pathlib import PurePath
 from typing import Any, Callable
 
 from .byte_sources import DamagedFile
-from .stored_values import TYPE_BY_NAME, ElementType, SavedObject, StoredValues, ValueBuilder
+from .stored_values import TYPE_BY_NAME, ElementType, SavedObject, StateForm, StoredValues, ValueBuilder
 
 # Version 2 added the kinds `dtype` and `object`. A file without them says 1, so that older readers open it.
 _NEWEST_VERSION = 2
@@ -75,6 +75,7 @@ class ManifestEncoder:
             "elements": self._elements(saved.elements, path, first_index=len(saved.arguments)),
             "attributes": self._pairs(saved.attributes, path),
             "items": self._pairs(saved.items, path),
+            "state_form": saved.state_form.value,
         }
 
 
@@ -130,4 +131,5 @@ class ManifestDecoder:
         saved.elements = list(map(self._decode, fields["elements"]))
         saved.attributes = self._dict(fields["attributes"])
         saved.items = self._dict(fields["items"])
+        saved.state_form = StateForm(fields["state_form"])
         return saved

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -52,7 +53,6 @@ _ELEMENT_TYPES = (
     ElementType("complex128", 16, None, None, "ComplexDoubleStorage"),
 )
 TYPE_BY_NAME = {dtype.name: dtype for dtype in _ELEMENT_TYPES}
-TYPE_BY_CKPT = {dtype.ckpt: dtype for dtype in _ELEMENT_TYPES if dtype.ckpt}
 TYPE_BY_SAFETENSORS = {dtype.safetensors: dtype for dtype in _ELEMENT_TYPES if dtype.safetensors}
 TYPE_BY_TORCH_STORAGE = {dtype.torch_storage: dtype for dtype in _ELEMENT_TYPES if dtype.torch_storage}
 
@@ -116,6 +116,14 @@ class StoredValues:
         return [stride * self.stored_dtype.size if size > 1 else 0 for size, stride in zip(self.shape, self.strides)]
 
 
+class StateForm(enum.Enum):
+    """How an object's attributes were pickled."""
+
+    DICT = "dict"
+    SLOTS = "slots"
+    LIST = "list"  # a frozen dataclass with slots lists its fields' values; their names here are "0", "1" and so on
+
+
 @dataclass(eq=False)
 class SavedObject:
     """A pickled object as data: a dataclass, an enum's member, a named tuple, a deque, a layer."""
@@ -127,6 +135,7 @@ class SavedObject:
     attributes: dict[Any, Any] = field(default_factory=dict)
     items: dict[Any, Any] = field(default_factory=dict)  # of a subclass of dict
     elements: list[Any] = field(default_factory=list)  # of a deque, or a subclass of list
+    state_form: StateForm = StateForm.DICT
 
     @property
     def name(self) -> str:

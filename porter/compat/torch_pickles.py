@@ -11,7 +11,7 @@ from typing import Any, Callable
 
 from .byte_sources import BytesInMemory, DamagedFile
 from .inert_pickles import PickledCall, pickled_name
-from .stored_values import TYPE_BY_NAME, SavedObject, StoredValues, ValueBuilder
+from .stored_values import TYPE_BY_NAME, SavedObject, StateForm, StoredValues, ValueBuilder
 from .torch_files import TorchStorage, read_torch_stream
 
 _MAX_NODES = 20_000_000  # shared references can make a small pickle unfold without end
@@ -41,12 +41,16 @@ def _looks_like_enum(call: PickledCall) -> bool:
     return is_class and is_authors and has_one_value
 
 
-def _attributes_of(state: Any) -> dict[Any, Any] | None:
+def _attributes_of(state: Any) -> tuple[dict[Any, Any] | None, StateForm]:
     """None if the class has a state of its own design, which only its `__setstate__` understands."""
-    parts = state if isinstance(state, tuple) and len(state) == 2 else (state,)  # a pair has `__slots__` second
-    if not all(part is None or isinstance(part, dict) for part in parts):
-        return None
-    return {name: value for part in parts for name, value in (part or {}).items()}
+    if state is None or isinstance(state, dict):
+        return state or {}, StateForm.DICT
+    if isinstance(state, list):
+        return {str(index): value for index, value in enumerate(state)}, StateForm.LIST
+    if isinstance(state, tuple) and len(state) == 2 and all(isinstance(part or {}, dict) for part in state):
+        ordinary, in_slots = state
+        return {**(ordinary or {}), **(in_slots or {})}, StateForm.SLOTS
+    return None, StateForm.DICT
 
 
 class TorchPickleDecoder:
@@ -105,13 +109,13 @@ class TorchPickleDecoder:
 
     def _instance(self, call: PickledCall) -> Any:
         qualname = _RENAMED_IN_PICKLES.get(call.qualname, call.qualname)
-        attributes = _attributes_of(call.state)
+        attributes, state_form = _attributes_of(call.state)
         is_plain_value = f"{call.module}.{qualname}" in PLAIN_VALUE_CLASSES
         is_dict_subclass = bool(call.items)
         runs_code = call.is_called and not (is_plain_value or is_dict_subclass or _looks_like_enum(call))
         if runs_code or (attributes is None and not is_dict_subclass):
             return self._builder.unreadable_object(call.name)
-        saved = SavedObject(call.module, qualname, call.is_called and not is_dict_subclass)
+        saved = SavedObject(call.module, qualname, call.is_called and not is_dict_subclass, state_form=state_form)
         saved.arguments = () if is_dict_subclass else self.decode(call.arguments)
         saved.attributes = self._dict((attributes or {}).items())
         saved.items = self._dict(call.items)

@@ -25,7 +25,7 @@ def edit(source: Path, target: Path, change: Replacement | Insertion | Removal, 
     for name, count in Counter(node.name for node in graph.node).items():
         if count > 1:
             raise PorterError(f"{source} has {count} nodes named {name!r}.", "Names must be unique; export it again.")
-    editor = _Editor(graph)
+    editor = _GraphDefEditor(graph)
     if isinstance(change, Replacement):
         editor.replace(change)
     elif isinstance(change, Insertion):
@@ -39,7 +39,7 @@ def edit(source: Path, target: Path, change: Replacement | Insertion | Removal, 
     return editor.result
 
 
-class _Editor:
+class _GraphDefEditor:
     def __init__(self, graph: Any) -> None:
         self.graph = graph
         self.result = GraphEdit()
@@ -93,8 +93,7 @@ class _Editor:
             self._released += [after] if after else []
             return
         if change.constant is not None:
-            slots = signatures().get(change.op, {}).get("inputs") or ["T"]
-            last_type = context if slots[-1] == slots[0] else "float32" if slots[-1] == "U" else "int32"
+            last_type = _last_input_type(change.op, context)
             inputs.append(fresh_name(f"{name}/value", self._names()))
             self._constant(inputs[-1], constant_array(change.constant, change.dtype, last_type))
         node = self.graph.node.add(name=name, op=change.op)
@@ -258,6 +257,13 @@ class _Editor:
             self.result.notes.append(
                 f"Not fully checked, as porter has no rule for {', '.join(sorted(unchecked))}: load it in TensorFlow."
             )
+
+
+def _last_input_type(op: str, first_type: str | None) -> str | None:
+    slots = signatures().get(op, {}).get("inputs") or ["T"]
+    if slots[-1] == slots[0]:
+        return first_type
+    return "float32" if slots[-1] == "U" else "int32"  # a batch norm's statistics; or else sizes and axes
 
 
 def _set_inputs(node: Any, references: Iterable[str]) -> None:

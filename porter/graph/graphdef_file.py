@@ -17,6 +17,7 @@ from porter.graph.values import coerce, constant_array, literal, plain
 _TYPES: Any = types_pb2.DataType
 _NUMPY_NAMES = {"float": "float32", "double": "float64", "half": "float16"}
 _FIELDS = {"int": "i", "float": "f", "bool": "b", "string": "s", "type": "type", "shape": "shape", "tensor": "tensor"}
+_SMALL_ELEMENTS = 16  # enough for a shape, a permutation or paddings
 _VALUE_FIELDS = {"float32": "float_val", "float64": "double_val", "int32": "int_val", "int64": "int64_val"}
 
 
@@ -62,7 +63,9 @@ def split_reference(reference: str) -> tuple[str, int]:
 
 
 def join_reference(name: str, port: int) -> str:
-    return f"^{name}" if port < 0 else f"{name}:{port}" if port else name
+    if port < 0:
+        return f"^{name}"
+    return f"{name}:{port}" if port else name
 
 
 def data_inputs(node: Any) -> list[str]:
@@ -70,7 +73,9 @@ def data_inputs(node: Any) -> list[str]:
 
 
 def type_name(number: int) -> str:
-    name = _TYPES.Name(number)[3:].lower().removesuffix("_ref") if number in _TYPES.values() else f"type {number}"
+    if number not in _TYPES.values():
+        return f"type {number}"
+    name = str(_TYPES.Name(number)).removeprefix("DT_").removesuffix("_REF").lower()
     return _NUMPY_NAMES.get(name, name)
 
 
@@ -90,7 +95,7 @@ def small_array(tensor: Any) -> Any:
     """The values of a small numeric tensor, else None."""
     dtype, shape = type_name(tensor.dtype), [dim.size for dim in tensor.tensor_shape.dim]
     size = math.prod(shape)
-    if dtype not in _VALUE_FIELDS or not 0 <= size <= 16:
+    if dtype not in _VALUE_FIELDS or not 0 <= size <= _SMALL_ELEMENTS:
         return None
     if tensor.tensor_content:
         whole = len(tensor.tensor_content) == size * np.dtype(dtype).itemsize
@@ -119,7 +124,11 @@ def _shown(kind: str, value: Any) -> Any:
         array = small_array(value)
         summary = f"{type_name(value.dtype)}{[dim.size for dim in value.tensor_shape.dim]}"
         return summary if array is None else plain(array.tolist())
-    return plain(type_name(value) if kind == "type" else dimensions(value) if kind == "shape" else value)
+    if kind == "type":
+        return type_name(value)
+    if kind == "shape":
+        return plain(dimensions(value))
+    return plain(value)
 
 
 def write_attribute(node: Any, key: str, value: Any, kind: str) -> None:

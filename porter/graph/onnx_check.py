@@ -15,6 +15,7 @@ from porter.graph.common import broken, one_line
 from porter.graph.records import GraphEdit
 
 _INVALID = (onnx.checker.ValidationError, onnx.shape_inference.InferenceError)
+_FREE_SIZES = (1, 32)  # a free height or width of 1 is too small for most convolutional models
 
 
 def save_checked(original: Any, edited: Any, source: Path, target: Path, force: bool, result: GraphEdit) -> None:
@@ -87,19 +88,22 @@ def _infers(model: Any, folder: Path) -> bool:
 
 def _trial_run(original: Any, edited: Any, folder: Path, result: GraphEdit) -> dict[str, Any]:
     """Inference misses some faults, such as a Reshape to another number of elements; a run does not."""
-    reason = ""
-    for free_size in (1, 32):  # a free height or width of 1 is too small for most convolutional models
+    free_sizes = _FREE_SIZES if _has_free_sizes(edited) else _FREE_SIZES[:1]
+    edited_faults = []
+    for free_size in free_sizes:
         try:
             return _run_on_zeros(edited, folder, free_size)
         except PorterError as error:
-            try:
-                _run_on_zeros(original, folder, free_size)
-            except PorterError as earlier:
-                reason = earlier.cause
-            else:
-                if not _has_free_sizes(edited) or free_size > 1 or not _runs(edited, folder, 32):
-                    raise broken(error.cause) from error
-    result.notes.append(f"The result was not run, because the original does not run on zeros either: {reason}")
+            edited_faults.append(error.cause)
+    original_fault = ""
+    for free_size, edited_fault in zip(free_sizes, edited_faults, strict=True):
+        try:
+            _run_on_zeros(original, folder, free_size)
+        except PorterError as error:
+            original_fault = error.cause
+        else:
+            raise broken(edited_fault)
+    result.notes.append(f"The result was not run, because the original does not run on zeros either: {original_fault}")
     return {}
 
 
@@ -107,21 +111,18 @@ def _has_free_sizes(model: Any) -> bool:
     return any(not isinstance(size, int) for view in onnx_file.real_inputs(model) for size in view.shape or ())
 
 
-def _runs(model: Any, folder: Path, free_size: int) -> bool:
-    try:
-        _run_on_zeros(model, folder, free_size)
-    except PorterError:
-        return False
-    return True
-
-
 def _run_on_zeros(model: Any, folder: Path, free_size: int) -> dict[str, Any]:
     feeds = {}
     for view in onnx_file.real_inputs(model):
-        sizes = enumerate(view.shape or ())
-        shape = [size if isinstance(size, int) and size >= 0 else free_size if axis else 1 for axis, size in sizes]
+        shape = [_trial_size(axis, size, free_size) for axis, size in enumerate(view.shape or ())]
         feeds[view.name] = np.zeros(shape, view.dtype)
     return onnx_file.evaluate(model, folder, [info.name for info in model.graph.output], feeds)
+
+
+def _trial_size(axis: int, declared: int | str | None, free_size: int) -> int:
+    if isinstance(declared, int) and declared >= 0:
+        return declared
+    return 1 if axis == 0 else free_size  # a batch of one is enough
 
 
 def _complete_output(info: Any, value: Any, before: Any) -> None:
@@ -129,16 +130,24 @@ def _complete_output(info: Any, value: Any, before: Any) -> None:
     if info.type.WhichOneof("value") not in (None, "tensor_type"):
         return
     tensor = info.type.tensor_type
-    old = before.type.tensor_type if before is not None else onnx.TypeProto.Tensor()
-    ran = isinstance(value, np.ndarray)
+    old = onnx.TypeProto.Tensor() if before is None else before.type.tensor_type
+    observed = value if isinstance(value, np.ndarray) else None
     if not tensor.elem_type:
-        tensor.elem_type = onnx.helper.np_dtype_to_tensor_dtype(value.dtype) if ran else old.elem_type
-    if not tensor.HasField("shape") and (ran or old.HasField("shape")):
+        tensor.elem_type = old.elem_type if observed is None else onnx.helper.np_dtype_to_tensor_dtype(observed.dtype)
+    if not tensor.HasField("shape") and (observed is not None or old.HasField("shape")):
         tensor.shape.SetInParent()
-        for _ in range(value.ndim if ran else len(old.shape.dim)):
+        for _ in range(len(old.shape.dim) if observed is None else observed.ndim):
             tensor.shape.dim.add()
     if len(old.shape.dim) == len(tensor.shape.dim):
-        for axis, (dim, old_dim) in enumerate(zip(tensor.shape.dim, old.shape.dim, strict=True)):
-            unnamed = not dim.HasField("dim_value") and (not dim.dim_param or dim.dim_param.startswith("unk__"))
-            if unnamed and (old_dim.dim_param or (ran and old_dim.dim_value == value.shape[axis])):
-                dim.CopyFrom(old_dim)
+        _restore_sizes(tensor.shape.dim, old.shape.dim, observed)
+
+
+def _restore_sizes(dims: Any, old_dims: Any, observed: Any) -> None:
+    """An axis that inference left open gets its earlier name back, or its earlier size if the run confirms that."""
+    for axis, (dim, old_dim) in enumerate(zip(dims, old_dims, strict=True)):
+        has_own_name = dim.dim_param and not dim.dim_param.startswith("unk__")  # inference invents such names
+        if dim.HasField("dim_value") or has_own_name:
+            continue
+        is_confirmed = observed is not None and old_dim.dim_value == observed.shape[axis]
+        if old_dim.dim_param or is_confirmed:
+            dim.CopyFrom(old_dim)

@@ -9,6 +9,7 @@ import onnx_ir as ir
 
 from porter.errors import PorterError
 from porter.graph import onnx_check, onnx_file, onnx_view
+from porter.graph import onnx_wiring as wiring
 from porter.graph.common import broken, fresh_name, taken, unknown
 from porter.graph.records import GraphEdit, Insertion, Removal, Replacement
 from porter.graph.values import coerce, constant_array, guess_kind
@@ -16,7 +17,7 @@ from porter.graph.values import coerce, constant_array, guess_kind
 
 def edit(source: Path, target: Path, change: Replacement | Insertion | Removal, force: bool) -> GraphEdit:
     original = onnx_file.load(source)
-    editor = _Editor(original, source)
+    editor = _OnnxEditor(original, source)
     try:
         if isinstance(change, Replacement):
             editor.replace(change)
@@ -49,7 +50,7 @@ def expose(source: Path, target: Path, tensors: Sequence[str], everything: bool,
     return result
 
 
-class _Editor:
+class _OnnxEditor:
     def __init__(self, proto: Any, source: Path) -> None:
         self.model = onnx_file.as_ir(proto)
         self.result = GraphEdit()
@@ -77,7 +78,7 @@ class _Editor:
         if change.name and change.name != node.name:
             node.name = self._new_name(change.name, "")
         if before != (node.domain, node.op_type, dict(node.attributes), tuple(node.inputs)):
-            self._forget_types([node])
+            wiring.forget_types([node], self.model)
 
     def insert(self, change: Insertion) -> None:
         after = self._value(change.after) if change.after else None
@@ -104,12 +105,12 @@ class _Editor:
             self._released.append(after)
         if after is not None:
             self._redirect(after, node.outputs[0], uses)
-        self._forget_types([node])
+        wiring.forget_types([node], self.model)
 
     def remove(self, name: str, keep: str | None) -> None:
         node = self._node(name)
         through = self._passed_input(node, keep)
-        used = [value for value in node.outputs if value.uses() or value.is_graph_output()]
+        used = [value for value in node.outputs if wiring.is_used(value)]
         if used and (through is None or used != [node.outputs[0]]):
             raise broken(f"no input of {name!r} can stand in for {used[-1].name!r}, which is still used.")
         graph, readers = node.graph, node.successors()
@@ -117,34 +118,34 @@ class _Editor:
         for index in range(len(node.inputs)):
             node.replace_input_with(index, None)
         for value in used:
-            if value.is_graph_output() and not _can_become_output(through, graph):
-                node.domain, node.op_type = "", "Identity"
-                self._released += _captured(node)
-                node.attributes.clear()
-                node.resize_inputs(1)
-                node.resize_outputs(1)
-                node.replace_input_with(0, through)
+            if value.is_graph_output() and not wiring.can_become_output(through, graph):
+                self._become_identity(node, through)
                 self.result.notes.append(f"An Identity stays in place of {name!r}, to keep the output {value.name!r}.")
-                self._forget_types([node])
                 return
             self._redirect(value, through, list(value.uses()))
         self._drop(node)
-        self._forget_types(readers)
+        wiring.forget_types(readers, self.model)
 
     def finish(self) -> Any:
         self._prune()
         self.model.graph.sort()
         return ir.to_proto(self.model)
 
-    def _nodes(self) -> list[Any]:
-        return list(ir.traversal.RecursiveGraphIterator(self.model.graph))
+    def _become_identity(self, node: Any, operand: Any) -> None:
+        self._released += wiring.detach_captured(node)
+        node.domain, node.op_type = "", "Identity"
+        node.attributes.clear()
+        node.resize_inputs(1)
+        node.resize_outputs(1)
+        node.replace_input_with(0, operand)
+        wiring.forget_types([node], self.model)
 
     def _values(self) -> list[Any]:
-        values = [value for node in self._nodes() for value in node.outputs]
+        values = [value for node in wiring.all_nodes(self.model.graph) for value in node.outputs]
         return values + [value for g in self.model.graphs() for value in (*g.inputs, *g.initializers.values())]
 
     def _names(self) -> set[str]:
-        return {item.name for item in (*self._nodes(), *self._values())}
+        return {item.name for item in (*wiring.all_nodes(self.model.graph), *self._values())}
 
     def _new_name(self, wanted: str | None, stem: str) -> str:
         if wanted and wanted in self._names():
@@ -152,7 +153,7 @@ class _Editor:
         return wanted or fresh_name(stem, self._names())
 
     def _node(self, name: str) -> Any:
-        nodes = self._nodes()
+        nodes = wiring.all_nodes(self.model.graph)
         found = [node for node in nodes if node.name == name]
         found = found or [node for node in nodes if any(value.name == name for value in node.outputs)]
         if not found:
@@ -179,7 +180,7 @@ class _Editor:
 
     def _operand_dtype(self, node: Any) -> str | None:
         """The type for a literal that is the node's last input: the first input's, if the op ties the two."""
-        schema = self._schema(node)
+        schema = wiring.schema_of(node, self.model)
         if schema and schema.inputs:
             formal = schema.inputs[min(len(node.inputs), len(schema.inputs)) - 1]
             if formal.type_str != schema.inputs[0].type_str:
@@ -195,12 +196,8 @@ class _Editor:
             raise unknown(f"op in opset {version} named", name, (s.name for s in schemas if s.since_version <= version))
         return domain, name
 
-    def _schema(self, node: Any) -> Any:
-        key = (node.op_type, self.model.opset_imports.get(node.domain, 1), node.domain)
-        return onnx.defs.get_schema(*key) if onnx.defs.has(*key) else None
-
     def _fit_to_op(self, node: Any) -> None:
-        if (schema := self._schema(node)) is None:
+        if (schema := wiring.schema_of(node, self.model)) is None:
             return
         for key in [key for key in node.attributes if key not in schema.attributes]:
             del node.attributes[key]
@@ -210,7 +207,7 @@ class _Editor:
 
     def _add_required_outputs(self, node: Any) -> None:
         """Consumers read the first output. The others get names, so that a later edit can use them."""
-        present, required = len(node.outputs), self._required_outputs(node)
+        present, required = len(node.outputs), wiring.required_outputs(node, self.model)
         if present >= required:
             return
         node.resize_outputs(required)
@@ -219,20 +216,8 @@ class _Editor:
         added = ", ".join(repr(value.name) for value in node.outputs[present:])
         self.result.notes.append(f"{node.op_type} has {required} outputs. Nothing reads {added} yet.")
 
-    def _required_outputs(self, node: Any) -> int:
-        if (node.domain, node.op_type) == ("", "Split"):
-            if "num_outputs" in node.attributes:
-                return int(node.attributes["num_outputs"].value)
-            if "split" in node.attributes:  # before opset 13
-                return len(node.attributes["split"].value)
-            sizes = node.inputs[1] if len(node.inputs) > 1 else None
-            if sizes is not None and (tensor := ir.convenience.get_const_tensor(sizes)) is not None:
-                return int(tensor.size)
-        schema = self._schema(node)
-        return int(schema.min_output) if schema else 1
-
     def _set_attributes(self, node: Any, attributes: Mapping[str, Any]) -> None:
-        schema = self._schema(node)
+        schema = wiring.schema_of(node, self.model)
         for key, value in attributes.items():
             if schema and key not in schema.attributes:
                 raise unknown(f"{node.op_type} attribute", key, schema.attributes)
@@ -268,83 +253,33 @@ class _Editor:
     def _passed_input(self, node: Any, keep: str | None) -> Any:
         inputs = [value for value in node.inputs if value is not None]
         if keep is None:
-            return next((value for value in inputs if not _is_constant(value)), inputs[0] if inputs else None)
+            return next((value for value in inputs if not wiring.is_constant(value)), inputs[0] if inputs else None)
         if (value := self._value(keep, node.graph)) not in inputs:
             raise unknown("input of that node named", keep, (value.name for value in inputs))
         return value
 
     def _drop(self, node: Any) -> None:
-        self._released += [*node.inputs, *_captured(node)]
+        self._released += [*node.inputs, *wiring.detach_captured(node)]
         node.graph.remove(node, safe=True)
 
     def _prune(self) -> None:
         """Drop what the edit left unused; what was unused before stays."""
         while self._released:
             value = self._released.pop()
-            if value is None or value.uses() or value.is_graph_output():
-                continue
-            node, graph = value.producer(), value.graph
-            if node is not None:
-                if node.graph is not None and not any(out.uses() or out.is_graph_output() for out in node.outputs):
-                    self.result.pruned.append(node.name or value.name)
-                    self._drop(node)
-            elif value.is_initializer():
-                if value.is_graph_input():
-                    graph.inputs.remove(value)
-                del graph.initializers[value.name]
-                self.result.pruned.append(value.name)
-            elif graph is self.model.graph and value.is_graph_input():
+            if value is not None and not wiring.is_used(value):
+                self._prune_source_of(value)
+
+    def _prune_source_of(self, value: Any) -> None:
+        node, graph = value.producer(), value.graph
+        if node is not None:
+            if node.graph is not None and not any(map(wiring.is_used, node.outputs)):
+                self.result.pruned.append(node.name or value.name)
+                self._drop(node)
+        elif value.is_initializer():
+            if value.is_graph_input():
                 graph.inputs.remove(value)
-                self.result.pruned.append(value.name)
-
-    def _forget_types(self, start: Iterable[Any]) -> None:
-        """Recorded shapes downstream of an edit may be stale, and would contradict inference."""
-        owners = {inner: node for node in self._nodes() for inner in _subgraphs(node)}
-        pending, seen = list(start), set()
-        while pending:
-            node = pending.pop()
-            if node in seen or node.graph is None:
-                continue
-            seen.add(node)
-            for value in node.outputs:
-                value.shape = None
-                value.type = None if self._schema(node) else value.type
-            pending += node.successors()
-            pending += [owners[node.graph]] if node.graph in owners else []
-            for inner in _subgraphs(node):
-                pending += inner
-                for value in inner.inputs[2 if node.op_type == "Loop" else 0 :]:
-                    value.shape = None
-
-
-def _subgraphs(node: Any) -> list[Any]:
-    single = [item.value for item in node.attributes.values() if item.type == ir.AttributeType.GRAPH]
-    return single + [g for item in node.attributes.values() if item.type == ir.AttributeType.GRAPHS for g in item.value]
-
-
-def _captured(node: Any) -> list[Any]:
-    """Detach the node's subgraphs from the tensors that they read, and return those."""
-    values = []
-    for inner in (n for graph in _subgraphs(node) for n in ir.traversal.RecursiveGraphIterator(graph)):
-        for index, value in enumerate(inner.inputs):
-            if value is not None and value.graph is not inner.graph:
-                values.append(value)
-                inner.replace_input_with(index, None)
-    return values
-
-
-def _can_become_output(value: Any, graph: Any) -> bool:
-    return value.producer() is not None and value.graph is graph and not value.is_graph_output()
-
-
-def _is_constant(value: Any) -> bool:
-    pending, seen = [value], set()
-    while pending:
-        current = pending.pop()
-        if (node := current.producer()) is None:
-            if not current.is_initializer():
-                return False
-        elif node not in seen:
-            seen.add(node)
-            pending += [item for item in node.inputs if item is not None]
-    return True
+            del graph.initializers[value.name]
+            self.result.pruned.append(value.name)
+        elif graph is self.model.graph and value.is_graph_input():
+            graph.inputs.remove(value)
+            self.result.pruned.append(value.name)

@@ -26,10 +26,16 @@ def literal(value: Any) -> Any:
 
 def guess_kind(value: Any) -> str:
     parsed = literal(value)
-    items = parsed if isinstance(parsed, list) else [parsed]
-    kinds = (("bool", bool), ("int", int), ("float", (int, float)))
-    kind = next((name for name, types in kinds if items and all(isinstance(item, types) for item in items)), "string")
-    return (f"{kind}s" if items else "ints") if isinstance(parsed, list) else kind
+    if not isinstance(parsed, list):
+        return _kind_of_all([parsed])
+    return f"{_kind_of_all(parsed)}s" if parsed else "ints"
+
+
+def _kind_of_all(items: list[Any]) -> str:
+    for kind, types in (("bool", (bool,)), ("int", (int,)), ("float", (int, float))):
+        if all(isinstance(item, types) for item in items):
+            return kind
+    return "string"
 
 
 def coerce(key: str, value: Any, kind: str) -> Any:

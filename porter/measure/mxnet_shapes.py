@@ -129,7 +129,8 @@ def _pooling(node: Node) -> Shape:
     sizes = []
     for size, reach, stride, pad in _geometry(node):
         room = size + 2 * pad - (1 if convention == "same" else reach)
-        sizes.append(0 if room < 0 else 1 + (-(-room // stride) if convention == "full" else room // stride))
+        further_windows = math.ceil(room / stride) if convention == "full" else room // stride
+        sizes.append(0 if room < 0 else 1 + further_windows)
     return (*node.data[:2], *sizes)
 
 
@@ -264,7 +265,10 @@ def _reduce(node: Node) -> Shape:
 def _dot(node: Node) -> Shape:
     batch = len(node.data) - 2 if node.op == "batch_dot" else 0
     left, right = node.data[batch:], node.shape(1)[batch:]
-    left, right = left[::-1] if node.get("transpose_a") else left, right[::-1] if node.get("transpose_b") else right
+    if node.get("transpose_a"):
+        left = left[::-1]
+    if node.get("transpose_b"):
+        right = right[::-1]
     if left[-1] != right[0]:
         raise ValueError(f"{node.data} and {node.shape(1)} cannot be multiplied")
     return (*node.data[:batch], *left[:-1], *right[1:]) or (1,)

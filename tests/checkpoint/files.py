@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import datetime
 import enum
 import io
 import pickle
@@ -31,6 +32,17 @@ class Settings:
     origin: Point
 
 
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    epoch: int
+
+
+@dataclasses.dataclass(slots=True, frozen=True)
+class FrozenSlotted:
+    name: str
+    size: int
+
+
 def settings_objects():
     return {
         "settings": Settings(0.1, Mode.SLOW, Settings.Stage.WARM, Point(1, 2.5)),
@@ -38,6 +50,8 @@ def settings_objects():
         "recent": collections.deque([1.0, 2.0], maxlen=5),
         "steps": range(2, 9, 3),
         "root": 1j,
+        "slotted": [Slotted(3), FrozenSlotted("a", 2)],
+        "started": datetime.datetime(2020, 2, 3, 4, 5),
     }
 
 

@@ -241,6 +241,13 @@ def test_omegaconf_settings_keep_their_interpolations(saved, convert, trust_pick
         assert loaded["cfg"].head.width == 8
 
 
+def test_a_complex_tensor_as_the_first_version_spelled_it():
+    buffer = io.BytesIO()
+    save({"t": ms.Tensor(np.array([1j], "c8"))}, buffer)
+    assert b"complex64" in buffer.getvalue()
+    assert load(io.BytesIO(buffer.getvalue().replace(b"complex64", b"Complex64")))["t"].asnumpy() == 1j
+
+
 def test_a_file_without_the_newer_kinds_says_version_1():
     for tree, version in [({"epoch": 1}, b"1"), ({"dtype": ms.float16}, b"2")]:
         buffer = io.BytesIO()

@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 from porter.checkpoint.tensors import StoredTensor, Stream
 from porter.checkpoint.tree import Unread
 from porter.compat.byte_sources import ByteChunk
-from porter.compat.stored_values import ElementType, SavedObject, row_major_strides
+from porter.compat.stored_values import ElementType, SavedObject, StateForm, row_major_strides
 
 _ALIGNMENT = 64  # torch.load(mmap=True) maps each storage in place
 _HEADER_BYTES = 30 + 20 + 4  # the fixed part, the zip64 field and the head of the padding field
@@ -95,8 +95,16 @@ class _TorchPickler(pickle._Pickler):  # the pickler in Python, since only its `
             self.save(element)
             self.write(pickle.APPEND)
         if saved.attributes:
-            self.save(saved.attributes)
+            self.save(_pickled_state(saved))
             self.write(pickle.BUILD)
+
+
+def _pickled_state(saved: SavedObject) -> Any:
+    if saved.state_form is StateForm.SLOTS:
+        return None, saved.attributes
+    if saved.state_form is StateForm.LIST:
+        return list(saved.attributes.values())
+    return saved.attributes
 
 
 def write_torch(file: BinaryIO, tree: Any, stream: Stream) -> None:

@@ -107,6 +107,7 @@ class RReLU(nn.RReLU):
         self.lower = lower
         self.upper = upper
         self.inplace = inplace
+        self.training = True  # as a new Module is
 
     def construct(self, input: ms.Tensor) -> ms.Tensor:
         return rrelu(input, self.lower, self.upper, self.training)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any
 
@@ -10,55 +9,47 @@ import mindspore as ms
 from mindspore import nn, ops
 
 from .dropouts import dropout
+from .empty_tensors import matmul
+from .exponentials import softmax
 from .initializers import init_xavier_normal, init_xavier_uniform, init_zeros
-from .linear_layers import Linear
+from .linear_layers import Linear, linear
+from .python_numbers import number_for
+
+_BATCHED_PRODUCT = ops.BatchMatMul()
+_BATCHED_PRODUCT_WITH_TRANSPOSE = ops.BatchMatMul(transpose_b=True)
 
 
-def _product(first: ms.Tensor, second: ms.Tensor, transposed: bool = False) -> ms.Tensor:
-    """`first @ second`, or with `second` transposed. On CPU the batched kernel takes a third of matmul's time."""
-    if first.ndim > 2 and first.shape[:-2] == second.shape[:-2] and first.numel() and second.numel():
-        return _batched_product(transposed)(first, second)
-    return ops.matmul(first, second.swapaxes(-2, -1) if transposed else second)
+def _are_alike_batches(first: ms.Tensor, second: ms.Tensor) -> bool:
+    """On CPU the batched kernel takes a third of matmul's time, but it does not broadcast."""
+    return first.ndim > 2 and first.shape[:-2] == second.shape[:-2] and first.numel() > 0 and second.numel() > 0
 
 
-@functools.cache
-def _batched_product(transposed: bool) -> Any:
-    return ops.BatchMatMul(transpose_b=transposed)
+def _scores(query: ms.Tensor, key: ms.Tensor, scale: float | None = None) -> ms.Tensor:
+    scaled = query * number_for(query, query.shape[-1] ** -0.5 if scale is None else scale)
+    if _are_alike_batches(query, key):
+        return _BATCHED_PRODUCT_WITH_TRANSPOSE(scaled, key)
+    return matmul(scaled, key.swapaxes(-2, -1))
+
+
+def _attended(weights: ms.Tensor, value: ms.Tensor) -> ms.Tensor:
+    return _BATCHED_PRODUCT(weights, value) if _are_alike_batches(weights, value) else matmul(weights, value)
 
 
 def _softmax_or_zeros(scores: ms.Tensor) -> ms.Tensor:
     """A query that may attend to nothing gets zeros, not NaN."""
-    is_blind = (scores == -math.inf).all(-1, True)
+    if scores.numel() == 0:
+        return scores
+    is_blind = ops.stop_gradient(scores).max(dim=-1, keepdim=True)[0] == -math.inf
+    if scores.device == "CPU" and not is_blind.any():  # elsewhere, asking would stall the device
+        return ops.softmax(scores, -1)
     return ops.softmax(scores.masked_fill(is_blind, 0.0), -1).masked_fill(is_blind, 0.0)
 
 
-def scaled_dot_product_attention(
-    query: ms.Tensor,
-    key: ms.Tensor,
-    value: ms.Tensor,
-    attn_mask: Any = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    *,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> ms.Tensor:
-    if enable_gqa:
-        key, value = (one.repeat_interleave(query.shape[-3] // one.shape[-3], -3) for one in (key, value))
-    scores = _product(query * (query.shape[-1] ** -0.5 if scale is None else scale), key, transposed=True)
-    if is_causal:
-        is_later = ops.arange(scores.shape[-1]) > ops.arange(scores.shape[-2]).unsqueeze(1)
-        scores = scores + additive_mask(is_later, scores.dtype)
-    if attn_mask is None:
-        weights = ops.softmax(scores, -1)
-    elif attn_mask.dtype == ms.bool_:
-        weights = _softmax_or_zeros(scores.masked_fill(~attn_mask, -math.inf))
-    else:
-        weights = _softmax_or_zeros(scores + attn_mask.to(scores.dtype))
-    return _product(dropout(weights, dropout_p), value)
+def _later_keys(queries: int, keys: int) -> ms.Tensor:
+    return ops.arange(keys) > ops.arange(queries).unsqueeze(1)
 
 
-def additive_mask(mask: ms.Tensor, dtype: Any) -> ms.Tensor:
+def additive_mask(mask: ms.Tensor, dtype: ms.Type) -> ms.Tensor:
     """In these masks True forbids. The stock layer adds a bool mask as 0 and 1 when the other one is float."""
     if mask.dtype == ms.bool_:
         return ops.zeros(mask.shape, dtype).masked_fill(mask, -math.inf)
@@ -67,19 +58,63 @@ def additive_mask(mask: ms.Tensor, dtype: Any) -> ms.Tensor:
     return mask.to(dtype)
 
 
-def _merged_mask(attn_mask: Any, key_padding_mask: Any, shape: tuple[int, ...], dtype: Any) -> Any:
-    """For scores of this shape: batch, heads, queries, keys."""
+def scaled_dot_product_attention(
+    query: ms.Tensor,
+    key: ms.Tensor,
+    value: ms.Tensor,
+    attn_mask: ms.Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    *,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> ms.Tensor:
+    """Here True in a mask allows."""
+    if enable_gqa:
+        key = key.repeat_interleave(query.shape[-3] // key.shape[-3], -3)
+        value = value.repeat_interleave(query.shape[-3] // value.shape[-3], -3)
+    scores = _scores(query, key, scale)
+    if is_causal:
+        scores = scores + additive_mask(_later_keys(scores.shape[-2], scores.shape[-1]), scores.dtype)
+    if attn_mask is not None and attn_mask.dtype == ms.bool_:
+        scores = scores.masked_fill(~attn_mask, -math.inf)
+    elif attn_mask is not None:
+        scores = scores + attn_mask.to(scores.dtype)
+    return _attended(dropout(_softmax_or_zeros(scores), dropout_p), value)
+
+
+def _merged_mask(
+    attn_mask: ms.Tensor | None, key_padding_mask: ms.Tensor | None, shape: tuple[int, ...], dtype: ms.Type
+) -> ms.Tensor | None:
+    """What to add to scores of this shape."""
     batch, heads, queries, keys = shape
-    masks = []
+    merged = None
     if attn_mask is not None:
         if attn_mask.shape not in ((queries, keys), (batch * heads, queries, keys)):
             raise RuntimeError(f"An attn_mask of shape {attn_mask.shape} does not fit scores of shape {shape}")
-        masks.append(additive_mask(attn_mask, dtype).reshape(shape if attn_mask.ndim == 3 else shape[2:]))
-    if key_padding_mask is not None:
-        if key_padding_mask.shape != (batch, keys):
-            raise RuntimeError(f"Expected a key_padding_mask of shape {(batch, keys)}, got {key_padding_mask.shape}")
-        masks.append(additive_mask(key_padding_mask, dtype).reshape(batch, 1, 1, keys))
-    return sum(masks[1:], masks[0]) if masks else None
+        merged = additive_mask(attn_mask, dtype).reshape(shape if attn_mask.ndim == 3 else (queries, keys))
+    if key_padding_mask is None:
+        return merged
+    if key_padding_mask.shape != (batch, keys):
+        raise RuntimeError(f"Expected a key_padding_mask of shape {(batch, keys)}, got {key_padding_mask.shape}")
+    padding = additive_mask(key_padding_mask, dtype).reshape(batch, 1, 1, keys)
+    return padding if merged is None else merged + padding
+
+
+def _by_head(values: ms.Tensor, heads: int) -> ms.Tensor:
+    """From (length, batch, features), where the batch may be left out, to (batch, heads, length, width)."""
+    batch = values.shape[1] if values.ndim == 3 else 1
+    return values.reshape(values.shape[0], batch, heads, values.shape[-1] // heads).permute(1, 2, 0, 3)
+
+
+def _with_extra_positions(values: ms.Tensor, learned: ms.Tensor | None, add_zeros: bool) -> ms.Tensor:
+    """For keys or values by head."""
+    batch, heads, _, width = values.shape
+    if learned is not None:
+        values = ops.cat([values, _by_head(learned, heads).broadcast_to((batch, heads, 1, width))], 2)
+    if add_zeros:
+        values = ops.cat([values, ops.zeros((batch, heads, 1, width), values.dtype)], 2)
+    return values
 
 
 def multi_head_attention_forward(
@@ -88,62 +123,68 @@ def multi_head_attention_forward(
     value: ms.Tensor,
     embed_dim_to_check: int,
     num_heads: int,
-    in_proj_weight: Any,
-    in_proj_bias: Any,
-    bias_k: Any,
-    bias_v: Any,
+    in_proj_weight: ms.Tensor,
+    in_proj_bias: ms.Tensor | None,
+    bias_k: ms.Tensor | None,
+    bias_v: ms.Tensor | None,
     add_zero_attn: bool,
     dropout_p: float,
     out_proj_weight: ms.Tensor,
-    out_proj_bias: Any,
+    out_proj_bias: ms.Tensor | None,
     training: bool = True,
-    key_padding_mask: Any = None,
+    key_padding_mask: ms.Tensor | None = None,
     need_weights: bool = True,
-    attn_mask: Any = None,
+    attn_mask: ms.Tensor | None = None,
     use_separate_proj_weight: bool = False,
-    q_proj_weight: Any = None,
-    k_proj_weight: Any = None,
-    v_proj_weight: Any = None,
-    static_k: Any = None,
-    static_v: Any = None,
+    q_proj_weight: ms.Tensor | None = None,
+    k_proj_weight: ms.Tensor | None = None,
+    v_proj_weight: ms.Tensor | None = None,
+    static_k: ms.Tensor | None = None,
+    static_v: ms.Tensor | None = None,
     average_attn_weights: bool = True,
     is_causal: bool = False,
-) -> tuple[ms.Tensor, Any]:
+) -> tuple[ms.Tensor, ms.Tensor | None]:
     if query.ndim not in (2, 3) or query.shape[-1] != embed_dim_to_check:
         raise RuntimeError(f"Expected a 2-D or 3-D query with {embed_dim_to_check} features, got shape {query.shape}")
     if is_causal and attn_mask is None:
         raise RuntimeError("Need attn_mask if specifying the is_causal hint")
     is_batched = query.ndim == 3
-    batch, width = query.shape[1] if is_batched else 1, embed_dim_to_check // num_heads
 
-    def by_head(values: ms.Tensor) -> ms.Tensor:
-        return values.reshape(values.shape[0], -1, num_heads, width).permute(1, 2, 0, 3)
+    if not use_separate_proj_weight:
+        q_proj_weight, k_proj_weight, v_proj_weight = in_proj_weight.chunk(3)
+    q_bias, k_bias, v_bias = (None, None, None) if in_proj_bias is None else in_proj_bias.chunk(3)
+    queries = _by_head(linear(query, q_proj_weight, q_bias), num_heads)
+    keys = _by_head(linear(key, k_proj_weight, k_bias), num_heads)
+    values = _by_head(linear(value, v_proj_weight, v_bias), num_heads)
+    batch, heads, query_count, width = queries.shape
+    if static_k is not None:
+        keys = static_k.reshape(batch, heads, -1, width)
+    if static_v is not None:
+        values = static_v.reshape(batch, heads, -1, width)
 
-    matrices = (q_proj_weight, k_proj_weight, v_proj_weight) if use_separate_proj_weight else in_proj_weight.chunk(3)
-    biases = (None,) * 3 if in_proj_bias is None else in_proj_bias.chunk(3)
-    q, k, v = (by_head(ops.dense(*parts)) for parts in zip((query, key, value), matrices, biases))
-    k, v = (
-        own if fixed is None else fixed.reshape(batch, num_heads, -1, width)
-        for own, fixed in ((k, static_k), (v, static_v))
-    )
-    if is_causal and key_padding_mask is None and not need_weights:
-        attn_mask = ops.arange(k.shape[2]) > ops.arange(q.shape[2]).unsqueeze(1)
+    key_count = keys.shape[2]
+    if is_causal and key_padding_mask is None and not need_weights:  # PyTorch then trusts the hint
+        attn_mask = _later_keys(query_count, key_count)
     if key_padding_mask is not None and not is_batched:
         key_padding_mask = key_padding_mask.unsqueeze(0)
-    mask = _merged_mask(attn_mask, key_padding_mask, (*q.shape[:3], k.shape[2]), q.dtype)
-    if bias_k is not None:
-        k, v = (ops.cat([own, by_head(more).tile((batch, 1, 1, 1))], 2) for own, more in ((k, bias_k), (v, bias_v)))
-    if add_zero_attn:
-        k, v = ops.pad(k, (0, 0, 0, 1)), ops.pad(v, (0, 0, 0, 1))
-    scores = _product(q * width**-0.5, k, transposed=True)
-    if mask is not None:
-        scores = scores + (ops.pad(mask, (0, k.shape[2] - mask.shape[-1])) if k.shape[2] > mask.shape[-1] else mask)
-    weights = ops.softmax(scores, -1) if need_weights or mask is None else _softmax_or_zeros(scores)
+    mask = _merged_mask(attn_mask, key_padding_mask, (batch, heads, query_count, key_count), queries.dtype)
+
+    keys = _with_extra_positions(keys, bias_k, add_zero_attn)
+    values = _with_extra_positions(values, bias_v, add_zero_attn)
+    scores = _scores(queries, keys)
+    if mask is not None and scores.numel():
+        extra_keys = keys.shape[2] - key_count
+        scores = scores + (ops.pad(mask, (0, extra_keys)) if extra_keys else mask)
+    # As in PyTorch, a query with no keys to attend to gets NaN only if the weights are asked for.
+    weights = softmax(scores, -1) if need_weights else _softmax_or_zeros(scores)
     weights = dropout(weights, dropout_p, training)
-    output = ops.dense(_product(weights, v).permute(2, 0, 1, 3).reshape(query.shape), out_proj_weight, out_proj_bias)
+
+    attended = _attended(weights, values).permute(2, 0, 1, 3).reshape(query.shape)
+    output = linear(attended, out_proj_weight, out_proj_bias)
     if not need_weights:
         return output, None
-    weights = weights.mean(1) if average_attn_weights else weights
+    if average_attn_weights:
+        weights = weights.mean(1)
     return output, weights if is_batched else weights.squeeze(0)
 
 
@@ -161,15 +202,24 @@ class MultiheadAttention(nn.MultiheadAttention):
         kdim: int | None = None,
         vdim: int | None = None,
         batch_first: bool = False,
-        device: Any = None,
-        dtype: Any = None,
+        device: object = None,
+        dtype: ms.Type | None = None,
     ) -> None:
-        sizes = (int(embed_dim if size is None else size) for size in (kdim, vdim))
         super().__init__(
-            int(embed_dim), int(num_heads), dropout, bool(bias), add_bias_kv, add_zero_attn, *sizes, batch_first, dtype
+            int(embed_dim),
+            int(num_heads),
+            dropout,
+            has_bias=bool(bias),
+            add_bias_kv=add_bias_kv,
+            add_zero_attn=add_zero_attn,
+            kdim=int(embed_dim if kdim is None else kdim),
+            vdim=int(embed_dim if vdim is None else vdim),
+            batch_first=batch_first,
+            dtype=dtype,
         )
         self.out_proj = Linear(self.embed_dim, self.embed_dim, bool(bias), dtype=dtype)
         self._reset_parameters()
+        self.training = True  # as a new Module is
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return nn.Cell.__call__(self, *args, **kwargs)  # the stock layer's takes no query by keyword
@@ -178,24 +228,27 @@ class MultiheadAttention(nn.MultiheadAttention):
         for weight in (self.in_proj_weight, self.q_proj_weight, self.k_proj_weight, self.v_proj_weight):
             if weight is not None:
                 init_xavier_uniform(weight)
-        for bias in () if self.in_proj_bias is None else (self.in_proj_bias, self.out_proj.bias):
-            init_zeros(bias)
-        for bias in () if self.bias_k is None else (self.bias_k, self.bias_v):
-            init_xavier_normal(bias)
+        if self.in_proj_bias is not None:
+            init_zeros(self.in_proj_bias)
+            init_zeros(self.out_proj.bias)
+        if self.bias_k is not None:
+            init_xavier_normal(self.bias_k)
+            init_xavier_normal(self.bias_v)
 
     def construct(
         self,
         query: ms.Tensor,
         key: ms.Tensor,
         value: ms.Tensor,
-        key_padding_mask: Any = None,
+        key_padding_mask: ms.Tensor | None = None,
         need_weights: bool = True,
-        attn_mask: Any = None,
+        attn_mask: ms.Tensor | None = None,
         average_attn_weights: bool = True,
         is_causal: bool = False,
-    ) -> tuple[ms.Tensor, Any]:
-        swap = self.batch_first and query.ndim == 3
-        query, key, value = (one.swapaxes(0, 1) if swap else one for one in (query, key, value))
+    ) -> tuple[ms.Tensor, ms.Tensor | None]:
+        is_batch_first = self.batch_first and query.ndim == 3
+        if is_batch_first:
+            query, key, value = query.swapaxes(0, 1), key.swapaxes(0, 1), value.swapaxes(0, 1)
         output, weights = multi_head_attention_forward(
             query,
             key,
@@ -214,11 +267,13 @@ class MultiheadAttention(nn.MultiheadAttention):
             key_padding_mask,
             need_weights,
             attn_mask,
-            not self._qkv_same_embed_dim,
+            self.in_proj_weight is None,
             self.q_proj_weight,
             self.k_proj_weight,
             self.v_proj_weight,
             average_attn_weights=average_attn_weights,
             is_causal=is_causal,
         )
-        return output.swapaxes(0, 1) if swap else output, weights
+        if is_batch_first:
+            output = output.swapaxes(0, 1)
+        return output, weights

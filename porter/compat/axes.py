@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Union
+from typing import Any, Union
 
 import mindspore as ms
 
@@ -14,7 +14,7 @@ def axes_of(tensor: ms.Tensor, dim: Axes) -> tuple[int, ...]:
     """Counted from the left. As in PyTorch, None and an empty list mean all of them."""
     if dim is None or tensor.ndim == 0:
         return tuple(range(tensor.ndim))
-    named = dim if isinstance(dim, (tuple, list)) else [dim]
+    named: Sequence[Any] = dim if isinstance(dim, (tuple, list)) else [dim]
     if not named:
         return tuple(range(tensor.ndim))
     for axis in named:

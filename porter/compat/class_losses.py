@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import mindspore as ms
-from mindspore import nn, ops
+from mindspore import ops
 
 from .empty_tensors import constant_from, sum_of
 from .exponentials import log_softmax
 from .losses import check_same_shape, reduced, reduction_name, weighted
 from .python_numbers import number_for
+
+_FUSED_KERNEL = ops.SparseSoftmaxCrossEntropyWithLogits()
 
 
 def _class_axis(scores: ms.Tensor) -> int:
@@ -54,39 +56,22 @@ def nll_loss(
     return reduced(loss, reduction_name(size_average, reduce, reduction), total_weight)
 
 
-class _FusedCrossEntropy(nn.Cell):
-    """The mean loss from one CPU kernel. That kernel's own backward pass has a wrong second derivative."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.kernel = ops.SparseSoftmaxCrossEntropyWithLogits()
-
-    def construct(self, logits: ms.Tensor, classes: ms.Tensor) -> ms.Tensor:
-        return self.kernel(logits, classes)
-
-    def bprop(
-        self, logits: ms.Tensor, classes: ms.Tensor, loss: ms.Tensor, gradient: ms.Tensor
-    ) -> tuple[ms.Tensor, ms.Tensor]:
-        count = classes.shape[0]
-        minus_ones = -ops.ones((count, 1), logits.dtype)
-        errors = ops.tensor_scatter_elements(ops.softmax(logits, 1), classes.unsqueeze(1), minus_ones, 1, "add")
-        return errors * (gradient / count), ops.zeros_like(classes)
-
-
-_FUSED_CROSS_ENTROPY = _FusedCrossEntropy()
-
-
 def _fits_fused_kernel(logits: ms.Tensor, target: ms.Tensor) -> bool:
     is_plain = logits.ndim == 2 and logits.dtype == ms.float32 and logits.device == "CPU"
     return is_plain and logits.numel() > 0 and target.shape == logits.shape[:1]
 
 
-def _fused_mean(logits: ms.Tensor, classes: ms.Tensor, ignore_index: int) -> ms.Tensor:
-    counts = classes != ignore_index
-    if counts.all():
-        return _FUSED_CROSS_ENTROPY(logits, classes)
-    rows = ops.nonzero(counts).reshape(-1)
-    return _FUSED_CROSS_ENTROPY(ops.gather(logits, rows, 0), ops.gather(classes, rows, 0))
+def _fused_mean(logits: ms.Tensor, classes: ms.Tensor) -> ms.Tensor:
+    mean = _FUSED_KERNEL(logits, classes)
+    # The kernel's second derivative is wrong. This term is zero, and makes MindSpore refuse to take one.
+    return mean + ops.log_softmax(logits[:1, :1]).sum()
+
+
+def _fused_mean_of_rows(logits: ms.Tensor, classes: ms.Tensor, is_ignored: ms.Tensor) -> ms.Tensor:
+    if not is_ignored.any():
+        return _fused_mean(logits, classes)
+    rows = ops.nonzero(~is_ignored).reshape(-1)
+    return _fused_mean(ops.gather(logits, rows, 0), ops.gather(classes, rows, 0))
 
 
 def cross_entropy(
@@ -108,7 +93,7 @@ def cross_entropy(
         is_ignored = classes == ignore_index
         is_class = (classes >= 0) & (classes < input.shape[1])
         if (is_class | is_ignored).all() and not is_ignored.all():
-            mean = _fused_mean(input, classes, ignore_index)
+            mean = _fused_mean_of_rows(input, classes, is_ignored)
             if mean.isfinite():  # it overflows where a target's chance is below 1e-38
                 return mean
     return _against_classes(input, classes, weight, ignore_index, reduction, label_smoothing)

@@ -3,25 +3,30 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import mindspore as ms
 import numpy as np
 from mindspore import ops
 
-from .distribution_bases import Distribution, ExpTransform, TransformedDistribution, broadcast_all
+from .distribution_bases import Distribution, ExpTransform, Tensorish, TransformedDistribution, broadcast_all
+from .exponentials import expm1, log1p
+from .python_numbers import number_for
 
 _HALF_LOG_TAU = 0.5 * math.log(2 * math.pi)
+_SMALLEST_NORMAL = 2.0**-126  # of float32
+_DRAW_STEP = 2.0**-24  # between two draws of ops.rand
 
 
 def _inside_unit(shape: tuple[int, ...]) -> ms.Tensor:
-    return ops.rand(shape).clamp(2.0**-24, 1 - 2.0**-24)
+    """Neither 0 nor 1, whose logarithms would not do."""
+    return ops.rand(shape).clamp(_DRAW_STEP, 1 - _DRAW_STEP)
 
 
 class _LocationAndScale(Distribution):
     has_rsample = True
 
-    def __init__(self, loc: Any, scale: Any, validate_args: Any = None) -> None:
+    def __init__(self, loc: Tensorish, scale: Tensorish, validate_args: bool | None = None) -> None:
         self.loc, self.scale = broadcast_all(loc, scale)
         super().__init__(self.loc.shape, (), validate_args)
         self._require((self.scale > 0) & ~self.loc.isnan(), "a positive scale and a loc that is not NaN")
@@ -44,33 +49,36 @@ class Normal(_LocationAndScale):
     def stddev(self) -> ms.Tensor:
         return self.scale
 
-    def expand(self, batch_shape: Any) -> Normal:
+    def expand(self, batch_shape: Sequence[int]) -> Normal:
         return Normal(self.loc.broadcast_to(tuple(batch_shape)), self.scale, self._validate_args)
 
-    def rsample(self, sample_shape: Any = ()) -> ms.Tensor:
+    def rsample(self, sample_shape: Sequence[int] = ()) -> ms.Tensor:
         return self.loc + self._noise(ops.randn, sample_shape).to(self.loc.dtype) * self.scale
 
     def log_prob(self, value: ms.Tensor) -> ms.Tensor:
-        return -0.5 * ((value - self.loc) / self.scale).square() - self.scale.log() - _HALF_LOG_TAU
+        deviations = (value - self.loc) / self.scale
+        return -0.5 * deviations.square() - self.scale.log() - number_for(deviations, _HALF_LOG_TAU)
 
     def cdf(self, value: ms.Tensor) -> ms.Tensor:
-        return 0.5 * (1 + ops.erf((value - self.loc) / self.scale / math.sqrt(2)))
+        return 0.5 * (1 + ops.erf((value - self.loc) / self.scale / number_for(self.scale, math.sqrt(2))))
 
     def icdf(self, value: ms.Tensor) -> ms.Tensor:
-        return self.loc + self.scale * ops.erfinv(2 * value - 1) * math.sqrt(2)
+        return self.loc + self.scale * ops.erfinv(2 * value - 1) * number_for(self.scale, math.sqrt(2))
 
     def entropy(self) -> ms.Tensor:
-        return 0.5 + _HALF_LOG_TAU + self.scale.log()
+        return self.scale.log() + number_for(self.scale, 0.5 + _HALF_LOG_TAU)
 
-    def _divergence(self, other: Any) -> ms.Tensor:
+    def _divergence(self, other: Normal) -> ms.Tensor:
         ratio = (self.scale / other.scale).square()
         return 0.5 * (ratio + ((self.loc - other.loc) / other.scale).square() - 1 - ratio.log())
 
 
 class LogNormal(TransformedDistribution):
-    def __init__(self, loc: Any, scale: Any, validate_args: Any = None) -> None:
-        super().__init__(Normal(loc, scale, validate_args), ExpTransform(), validate_args)
-        self.loc, self.scale = self.base_dist.loc, self.base_dist.scale
+    def __init__(self, loc: Tensorish, scale: Tensorish, validate_args: bool | None = None) -> None:
+        normal = Normal(loc, scale, validate_args)
+        super().__init__(normal, ExpTransform(), validate_args)
+        self.loc = normal.loc
+        self.scale = normal.scale
 
     @property
     def mean(self) -> ms.Tensor:
@@ -78,12 +86,12 @@ class LogNormal(TransformedDistribution):
 
     @property
     def variance(self) -> ms.Tensor:
-        return ops.expm1(self.scale.square()) * self.mean.square()
+        return expm1(self.scale.square()) * self.mean.square()
 
     def entropy(self) -> ms.Tensor:
         return self.base_dist.entropy() + self.loc
 
-    def _divergence(self, other: Any) -> ms.Tensor:
+    def _divergence(self, other: LogNormal) -> ms.Tensor:
         return self.base_dist._divergence(other.base_dist)
 
 
@@ -92,50 +100,52 @@ class Laplace(_LocationAndScale):
     def variance(self) -> ms.Tensor:
         return 2 * self.scale.square()
 
-    def rsample(self, sample_shape: Any = ()) -> ms.Tensor:
+    def rsample(self, sample_shape: Sequence[int] = ()) -> ms.Tensor:
         return self.icdf(self._noise(_inside_unit, sample_shape).to(self.loc.dtype))
 
     def log_prob(self, value: ms.Tensor) -> ms.Tensor:
         return -(2 * self.scale).log() - (value - self.loc).abs() / self.scale
 
     def cdf(self, value: ms.Tensor) -> ms.Tensor:
-        return 0.5 - 0.5 * (value - self.loc).sign() * ops.expm1(-(value - self.loc).abs() / self.scale)
+        return 0.5 - 0.5 * (value - self.loc).sign() * expm1(-(value - self.loc).abs() / self.scale)
 
     def icdf(self, value: ms.Tensor) -> ms.Tensor:
-        return self.loc - self.scale * (value - 0.5).sign() * ops.log1p(-2 * (value - 0.5).abs())
+        return self.loc - self.scale * (value - 0.5).sign() * log1p(-2 * (value - 0.5).abs())
 
     def entropy(self) -> ms.Tensor:
         return 1 + (2 * self.scale).log()
 
-    def _divergence(self, other: Any) -> ms.Tensor:
-        ratio, gap = self.scale / other.scale, (self.loc - other.loc).abs()
+    def _divergence(self, other: Laplace) -> ms.Tensor:
+        ratio = self.scale / other.scale
+        gap = (self.loc - other.loc).abs()
         return gap / other.scale + ratio * (-gap / self.scale).exp() - ratio.log() - 1
 
 
 class Gumbel(_LocationAndScale):
     @property
     def mean(self) -> ms.Tensor:
-        return self.loc + self.scale * float(np.euler_gamma)
+        return self.loc + self.scale * number_for(self.scale, np.euler_gamma)
 
     @property
     def variance(self) -> ms.Tensor:
-        return (math.pi * self.scale).square() / 6
+        return (self.scale * number_for(self.scale, math.pi)).square() / 6
 
-    def rsample(self, sample_shape: Any = ()) -> ms.Tensor:
-        return self.loc - self.scale * (-self._noise(_inside_unit, sample_shape).log()).log().to(self.loc.dtype)
+    def rsample(self, sample_shape: Sequence[int] = ()) -> ms.Tensor:
+        waits = -self._noise(_inside_unit, sample_shape).log()
+        return self.loc - self.scale * waits.log().to(self.loc.dtype)
 
     def log_prob(self, value: ms.Tensor) -> ms.Tensor:
         below = (self.loc - value) / self.scale
         return below - below.exp() - self.scale.log()
 
     def entropy(self) -> ms.Tensor:
-        return self.scale.log() + (1 + float(np.euler_gamma))
+        return self.scale.log() + number_for(self.scale, 1 + np.euler_gamma)
 
 
 class Uniform(Distribution):
     has_rsample = True
 
-    def __init__(self, low: Any, high: Any, validate_args: Any = None) -> None:
+    def __init__(self, low: Tensorish, high: Tensorish, validate_args: bool | None = None) -> None:
         self.low, self.high = broadcast_all(low, high)
         super().__init__(self.low.shape, (), validate_args)
         self._require(self.low < self.high, "low < high")
@@ -148,11 +158,12 @@ class Uniform(Distribution):
     def variance(self) -> ms.Tensor:
         return (self.high - self.low).square() / 12
 
-    def rsample(self, sample_shape: Any = ()) -> ms.Tensor:
+    def rsample(self, sample_shape: Sequence[int] = ()) -> ms.Tensor:
         return self.icdf(self._noise(ops.rand, sample_shape).to(self.low.dtype))
 
     def log_prob(self, value: ms.Tensor) -> ms.Tensor:
-        return ((self.low <= value) & (value < self.high)).to(self.low.dtype).log() - self.entropy()
+        is_inside = (self.low <= value) & (value < self.high)
+        return is_inside.to(self.low.dtype).log() - self.entropy()
 
     def cdf(self, value: ms.Tensor) -> ms.Tensor:
         return ((value - self.low) / (self.high - self.low)).clamp(0.0, 1.0)
@@ -167,7 +178,7 @@ class Uniform(Distribution):
 class Exponential(Distribution):
     has_rsample = True
 
-    def __init__(self, rate: Any, validate_args: Any = None) -> None:
+    def __init__(self, rate: Tensorish, validate_args: bool | None = None) -> None:
         (self.rate,) = broadcast_all(rate)
         super().__init__(self.rate.shape, (), validate_args)
         self._require(self.rate > 0, "a positive rate")
@@ -180,7 +191,7 @@ class Exponential(Distribution):
     def variance(self) -> ms.Tensor:
         return self.mean.square()
 
-    def rsample(self, sample_shape: Any = ()) -> ms.Tensor:
+    def rsample(self, sample_shape: Sequence[int] = ()) -> ms.Tensor:
         return -self._noise(_inside_unit, sample_shape).log().to(self.rate.dtype) / self.rate
 
     def log_prob(self, value: ms.Tensor) -> ms.Tensor:
@@ -189,14 +200,15 @@ class Exponential(Distribution):
     def entropy(self) -> ms.Tensor:
         return 1 - self.rate.log()
 
-    def _divergence(self, other: Any) -> ms.Tensor:
+    def _divergence(self, other: Exponential) -> ms.Tensor:
         return other.rate / self.rate - (other.rate / self.rate).log() - 1
 
 
-def _log_gamma_draws(concentration: ms.Tensor, shape: tuple[int, ...]) -> Any:
+def _log_gamma_draws(concentration: ms.Tensor, shape: tuple[int, ...]) -> np.ndarray:
     """As logarithms, since draws at a small concentration underflow. Seeded from MindSpore's random stream."""
-    rng, alpha = np.random.default_rng((ops.rand(2) * 2**24).long().numpy()), concentration.numpy().astype("f8")
-    return np.log(rng.gamma(alpha + 1, size=shape)) - rng.exponential(size=shape) / alpha
+    source = np.random.default_rng((ops.rand(2) / _DRAW_STEP).long().numpy())
+    alpha = concentration.numpy().astype(np.float64)
+    return np.log(source.gamma(alpha + 1, size=shape)) - source.exponential(size=shape) / alpha
 
 
 def _times_log(factor: ms.Tensor, value: ms.Tensor) -> ms.Tensor:
@@ -206,7 +218,7 @@ def _times_log(factor: ms.Tensor, value: ms.Tensor) -> ms.Tensor:
 
 
 class Gamma(Distribution):
-    def __init__(self, concentration: Any, rate: Any, validate_args: Any = None) -> None:
+    def __init__(self, concentration: Tensorish, rate: Tensorish, validate_args: bool | None = None) -> None:
         self.concentration, self.rate = broadcast_all(concentration, rate)
         super().__init__(self.rate.shape, (), validate_args)
         self._require((self.concentration > 0) & (self.rate > 0), "a positive concentration and rate")
@@ -219,9 +231,9 @@ class Gamma(Distribution):
     def variance(self) -> ms.Tensor:
         return self.mean / self.rate
 
-    def sample(self, sample_shape: Any = ()) -> ms.Tensor:
+    def sample(self, sample_shape: Sequence[int] = ()) -> ms.Tensor:
         draws = np.exp(_log_gamma_draws(self.concentration, self._extended_shape(sample_shape))) / self.rate.numpy()
-        return ms.tensor(np.maximum(draws, 2.0**-126), self.rate.dtype)
+        return ms.tensor(np.maximum(draws, _SMALLEST_NORMAL), self.rate.dtype)
 
     def log_prob(self, value: ms.Tensor) -> ms.Tensor:
         alpha = self.concentration
@@ -233,7 +245,7 @@ class Gamma(Distribution):
 
 
 class Dirichlet(Distribution):
-    def __init__(self, concentration: ms.Tensor, validate_args: Any = None) -> None:
+    def __init__(self, concentration: ms.Tensor, validate_args: bool | None = None) -> None:
         super().__init__(concentration.shape[:-1], concentration.shape[-1:], validate_args)
         self.concentration = concentration
         self._require(concentration > 0, "a positive concentration")
@@ -246,10 +258,11 @@ class Dirichlet(Distribution):
     def variance(self) -> ms.Tensor:
         return self.mean * (1 - self.mean) / (self.concentration.sum(-1, True) + 1)
 
-    def sample(self, sample_shape: Any = ()) -> ms.Tensor:
+    def sample(self, sample_shape: Sequence[int] = ()) -> ms.Tensor:
         draws = _log_gamma_draws(self.concentration, self._extended_shape(sample_shape))
         draws = np.exp(draws - draws.max(-1, keepdims=True))
-        return ms.tensor((draws / draws.sum(-1, keepdims=True)).clip(2.0**-126, 1 - 2.0**-24), self.concentration.dtype)
+        shares = draws / draws.sum(-1, keepdims=True)
+        return ms.tensor(shares.clip(_SMALLEST_NORMAL, 1 - _DRAW_STEP), self.concentration.dtype)
 
     def _log_normalizer(self) -> ms.Tensor:
         return ops.lgamma(self.concentration).sum(-1) - ops.lgamma(self.concentration.sum(-1))
@@ -263,13 +276,13 @@ class Dirichlet(Distribution):
     def entropy(self) -> ms.Tensor:
         return self._log_normalizer() - ((self.concentration - 1) * self._mean_log()).sum(-1)
 
-    def _divergence(self, other: Any) -> ms.Tensor:
+    def _divergence(self, other: Dirichlet) -> ms.Tensor:
         gap = ((self.concentration - other.concentration) * self._mean_log()).sum(-1)
         return other._log_normalizer() - self._log_normalizer() + gap
 
 
 class Beta(Distribution):
-    def __init__(self, concentration1: Any, concentration0: Any, validate_args: Any = None) -> None:
+    def __init__(self, concentration1: Tensorish, concentration0: Tensorish, validate_args: bool | None = None) -> None:
         self.concentration1, self.concentration0 = broadcast_all(concentration1, concentration0)
         self._dirichlet = Dirichlet(ops.stack([self.concentration1, self.concentration0], -1), validate_args)
         super().__init__(self._dirichlet.batch_shape, (), validate_args)
@@ -282,7 +295,7 @@ class Beta(Distribution):
     def variance(self) -> ms.Tensor:
         return self._dirichlet.variance[..., 0]
 
-    def sample(self, sample_shape: Any = ()) -> ms.Tensor:
+    def sample(self, sample_shape: Sequence[int] = ()) -> ms.Tensor:
         return self._dirichlet.sample(sample_shape)[..., 0]
 
     def log_prob(self, value: ms.Tensor) -> ms.Tensor:
@@ -291,5 +304,5 @@ class Beta(Distribution):
     def entropy(self) -> ms.Tensor:
         return self._dirichlet.entropy()
 
-    def _divergence(self, other: Any) -> ms.Tensor:
+    def _divergence(self, other: Beta) -> ms.Tensor:
         return self._dirichlet._divergence(other._dirichlet)

@@ -3,33 +3,43 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
 
 import mindspore as ms
 import numpy as np
 from mindspore import ops
 
-from .distribution_bases import Distribution, broadcast_all
+from .distribution_bases import Distribution, Tensorish, broadcast_all
+from .exponentials import log1p, log_softmax, softmax, softplus
+from .ordering import argmax
+from .python_numbers import number_for
 
 
 def _clamped(probs: ms.Tensor) -> ms.Tensor:
-    eps = 2.0**-52 if probs.dtype == ms.float64 else 2.0**-23
-    return probs.clamp(eps, 1 - eps)
+    """One step of the dtype away from 0 and 1, so that logarithms are finite."""
+    step = 2.0**-52 if probs.dtype == ms.float64 else 2.0**-23
+    return probs.clamp(number_for(probs, step), number_for(probs, 1 - step))
 
 
-def _only_one(probs: Any, logits: Any) -> ms.Tensor:
+def _only_one(probs: Tensorish | None, logits: Tensorish | None) -> ms.Tensor:
     if (probs is None) == (logits is None):
         raise ValueError("Either `probs` or `logits` must be specified, but not both.")
     return broadcast_all(logits if probs is None else probs)[0]
 
 
 class Bernoulli(Distribution):
-    def __init__(self, probs: Any = None, logits: Any = None, validate_args: Any = None) -> None:
+    def __init__(
+        self, probs: Tensorish | None = None, logits: Tensorish | None = None, validate_args: bool | None = None
+    ) -> None:
         given = _only_one(probs, logits)
         super().__init__(given.shape, (), validate_args)
-        vars(self)["logits" if probs is None else "probs"] = given
-        self._require(~given.isnan() if probs is None else (given >= 0) & (given <= 1), "probabilities from 0 to 1")
+        if probs is None:
+            self.logits = given
+            self._require(~given.isnan(), "logits that are not NaN")
+        else:
+            self.probs = given
+            self._require((given >= 0) & (given <= 1), "probabilities from 0 to 1")
 
     @cached_property
     def probs(self) -> ms.Tensor:
@@ -37,7 +47,7 @@ class Bernoulli(Distribution):
 
     @cached_property
     def logits(self) -> ms.Tensor:
-        return _clamped(self.probs).log() - ops.log1p(-_clamped(self.probs))
+        return _clamped(self.probs).log() - log1p(-_clamped(self.probs))
 
     @property
     def mean(self) -> ms.Tensor:
@@ -51,34 +61,37 @@ class Bernoulli(Distribution):
     def variance(self) -> ms.Tensor:
         return self.probs * (1 - self.probs)
 
-    def sample(self, sample_shape: Any = ()) -> ms.Tensor:
+    def sample(self, sample_shape: Sequence[int] = ()) -> ms.Tensor:
         return (self._noise(ops.rand, sample_shape) < self.probs).to(self.probs.dtype)
 
     def log_prob(self, value: ms.Tensor) -> ms.Tensor:
-        return -value * ops.softplus(-self.logits) - (1 - value) * ops.softplus(self.logits)
+        return -value * softplus(-self.logits) - (1 - value) * softplus(self.logits)
 
     def entropy(self) -> ms.Tensor:
-        return -self.log_prob(self.probs)
+        return -self.log_prob(self.probs).masked_fill(self.logits.isinf(), 0.0)
 
-    def _divergence(self, other: Any) -> ms.Tensor:
+    def _divergence(self, other: Bernoulli) -> ms.Tensor:
         is_impossible = ((other.probs == 0) & (self.probs > 0)) | ((other.probs == 1) & (self.probs < 1))
         return (self.log_prob(self.probs) - other.log_prob(self.probs)).masked_fill(is_impossible, math.inf)
 
 
 class Categorical(Distribution):
-    def __init__(self, probs: Any = None, logits: Any = None, validate_args: Any = None) -> None:
+    def __init__(
+        self, probs: Tensorish | None = None, logits: Tensorish | None = None, validate_args: bool | None = None
+    ) -> None:
         given = _only_one(probs, logits)
         super().__init__(given.shape[:-1], (), validate_args)
         if probs is None:
-            vars(self)["logits"] = ops.log_softmax(given, -1)
+            self.logits = log_softmax(given, -1)
+            self._require(~self.logits.isnan(), "logits that give probabilities")
         else:
-            vars(self)["probs"] = given / given.sum(-1, True)
-        self._require(~self.logits.isnan() if probs is None else self.probs >= 0, "probabilities that sum to 1")
+            self.probs = given / given.sum(-1, True)
+            self._require(self.probs >= 0, "probabilities that sum to 1")
         self._num_events = given.shape[-1]
 
     @cached_property
     def probs(self) -> ms.Tensor:
-        return ops.softmax(self.logits, -1)
+        return softmax(self.logits, -1)
 
     @cached_property
     def logits(self) -> ms.Tensor:
@@ -86,29 +99,33 @@ class Categorical(Distribution):
 
     @property
     def mode(self) -> ms.Tensor:
-        return ops.argmax(self.probs, -1).long()
+        return argmax(self.probs, -1)
 
-    def sample(self, sample_shape: Any = ()) -> ms.Tensor:
-        waits = -ops.rand((*sample_shape, *self.probs.shape)).clamp(2.0**-24, 1 - 2.0**-24).log()
-        return ops.argmax(self.probs / waits, -1).long()  # the first of several exponential clocks to ring
+    def sample(self, sample_shape: Sequence[int] = ()) -> ms.Tensor:
+        step = 2.0**-24  # between two draws of ops.rand
+        waits = -ops.rand((*sample_shape, *self.probs.shape)).clamp(step, 1 - step).log()
+        return argmax(self.probs / waits, -1)  # the first of several exponential clocks to ring
 
     def log_prob(self, value: ms.Tensor) -> ms.Tensor:
         self._require((value >= 0) & (value < self._num_events), f"classes below {self._num_events}")
         shape = np.broadcast_shapes(value.shape, self.batch_shape)
         classes = value.long().unsqueeze(-1).broadcast_to((*shape, 1))
-        return ops.gather_elements(self.logits.broadcast_to((*shape, self._num_events)), -1, classes).squeeze(-1)
+        logits = self.logits.broadcast_to((*shape, self._num_events))
+        return ops.gather_elements(logits, -1, classes).squeeze(-1)
 
     def entropy(self) -> ms.Tensor:
         return -(self.logits.masked_fill(self.logits == -math.inf, 0.0) * self.probs).sum(-1)
 
-    def _divergence(self, other: Any) -> ms.Tensor:
-        gaps, own, theirs = broadcast_all(self.logits - other.logits, self.probs, other.probs)
-        terms = own * gaps.masked_fill((own == 0) | (theirs == 0), 0.0)
-        return terms.masked_fill((own > 0) & (theirs == 0), math.inf).sum(-1)
+    def _divergence(self, other: Categorical) -> ms.Tensor:
+        gaps, p, q = broadcast_all(self.logits - other.logits, self.probs, other.probs)
+        terms = p * gaps.masked_fill((p == 0) | (q == 0), 0.0)
+        return terms.masked_fill((p > 0) & (q == 0), math.inf).sum(-1)
 
 
 class OneHotCategorical(Distribution):
-    def __init__(self, probs: Any = None, logits: Any = None, validate_args: Any = None) -> None:
+    def __init__(
+        self, probs: Tensorish | None = None, logits: Tensorish | None = None, validate_args: bool | None = None
+    ) -> None:
         self._categorical = Categorical(probs, logits, validate_args)
         self.probs = self.mean = self._categorical.probs
         self.logits = self._categorical.logits
@@ -125,14 +142,14 @@ class OneHotCategorical(Distribution):
     def variance(self) -> ms.Tensor:
         return self.probs * (1 - self.probs)
 
-    def sample(self, sample_shape: Any = ()) -> ms.Tensor:
+    def sample(self, sample_shape: Sequence[int] = ()) -> ms.Tensor:
         return self._one_hot(self._categorical.sample(sample_shape))
 
     def log_prob(self, value: ms.Tensor) -> ms.Tensor:
-        return self._categorical.log_prob(ops.argmax(value, -1))
+        return self._categorical.log_prob(argmax(value, -1))
 
     def entropy(self) -> ms.Tensor:
         return self._categorical.entropy()
 
-    def _divergence(self, other: Any) -> ms.Tensor:
+    def _divergence(self, other: OneHotCategorical) -> ms.Tensor:
         return self._categorical._divergence(other._categorical)

@@ -2,62 +2,88 @@
 
 from __future__ import annotations
 
-from typing import Any
+import math
+from collections.abc import Sequence
+from typing import Any, Callable, Union
 
 import mindspore as ms
 import numpy as np
 from mindspore import ops
 
+from .empty_tensors import sum_of
+from .exponentials import log1p, softplus, tanh
 from .grad_mode import no_grad
+from .python_numbers import number_for
+
+Tensorish = Union[ms.Tensor, float]
+
+# The float32 numbers next to 0 and 1, as PyTorch's sigmoid transform clamps to them.
+_ABOVE_ZERO = 2.0**-126
+_BELOW_ONE = 1 - 2.0**-23
 
 
-def broadcast_all(*values: Any) -> tuple[ms.Tensor, ...]:
-    dtype = next((value.dtype for value in values if isinstance(value, ms.Tensor)), ms.float32)
-    dtype = dtype if dtype in (ms.float16, ms.float64) else ms.float32
+def broadcast_all(*values: Tensorish) -> tuple[ms.Tensor, ...]:
+    """Numbers take the dtype of the first tensor."""
+    dtypes = [value.dtype for value in values if isinstance(value, ms.Tensor)]
+    dtype = dtypes[0] if dtypes and dtypes[0] in (ms.float16, ms.float64) else ms.float32
     tensors = [value if isinstance(value, ms.Tensor) else ms.tensor(value, dtype) for value in values]
     shape = np.broadcast_shapes(*(tensor.shape for tensor in tensors))
     return tuple(tensor if tensor.shape == shape else tensor.broadcast_to(shape) for tensor in tensors)
 
 
 def _sum_last(values: ms.Tensor, count: int) -> ms.Tensor:
-    return values.sum(tuple(range(-count, 0))) if count else values
+    return sum_of(values, tuple(range(-count, 0))) if count else values
 
 
 class Distribution:
     """mindspore.nn.probability has other arguments and methods, and no reparameterised samples."""
 
     has_rsample = False
-    variance: Any
 
-    def __init__(self, batch_shape: Any = (), event_shape: Any = (), validate_args: Any = None) -> None:
-        self.batch_shape, self.event_shape = tuple(batch_shape), tuple(event_shape)
+    def __init__(
+        self, batch_shape: Sequence[int] = (), event_shape: Sequence[int] = (), validate_args: bool | None = None
+    ) -> None:
+        self.batch_shape = tuple(batch_shape)
+        self.event_shape = tuple(event_shape)
         self._validate_args = validate_args is None or validate_args
 
     def _require(self, holds: ms.Tensor, what: str) -> None:
-        if self._validate_args and not holds.all():
+        if self._validate_args and holds.numel() and not holds.all():
             raise ValueError(f"{type(self).__name__} expects {what}")
 
-    def _extended_shape(self, sample_shape: Any = ()) -> tuple[int, ...]:
+    def _extended_shape(self, sample_shape: Sequence[int] = ()) -> tuple[int, ...]:
         return (*(int(size) for size in sample_shape), *self.batch_shape, *self.event_shape)
 
-    def _noise(self, draw: Any, sample_shape: Any) -> ms.Tensor:
+    def _noise(self, draw: Callable[[tuple[int, ...]], ms.Tensor], sample_shape: Sequence[int]) -> ms.Tensor:
+        """MindSpore's random operators take no empty shape."""
         shape = self._extended_shape(sample_shape)
         return draw(shape or (1,)).reshape(shape)
+
+    @property
+    def variance(self) -> ms.Tensor:
+        raise NotImplementedError(f"{type(self).__name__}.variance is not ported")
 
     @property
     def stddev(self) -> ms.Tensor:
         return self.variance.sqrt()
 
-    def rsample(self, sample_shape: Any = ()) -> ms.Tensor:
+    def rsample(self, sample_shape: Sequence[int] = ()) -> ms.Tensor:
         raise NotImplementedError(f"{type(self).__name__}.rsample is not ported")
 
-    def sample(self, sample_shape: Any = ()) -> ms.Tensor:
+    def sample(self, sample_shape: Sequence[int] = ()) -> ms.Tensor:
         return ops.stop_gradient(self.rsample(sample_shape))
+
+    def log_prob(self, value: ms.Tensor) -> ms.Tensor:
+        raise NotImplementedError(f"{type(self).__name__}.log_prob is not ported")
+
+    def entropy(self) -> ms.Tensor:
+        raise NotImplementedError(f"{type(self).__name__}.entropy is not ported")
 
     def sample_n(self, n: int) -> ms.Tensor:
         return self.sample((n,))
 
     def _divergence(self, other: Any) -> ms.Tensor:
+        """From another distribution of the same class."""
         raise NotImplementedError(f"kl_divergence is not ported for {type(self).__name__}")
 
 
@@ -68,23 +94,31 @@ def kl_divergence(p: Distribution, q: Distribution) -> ms.Tensor:
 
 
 class Independent(Distribution):
-    def __init__(self, base_distribution: Any, reinterpreted_batch_ndims: int, validate_args: Any = None) -> None:
-        self.base_dist, self.reinterpreted_batch_ndims = base_distribution, reinterpreted_batch_ndims
-        shape, cut = base_distribution._extended_shape(), len(base_distribution.batch_shape) - reinterpreted_batch_ndims
-        if cut < 0:
+    def __init__(
+        self, base_distribution: Distribution, reinterpreted_batch_ndims: int, validate_args: bool | None = None
+    ) -> None:
+        self.base_dist = base_distribution
+        self.reinterpreted_batch_ndims = reinterpreted_batch_ndims
+        shape = base_distribution._extended_shape()
+        batch_rank = len(base_distribution.batch_shape) - reinterpreted_batch_ndims
+        if batch_rank < 0:
             raise ValueError("Expected reinterpreted_batch_ndims <= len(base_distribution.batch_shape)")
-        super().__init__(shape[:cut], shape[cut:], validate_args)
+        super().__init__(shape[:batch_rank], shape[batch_rank:], validate_args)
         self.has_rsample = base_distribution.has_rsample
 
     def __getattr__(self, name: str) -> Any:
-        if name not in ("mean", "mode", "variance"):
+        if name not in ("mean", "mode"):
             raise AttributeError(name)
         return getattr(self.base_dist, name)
 
-    def sample(self, sample_shape: Any = ()) -> ms.Tensor:
+    @property
+    def variance(self) -> ms.Tensor:
+        return self.base_dist.variance
+
+    def sample(self, sample_shape: Sequence[int] = ()) -> ms.Tensor:
         return self.base_dist.sample(sample_shape)
 
-    def rsample(self, sample_shape: Any = ()) -> ms.Tensor:
+    def rsample(self, sample_shape: Sequence[int] = ()) -> ms.Tensor:
         return self.base_dist.rsample(sample_shape)
 
     def log_prob(self, value: ms.Tensor) -> ms.Tensor:
@@ -93,7 +127,7 @@ class Independent(Distribution):
     def entropy(self) -> ms.Tensor:
         return _sum_last(self.base_dist.entropy(), self.reinterpreted_batch_ndims)
 
-    def _divergence(self, other: Any) -> ms.Tensor:
+    def _divergence(self, other: Independent) -> ms.Tensor:
         if other.reinterpreted_batch_ndims != self.reinterpreted_batch_ndims:
             raise NotImplementedError("kl_divergence needs events of the same rank")
         return _sum_last(kl_divergence(self.base_dist, other.base_dist), self.reinterpreted_batch_ndims)
@@ -102,19 +136,28 @@ class Independent(Distribution):
 class _Bijection:
     """Acts on each element. With a cache, the inverse of the last result is its exact input."""
 
-    _call: Any
-    _inverse: Any
-
     def __init__(self, cache_size: int = 0) -> None:
-        self._cache_size, self._cached = cache_size, (None, None)
+        self._cache_size = cache_size
+        self._cached: tuple[ms.Tensor | None, ms.Tensor | None] = (None, None)
+
+    def _call(self, x: ms.Tensor) -> ms.Tensor:
+        raise NotImplementedError
+
+    def _inverse(self, y: ms.Tensor) -> ms.Tensor:
+        raise NotImplementedError
+
+    def log_abs_det_jacobian(self, x: ms.Tensor, y: ms.Tensor) -> ms.Tensor:
+        raise NotImplementedError
 
     def __call__(self, x: ms.Tensor) -> ms.Tensor:
         y = self._call(x)
-        self._cached = (x, y) if self._cache_size else (None, None)
+        if self._cache_size:
+            self._cached = (x, y)
         return y
 
     def inv(self, y: ms.Tensor) -> ms.Tensor:
-        return self._cached[0] if y is self._cached[1] else self._inverse(y)
+        last_input, last_result = self._cached
+        return last_input if y is last_result else self._inverse(y)
 
 
 class ExpTransform(_Bijection):
@@ -130,48 +173,55 @@ class ExpTransform(_Bijection):
 
 class SigmoidTransform(_Bijection):
     def _call(self, x: ms.Tensor) -> ms.Tensor:
-        return ops.sigmoid(x).clamp(2.0**-126, 1 - 2.0**-23)
+        return ops.sigmoid(x).clamp(_ABOVE_ZERO, _BELOW_ONE)
 
     def _inverse(self, y: ms.Tensor) -> ms.Tensor:
-        y = y.clamp(2.0**-126, 1 - 2.0**-23)
-        return y.log() - ops.log1p(-y)
+        y = y.clamp(_ABOVE_ZERO, _BELOW_ONE)
+        return y.log() - log1p(-y)
 
     def log_abs_det_jacobian(self, x: ms.Tensor, y: ms.Tensor) -> ms.Tensor:
-        return -ops.softplus(-x) - ops.softplus(x)
+        return -softplus(-x) - softplus(x)
 
 
 class TanhTransform(_Bijection):
     def _call(self, x: ms.Tensor) -> ms.Tensor:
-        return 2 * ops.sigmoid(2 * x) - 1  # closer than ops.tanh, whose error the inverse would magnify
+        return tanh(x)
 
     def _inverse(self, y: ms.Tensor) -> ms.Tensor:
-        return 0.5 * (ops.log1p(y) - ops.log1p(-y))
+        return 0.5 * (log1p(y) - log1p(-y))
 
     def log_abs_det_jacobian(self, x: ms.Tensor, y: ms.Tensor) -> ms.Tensor:
-        return 2 * (0.6931471805599453 - x - ops.softplus(-2 * x))
+        return 2 * (number_for(x, math.log(2)) - x - softplus(-2 * x))
 
 
 class AffineTransform(_Bijection):
-    def __init__(self, loc: Any, scale: Any, event_dim: int = 0, cache_size: int = 0) -> None:
+    def __init__(self, loc: Tensorish, scale: Tensorish, event_dim: int = 0, cache_size: int = 0) -> None:
         if event_dim:
             raise NotImplementedError("AffineTransform is ported for event_dim=0 only; wrap the result in Independent")
         super().__init__(cache_size)
-        self.loc, self.scale = loc, scale
+        self.loc = loc
+        self.scale = scale
 
     def _call(self, x: ms.Tensor) -> ms.Tensor:
-        return self.loc + self.scale * x
+        return number_for(x, self.loc) + number_for(x, self.scale) * x
 
     def _inverse(self, y: ms.Tensor) -> ms.Tensor:
-        return (y - self.loc) / self.scale
+        return (y - number_for(y, self.loc)) / number_for(y, self.scale)
 
     def log_abs_det_jacobian(self, x: ms.Tensor, y: ms.Tensor) -> ms.Tensor:
         return broadcast_all(self.scale, x)[0].abs().log()
 
 
 class TransformedDistribution(Distribution):
-    def __init__(self, base_distribution: Any, transforms: Any, validate_args: Any = None) -> None:
+    def __init__(
+        self,
+        base_distribution: Distribution,
+        transforms: _Bijection | list[_Bijection],
+        validate_args: bool | None = None,
+    ) -> None:
         super().__init__(base_distribution.batch_shape, base_distribution.event_shape, validate_args)
-        self.base_dist, self.has_rsample = base_distribution, base_distribution.has_rsample
+        self.base_dist = base_distribution
+        self.has_rsample = base_distribution.has_rsample
         self.transforms = transforms if isinstance(transforms, list) else [transforms]
 
     def _transformed(self, value: ms.Tensor) -> ms.Tensor:
@@ -179,19 +229,17 @@ class TransformedDistribution(Distribution):
             value = transform(value)
         return value
 
-    def sample(self, sample_shape: Any = ()) -> ms.Tensor:
+    def sample(self, sample_shape: Sequence[int] = ()) -> ms.Tensor:
         with no_grad():
             return self._transformed(self.base_dist.sample(sample_shape))
 
-    def rsample(self, sample_shape: Any = ()) -> ms.Tensor:
+    def rsample(self, sample_shape: Sequence[int] = ()) -> ms.Tensor:
         return self._transformed(self.base_dist.rsample(sample_shape))
 
     def log_prob(self, value: ms.Tensor) -> ms.Tensor:
-        total: Any = 0.0
+        stretch = 0.0
         for transform in reversed(self.transforms):
             before = transform.inv(value)
-            total, value = (
-                total - _sum_last(transform.log_abs_det_jacobian(before, value), len(self.event_shape)),
-                before,
-            )
-        return total + self.base_dist.log_prob(value)
+            stretch = stretch + _sum_last(transform.log_abs_det_jacobian(before, value), len(self.event_shape))
+            value = before
+        return self.base_dist.log_prob(value) - stretch

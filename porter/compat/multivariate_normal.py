@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import mindspore as ms
 import numpy as np
 from mindspore import ops
 
 from .distribution_bases import Distribution
+from .python_numbers import number_for
 
 
 def _times(matrix: ms.Tensor, vector: ms.Tensor) -> ms.Tensor:
@@ -18,7 +19,9 @@ def _times(matrix: ms.Tensor, vector: ms.Tensor) -> ms.Tensor:
 
 def _cholesky(matrix: ms.Tensor) -> ms.Tensor:
     """Column by column from plain operations, which have a kernel and a gradient on every device."""
-    rest, columns, rows = (matrix + matrix.swapaxes(-2, -1)) / 2, [], ops.arange(matrix.shape[-1])
+    rest = (matrix + matrix.swapaxes(-2, -1)) / 2
+    rows = ops.arange(matrix.shape[-1])
+    columns = []
     for index in range(matrix.shape[-1]):
         column = rest[..., index] / rest[..., index, index : index + 1].sqrt() * (rows >= index)
         rest = rest - column.unsqueeze(-1) * column.unsqueeze(-2)
@@ -27,7 +30,9 @@ def _cholesky(matrix: ms.Tensor) -> ms.Tensor:
 
 
 def _triangular_inverse(lower: ms.Tensor) -> ms.Tensor:
-    size, rows = lower.shape[-1], []
+    """Row by row, for the same reason."""
+    size = lower.shape[-1]
+    rows = []
     rest = ops.eye(size, dtype=lower.dtype).broadcast_to(lower.shape)
     for index in range(size):
         rows.append(rest[..., index, :] / lower[..., index, index : index + 1])
@@ -41,10 +46,10 @@ class MultivariateNormal(Distribution):
     def __init__(
         self,
         loc: ms.Tensor,
-        covariance_matrix: Any = None,
-        precision_matrix: Any = None,
-        scale_tril: Any = None,
-        validate_args: Any = None,
+        covariance_matrix: ms.Tensor | None = None,
+        precision_matrix: ms.Tensor | None = None,
+        scale_tril: ms.Tensor | None = None,
+        validate_args: bool | None = None,
     ) -> None:
         if sum(matrix is not None for matrix in (covariance_matrix, precision_matrix, scale_tril)) != 1:
             raise ValueError("Exactly one of covariance_matrix or precision_matrix or scale_tril may be specified.")
@@ -69,25 +74,24 @@ class MultivariateNormal(Distribution):
         return self.scale_tril.square().sum(-1)
 
     def _half_log_determinant(self) -> ms.Tensor:
-        return (self._lower * ops.eye(self.event_shape[0], dtype=self._lower.dtype)).sum(-1).log().sum(-1)
+        diagonal = (self._lower * ops.eye(self.event_shape[0], dtype=self._lower.dtype)).sum(-1)
+        return diagonal.log().sum(-1)
 
-    def rsample(self, sample_shape: Any = ()) -> ms.Tensor:
+    def rsample(self, sample_shape: Sequence[int] = ()) -> ms.Tensor:
         return self.loc + _times(self._lower, self._noise(ops.randn, sample_shape).to(self.loc.dtype))
 
     def log_prob(self, value: ms.Tensor) -> ms.Tensor:
         distance = _times(_triangular_inverse(self._lower), value - self.loc).square().sum(-1)
-        return -0.5 * (self.event_shape[0] * math.log(2 * math.pi) + distance) - self._half_log_determinant()
+        constant = number_for(distance, self.event_shape[0] * math.log(math.tau))
+        return -0.5 * (distance + constant) - self._half_log_determinant()
 
     def entropy(self) -> ms.Tensor:
         constant = 0.5 * self.event_shape[0] * (1 + math.log(2 * math.pi))
         return self._half_log_determinant() + ops.full(self.batch_shape, constant, dtype=self.loc.dtype)
 
-    def _divergence(self, other: Any) -> ms.Tensor:
+    def _divergence(self, other: MultivariateNormal) -> ms.Tensor:
         inverse = _triangular_inverse(other._lower)
         trace = ops.matmul(inverse, self._lower).square().sum((-2, -1))
         distance = _times(inverse, other.loc - self.loc).square().sum(-1)
-        return (
-            other._half_log_determinant()
-            - self._half_log_determinant()
-            + 0.5 * (trace + distance - self.event_shape[0])
-        )
+        volumes = other._half_log_determinant() - self._half_log_determinant()
+        return volumes + 0.5 * (trace + distance - self.event_shape[0])

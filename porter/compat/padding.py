@@ -2,46 +2,73 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
 
 import mindspore as ms
 import numpy as np
 from mindspore import nn, ops
 
+from .axes import with_length
+from .empty_tensors import constant_from
 from .sizes import int_tuple
 
 _NUMPY_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
+def _by_axis(input: ms.Tensor, amounts: tuple[int, ...]) -> list[tuple[int, int, int]]:
+    """Each axis, with the amounts before and after it. PyTorch lists the last axis first."""
+    return [(input.ndim - 1 - at // 2, amounts[at], amounts[at + 1]) for at in range(0, len(amounts), 2)]
+
+
+def _cropped(input: ms.Tensor, axis: int, before: int, after: int) -> ms.Tensor:
+    """By the amounts that are negative."""
+    if before >= 0 and after >= 0:
+        return input
+    kept = slice(max(-before, 0), input.shape[axis] + min(after, 0))
+    return input[(slice(None),) * axis + (kept,)]
+
+
+def _pad_empty(input: ms.Tensor, amounts: tuple[int, ...], value: float) -> ms.Tensor:
+    shape = input.shape
+    for axis, before, after in _by_axis(input, amounts):
+        shape = with_length(shape, axis, before + shape[axis] + after)
+    return constant_from(shape, value, input.dtype, input)
+
+
 def _pad_constant(input: ms.Tensor, amounts: tuple[int, ...], value: float) -> ms.Tensor:
     """With a negative amount, ops.pad is right on its first call only."""
-    added = tuple(max(amount, 0) for amount in amounts)
+    added = tuple([max(amount, 0) for amount in amounts])
     output = ops.pad(input, added, value=value) if any(added) else ms.Tensor.copy(input)
-    for step, (before, after) in enumerate(zip(amounts[::2], amounts[1::2])):
-        if before < 0 or after < 0:
-            axis, start = input.ndim - 1 - step, max(-before, 0)
-            output = output[(slice(None),) * axis + (slice(start, output.shape[axis] + min(after, 0)),)]
+    for axis, before, after in _by_axis(input, amounts):
+        output = _cropped(output, axis, before, after)
     return output
 
 
-def pad(input: ms.Tensor, pad: Any, mode: str = "constant", value: Any = None) -> ms.Tensor:
-    amounts = tuple(int(amount) for amount in pad)
-    if mode == "constant":
-        return _pad_constant(input, amounts, float(value or 0))
-    if mode not in _NUMPY_MODES:
+def _pad_from_inside(input: ms.Tensor, axis: int, before: int, after: int, mode: str) -> ms.Tensor:
+    if mode == "reflect" and max(before, after) >= input.shape[axis]:
+        raise ValueError(f"Padding {before, after} must be less than the length of the axis, {input.shape[axis]}")
+    if mode == "circular":  # it wraps what the cropping leaves
+        input = _cropped(input, axis, before, after)
+        before, after = max(before, 0), max(after, 0)
+    positions = np.pad(np.arange(input.shape[axis]), (max(before, 0), max(after, 0)), _NUMPY_MODES[mode])
+    positions = positions[max(-before, 0) : len(positions) + min(after, 0)]
+    return ops.gather(input, ms.tensor(positions), axis)
+
+
+def pad(input: ms.Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> ms.Tensor:
+    amounts = tuple([int(amount) for amount in pad])
+    if mode != "constant" and mode not in _NUMPY_MODES:
         raise NotImplementedError(f"Unrecognised padding mode {mode}")
-    if mode != "circular" and len(amounts) == 2 * (input.ndim - 2) <= 4 and input.dtype == ms.float32:
+    if input.numel() == 0:
+        return _pad_empty(input, amounts, float(value or 0))
+    if mode == "constant" or not any(amounts):
+        return _pad_constant(input, amounts, float(value or 0))
+    is_batch_of_lines_or_images = input.ndim in (3, 4) and len(amounts) == 2 * (input.ndim - 2)
+    if mode != "circular" and is_batch_of_lines_or_images and input.dtype == ms.float32:
         return ops.pad(input, amounts, mode)
-    for step, (before, after) in enumerate(zip(amounts[::2], amounts[1::2])):
-        axis = input.ndim - 1 - step
-        if mode == "reflect" and max(before, after) >= input.shape[axis]:
-            raise ValueError(f"Padding {amounts} must be less than the size of the input, {input.shape}")
-        if mode == "circular" and min(before, after) < 0:  # it wraps what the cropping leaves
-            input = _pad_constant(input, (0, 0) * step + (min(before, 0), min(after, 0)), 0.0)
-            before, after = max(before, 0), max(after, 0)
+    for axis, before, after in _by_axis(input, amounts):
         if before or after:
-            index = np.pad(np.arange(input.shape[axis]), (max(before, 0), max(after, 0)), _NUMPY_MODES[mode])
-            input = ops.gather(input, ms.tensor(index[max(-before, 0) : len(index) + min(after, 0)]), axis)
+            input = _pad_from_inside(input, axis, before, after, mode)
     return input
 
 
@@ -49,10 +76,9 @@ class _PadOptions:
     _dims: int
     _mode = "constant"
 
-    def __init__(self, padding: Any, value: float = 0.0) -> None:
+    def __init__(self, padding: int | Sequence[int], value: float = 0.0) -> None:
         nn.Cell.__init__(self)
-        is_sequence = isinstance(padding, (tuple, list))
-        self.padding = tuple(padding) if is_sequence else int_tuple(padding, 2 * self._dims)
+        self.padding = tuple(padding) if isinstance(padding, (tuple, list)) else int_tuple(padding, 2 * self._dims)
         self.value = value
 
     def construct(self, input: ms.Tensor) -> ms.Tensor:
@@ -84,36 +110,45 @@ class ZeroPad3d(_PadOptions, nn.Cell):
 
 
 class ReflectionPad1d(_PadOptions, nn.ReflectionPad1d):
-    _dims, _mode = 1, "reflect"
+    _dims = 1
+    _mode = "reflect"
 
 
 class ReflectionPad2d(_PadOptions, nn.ReflectionPad2d):
-    _dims, _mode = 2, "reflect"
+    _dims = 2
+    _mode = "reflect"
 
 
 class ReflectionPad3d(_PadOptions, nn.ReflectionPad3d):
-    _dims, _mode = 3, "reflect"
+    _dims = 3
+    _mode = "reflect"
 
 
 class ReplicationPad1d(_PadOptions, nn.ReplicationPad1d):
-    _dims, _mode = 1, "replicate"
+    _dims = 1
+    _mode = "replicate"
 
 
 class ReplicationPad2d(_PadOptions, nn.ReplicationPad2d):
-    _dims, _mode = 2, "replicate"
+    _dims = 2
+    _mode = "replicate"
 
 
 class ReplicationPad3d(_PadOptions, nn.ReplicationPad3d):
-    _dims, _mode = 3, "replicate"
+    _dims = 3
+    _mode = "replicate"
 
 
 class CircularPad1d(_PadOptions, nn.Cell):
-    _dims, _mode = 1, "circular"
+    _dims = 1
+    _mode = "circular"
 
 
 class CircularPad2d(_PadOptions, nn.Cell):
-    _dims, _mode = 2, "circular"
+    _dims = 2
+    _mode = "circular"
 
 
 class CircularPad3d(_PadOptions, nn.Cell):
-    _dims, _mode = 3, "circular"
+    _dims = 3
+    _mode = "circular"

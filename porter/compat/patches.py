@@ -2,56 +2,96 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple, Union
 
 import mindspore as ms
 import numpy as np
 from mindspore import nn, ops
 
+from .empty_tensors import constant_from
 from .padding import pad
 from .sizes import int_tuple, with_batch
 
-
-def _patch_positions(size: Any, kernel: Any, dilation: Any, padding: Any, stride: Any) -> ms.Tensor:
-    """For each place in the kernel (rows) and each patch (columns), its position in the flat padded image."""
-    rows, columns = (
-        np.arange(k)[:, None] * d + np.arange(0, n + 2 * p - d * (k - 1), s)
-        for n, k, d, p, s in zip(size, *(int_tuple(one, 2) for one in (kernel, dilation, padding, stride)))
-    )
-    if not (rows.size and columns.size):
-        raise RuntimeError(f"A kernel of size {kernel} does not fit an image of size {size}")
-    positions = rows[:, None, :, None] * (size[1] + 2 * int_tuple(padding, 2)[1]) + columns[None, :, None, :]
-    return ms.tensor(positions.reshape(len(rows) * len(columns), -1))
+_Pair = Union[int, Sequence[int]]
 
 
-def unfold_patches(input: ms.Tensor, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1) -> Any:
-    positions, (top, left) = (
-        _patch_positions(input.shape[-2:], kernel_size, dilation, padding, stride),
-        int_tuple(padding, 2),
-    )
-    padded = pad(with_batch(input, 2), (left, left, top, top))
-    patches = ops.gather(padded.reshape(*padded.shape[:2], -1), positions.reshape(-1), 2)
-    return patches.reshape(*input.shape[:-3], -1, positions.shape[1])
+class _Patching(NamedTuple):
+    """Each field is a pair, for the height and the width."""
+
+    size: tuple[int, ...]
+    kernel: tuple[int, ...]
+    dilation: tuple[int, ...]
+    padding: tuple[int, ...]
+    stride: tuple[int, ...]
+
+    def padded_length(self, axis: int) -> int:
+        return self.size[axis] + 2 * self.padding[axis]
+
+    def pad_amounts(self, sign: int) -> tuple[int, ...]:
+        top, left = self.padding
+        return (sign * left, sign * left, sign * top, sign * top)
+
+    def coordinates(self, axis: int) -> np.ndarray:
+        """Along one axis, for each place in the kernel (rows) and each patch (columns)."""
+        offsets = np.arange(self.kernel[axis]) * self.dilation[axis]
+        starts = np.arange(0, self.padded_length(axis) - offsets[-1], self.stride[axis])
+        if starts.size == 0:
+            raise RuntimeError(f"A kernel of size {self.kernel} does not fit an image of size {self.size}")
+        return offsets[:, None] + starts
+
+    def positions(self) -> np.ndarray:
+        """The same in the flat padded image."""
+        rows = self.coordinates(0)[:, None, :, None]
+        columns = self.coordinates(1)[None, :, None, :]
+        return (rows * self.padded_length(1) + columns).reshape(self.kernel[0] * self.kernel[1], -1)
+
+
+def _patching(*pairs: _Pair) -> _Patching:
+    return _Patching(*[int_tuple(pair, 2) for pair in pairs])
+
+
+def unfold_patches(
+    input: ms.Tensor, kernel_size: _Pair, dilation: _Pair = 1, padding: _Pair = 0, stride: _Pair = 1
+) -> ms.Tensor:
+    images = with_batch(input, 2)
+    patching = _patching(input.shape[-2:], kernel_size, dilation, padding, stride)
+    positions = patching.positions()
+    kernel_area, patch_count = positions.shape
+    shape = (*input.shape[:-3], images.shape[1] * kernel_area, patch_count)
+    if input.numel() == 0:
+        return constant_from(shape, 0, input.dtype, input)
+    pixels = pad(images, patching.pad_amounts(+1)).flatten(2)
+    return ops.gather(pixels, ms.tensor(positions.reshape(-1)), 2).reshape(shape)
 
 
 def fold_patches(
-    input: ms.Tensor, output_size: Any, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1
+    input: ms.Tensor, output_size: _Pair, kernel_size: _Pair, dilation: _Pair = 1, padding: _Pair = 0, stride: _Pair = 1
 ) -> ms.Tensor:
-    size, (top, left) = int_tuple(output_size, 2), int_tuple(padding, 2)
-    positions = _patch_positions(size, kernel_size, dilation, padding, stride)
-    if input.shape[-1] != positions.shape[1] or input.shape[-2] % positions.shape[0]:
-        raise RuntimeError(f"An input of shape {input.shape} does not hold the patches of an image of size {size}")
-    height, width = size[0] + 2 * top, size[1] + 2 * left
-    sums = ops.unsorted_segment_sum(input.reshape(-1, positions.numel()).T, positions.reshape(-1), height * width)
-    return pad(sums.T.reshape(*input.shape[:-2], -1, height, width), (-left, -left, -top, -top))
+    patching = _patching(output_size, kernel_size, dilation, padding, stride)
+    positions = patching.positions()
+    kernel_area, patch_count = positions.shape
+    if input.shape[-1] != patch_count or input.shape[-2] % kernel_area:
+        raise RuntimeError(f"An input of shape {input.shape} does not hold the patches of a {patching.size} image")
+    leading = (*input.shape[:-2], input.shape[-2] // kernel_area)
+    if input.numel() == 0:
+        return constant_from((*leading, *patching.size), 0, input.dtype, input)
+    height = patching.padded_length(0)
+    width = patching.padded_length(1)
+    by_position = input.reshape(-1, positions.size).T
+    sums = ops.unsorted_segment_sum(by_position, ms.tensor(positions.reshape(-1)), height * width)
+    return pad(sums.T.reshape(*leading, height, width), patching.pad_amounts(-1))
 
 
 class Unfold(nn.Cell):
     """The stock layer of this name takes other arguments and orders its result differently."""
 
-    def __init__(self, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1) -> None:
+    def __init__(self, kernel_size: _Pair, dilation: _Pair = 1, padding: _Pair = 0, stride: _Pair = 1) -> None:
         super().__init__()
-        self.kernel_size, self.dilation, self.padding, self.stride = kernel_size, dilation, padding, stride
+        self.kernel_size = kernel_size
+        self.dilation = dilation
+        self.padding = padding
+        self.stride = stride
 
     def construct(self, input: ms.Tensor) -> ms.Tensor:
         return unfold_patches(input, self.kernel_size, self.dilation, self.padding, self.stride)
@@ -59,11 +99,14 @@ class Unfold(nn.Cell):
 
 class Fold(nn.Cell):
     def __init__(
-        self, output_size: Any, kernel_size: Any, dilation: Any = 1, padding: Any = 0, stride: Any = 1
+        self, output_size: _Pair, kernel_size: _Pair, dilation: _Pair = 1, padding: _Pair = 0, stride: _Pair = 1
     ) -> None:
         super().__init__()
-        self.output_size, self.kernel_size = output_size, kernel_size
-        self.dilation, self.padding, self.stride = dilation, padding, stride
+        self.output_size = output_size
+        self.kernel_size = kernel_size
+        self.dilation = dilation
+        self.padding = padding
+        self.stride = stride
 
     def construct(self, input: ms.Tensor) -> ms.Tensor:
         return fold_patches(input, self.output_size, self.kernel_size, self.dilation, self.padding, self.stride)

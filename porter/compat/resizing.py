@@ -3,59 +3,120 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Union
 
 import mindspore as ms
 import numpy as np
 from mindspore import nn, ops
 
+from .empty_tensors import constant_from
 from .sizes import int_tuple
 
-_RANKS = {"linear": (3,), "bilinear": (4,), "bicubic": (4,), "trilinear": (5,)}
-_RANKS_WITHOUT_CORNERS = dict.fromkeys(("nearest", "nearest-exact", "area"), (3, 4, 5))
+_Size = Union[int, Sequence[int], None]
+_Scale = Union[float, Sequence[float], None]
+
+_RANKS_BY_MODE = {
+    "linear": (3,),
+    "bilinear": (4,),
+    "bicubic": (4,),
+    "trilinear": (5,),
+    "nearest": (3, 4, 5),
+    "nearest-exact": (3, 4, 5),
+    "area": (3, 4, 5),
+}
+_MODES_WITH_CORNERS = ("linear", "bilinear", "bicubic", "trilinear")
+# The free parameter of the cubic filter. With antialiasing, PyTorch takes Pillow's.
+_CUBIC_SLOPE = -0.75
+_ANTIALIASED_CUBIC_SLOPE = -0.5
 
 
-def _filter(distance: Any, cubic: bool, a: float) -> Any:
-    x = np.abs(distance)
-    if not cubic:
-        return np.maximum(1 - x, 0)
-    return np.where(x <= 1, ((a + 2) * x - (a + 3)) * x * x + 1, np.where(x < 2, (((x - 5) * x + 8) * x - 4) * a, 0))
+class _Resampling(NamedTuple):
+    """Of one axis. `step` is the distance between two new positions, counted in old ones."""
 
+    old: int
+    new: int
+    step: float
+    mode: str
+    align_corners: bool
+    antialias: bool
 
-def _weights(old: int, new: int, step: float, mode: str, align_corners: bool, antialias: bool) -> Any:
-    """The share of each old position (rows) in each new one (columns)."""
-    source, target, cubic = np.arange(old)[:, None], np.arange(new), mode == "bicubic"
-    if align_corners:
-        step = (old - 1) / (new - 1) if new > 1 else 0.0
-    if mode == "area":
-        weights = (source >= target * old // new) & (source < -(-(target + 1) * old // new))
+    def nearest_positions(self, is_image: bool) -> np.ndarray:
+        targets = np.arange(self.new)
+        if self.mode == "nearest" and is_image and self.new in (self.old, 2 * self.old):  # whatever the step
+            return targets * self.old // self.new
+        offset = 0.5 if self.mode == "nearest-exact" else 0.0
+        positions = (targets + offset).astype(np.float32) * np.float32(self.step)  # so that ties fall as in PyTorch
+        return positions.astype(np.int64).clip(0, self.old - 1)
+
+    def weights(self) -> np.ndarray:
+        """The share of each old position (rows) in each new one (columns)."""
+        sources = np.arange(self.old)[:, None]
+        targets = np.arange(self.new)
+        if self.mode == "area":
+            starts = targets * self.old // self.new
+            ends = np.ceil((targets + 1) * self.old / self.new)
+            weights = (sources >= starts) & (sources < ends)
+        elif self.antialias:
+            step = self._effective_step()
+            distances = (sources + 0.5 - (targets + 0.5) * step) / max(step, 1)
+            weights = self._filter(distances, _ANTIALIASED_CUBIC_SLOPE)
+        else:
+            return self._weights_of_neighbours()
         return weights / weights.sum(0)
-    if antialias:
-        weights = _filter((source + 0.5 - (target + 0.5) * step) / max(step, 1), cubic, -0.5)
-        return weights / weights.sum(0)
-    centres = target * step if align_corners else (target + 0.5) * step - 0.5
-    weights = np.zeros((old, new))
-    for offset in range(-1, 3):
-        taps = np.floor(centres).astype(int) + offset
-        weights[taps.clip(0, old - 1), target] += _filter(centres - taps, cubic, -0.75)
-    return weights
+
+    def _effective_step(self) -> float:
+        if not self.align_corners:
+            return self.step
+        return (self.old - 1) / (self.new - 1) if self.new > 1 else 0.0
+
+    def _weights_of_neighbours(self) -> np.ndarray:
+        targets = np.arange(self.new)
+        step = self._effective_step()
+        centres = targets * step if self.align_corners else (targets + 0.5) * step - 0.5
+        weights = np.zeros((self.old, self.new))
+        for offset in (-1, 0, 1, 2):
+            neighbours = np.floor(centres).astype(int) + offset
+            weights[neighbours.clip(0, self.old - 1), targets] += self._filter(centres - neighbours, _CUBIC_SLOPE)
+        return weights
+
+    def _filter(self, distances: np.ndarray, slope: float) -> np.ndarray:
+        x = np.abs(distances)
+        if self.mode != "bicubic":
+            return np.maximum(1 - x, 0)
+        near = ((slope + 2) * x - (slope + 3)) * x * x + 1
+        far = (((x - 5) * x + 8) * x - 4) * slope
+        return np.select([x <= 1, x < 2], [near, far])
 
 
-def _resize_axis(input: ms.Tensor, axis: int, new: int, step: float, mode: str, *options: bool) -> ms.Tensor:
-    old = input.shape[axis]
-    if mode.startswith("nearest"):  # in float32, so that ties fall as in PyTorch
-        positions = (np.arange(new) + 0.5 * (mode != "nearest")).astype("f4") * np.float32(step)
-        if mode == "nearest" and input.ndim == 4 and new in (old, 2 * old):
-            positions = np.arange(new) * old // new
-        return ops.gather(input, ms.tensor(positions.astype("i8").clip(0, old - 1)), axis)
-    weights = ms.tensor(_weights(old, new, step, mode, *options), input.dtype)
+def _resampled(input: ms.Tensor, axis: int, resampling: _Resampling) -> ms.Tensor:
+    is_nearest = resampling.mode.startswith("nearest")
+    heeds_step = is_nearest or resampling.mode == "bicubic"  # even where the length stays
+    if resampling.new == resampling.old and (resampling.step == 1 or not heeds_step):
+        return input
+    if is_nearest:
+        return ops.gather(input, ms.tensor(resampling.nearest_positions(is_image=input.ndim == 4)), axis)
+    weights = ms.tensor(resampling.weights(), input.dtype)
     return ops.matmul(input.swapaxes(axis, -1), weights).swapaxes(axis, -1)
+
+
+def _sizes_and_steps(
+    old: tuple[int, ...], size: _Size, scale_factor: _Scale, recompute_scale_factor: bool | None
+) -> tuple[tuple[int, ...], list[float]]:
+    if scale_factor is None:
+        new = int_tuple(size, len(old))
+        return new, [before / after for before, after in zip(old, new)]
+    factors: Sequence[Any] = scale_factor if isinstance(scale_factor, (tuple, list)) else [scale_factor] * len(old)
+    new = tuple([math.floor(length * float(factor)) for length, factor in zip(old, factors)])
+    if recompute_scale_factor:
+        return _sizes_and_steps(old, new, None, None)
+    return new, [1 / float(factor) for factor in factors]
 
 
 def interpolate(
     input: ms.Tensor,
-    size: Any = None,
-    scale_factor: Any = None,
+    size: _Size = None,
+    scale_factor: _Scale = None,
     mode: str = "nearest",
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
@@ -63,41 +124,39 @@ def interpolate(
 ) -> ms.Tensor:
     if (size is None) == (scale_factor is None):
         raise ValueError("Exactly one of size and scale_factor should be defined")
-    if input.ndim not in {**_RANKS, **_RANKS_WITHOUT_CORNERS}.get(mode, ()):
+    if input.ndim not in _RANKS_BY_MODE.get(mode, ()):
         raise NotImplementedError(f"Mode {mode!r} does not take an input of shape {input.shape}")
-    if align_corners is not None and mode not in _RANKS:
+    if align_corners is not None and mode not in _MODES_WITH_CORNERS:
         raise ValueError(f"align_corners cannot be set with mode {mode!r}")
     old = input.shape[2:]
-    if size is None:
-        factors = scale_factor if isinstance(scale_factor, (tuple, list)) else (scale_factor,) * len(old)
-        size = [math.floor(length * float(factor)) for length, factor in zip(old, factors)]
-    new = int_tuple(size, len(old))
-    steps = ratios = [before / after for before, after in zip(old, new)]
-    if scale_factor is not None and not recompute_scale_factor:
-        steps = [1 / float(factor) for factor in factors]
-    if steps == ratios and input.ndim == 4 and mode in ("nearest", "bilinear") and not antialias:
+    new, steps = _sizes_and_steps(old, size, scale_factor, recompute_scale_factor)
+    if input.numel() == 0:
+        return constant_from((*input.shape[:2], *new), 0, input.dtype, input)
+    has_kernel = input.ndim == 4 and mode in ("nearest", "bilinear") and not antialias and input.dtype != ms.float64
+    if has_kernel and new != old and steps == [before / after for before, after in zip(old, new)]:
         return ops.interpolate(input, new, mode=mode, align_corners=bool(align_corners) or None)
-    for axis, (length, step) in enumerate(zip(new, steps), 2):
-        if length != input.shape[axis] or (step != 1 and mode in ("bicubic", "nearest", "nearest-exact")):
-            input = _resize_axis(input, axis, length, step, mode, bool(align_corners), antialias)
-    return input.contiguous() if new != old else ms.Tensor.copy(input)
+    output = input
+    for axis, (before, after, step) in enumerate(zip(old, new, steps), 2):
+        output = _resampled(output, axis, _Resampling(before, after, step, mode, bool(align_corners), antialias))
+    return ms.Tensor.copy(input) if output is input else output.contiguous()
 
 
-def upsample_bilinear(input: ms.Tensor, size: Any = None, scale_factor: Any = None) -> ms.Tensor:
+def upsample_bilinear(input: ms.Tensor, size: _Size = None, scale_factor: _Scale = None) -> ms.Tensor:
     return interpolate(input, size, scale_factor, "bilinear", True)
 
 
 class Upsample(nn.Upsample):
     def construct(self, input: ms.Tensor) -> ms.Tensor:
-        options = (self.mode, self.align_corners, self.recompute_scale_factor)
-        return interpolate(input, self.size, self.scale_factor, *options)
+        return interpolate(
+            input, self.size, self.scale_factor, self.mode, self.align_corners, self.recompute_scale_factor
+        )
 
 
 class UpsamplingNearest2d(Upsample):
-    def __init__(self, size: Any = None, scale_factor: Any = None) -> None:
+    def __init__(self, size: _Size = None, scale_factor: _Scale = None) -> None:
         super().__init__(size, scale_factor)
 
 
 class UpsamplingBilinear2d(Upsample):
-    def __init__(self, size: Any = None, scale_factor: Any = None) -> None:
+    def __init__(self, size: _Size = None, scale_factor: _Scale = None) -> None:
         super().__init__(size, scale_factor, "bilinear", True)

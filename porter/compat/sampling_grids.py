@@ -3,37 +3,92 @@
 from __future__ import annotations
 
 import itertools
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import mindspore as ms
 import numpy as np
 from mindspore import ops
 
-
-def _brought_inside(position: ms.Tensor, size: int, padding_mode: str, align_corners: bool) -> ms.Tensor:
-    if padding_mode == "zeros":
-        return position
-    low, span = (0.0, size - 1.0) if align_corners else (-0.5, float(size))
-    if padding_mode == "reflection" and span:
-        position = (position - low - 2 * span * ops.stop_gradient(((position - low) / (2 * span)).round())).abs() + low
-    return position.masked_fill(position <= 0, 0.0).masked_fill(position >= size - 1, size - 1.0)
+from .empty_tensors import constant_from, matmul
 
 
-def _taps(coordinate: ms.Tensor, size: int, mode: str, padding_mode: str, align_corners: bool) -> list[tuple[Any, Any]]:
-    """Along one axis: each pixel that contributes, and its share."""
-    position = (coordinate + 1) / 2 * (size - 1) if align_corners else ((coordinate + 1) * size - 1) / 2
-    if mode != "bicubic":
-        position = _brought_inside(position, size, padding_mode, align_corners)
-    first = ops.stop_gradient(position.round() if mode == "nearest" else position.floor())
-    past = position - first
-    if mode == "bicubic":
-        near = [(1.25 * x - 2.25) * x * x + 1 for x in (past, 1 - past)]
-        far = [((-0.75 * x + 3.75) * x - 6) * x + 3 for x in (past + 1, 2 - past)]
-        pixels = [_brought_inside(first + step, size, padding_mode, align_corners).round() for step in range(-1, 3)]
-        taps = list(zip(pixels, (far[0], *near, far[1])))
-    else:
-        taps = [(first, ops.ones_like(first))] if mode == "nearest" else [(first, 1 - past), (first + 1, past)]
-    return [(at.clamp(0, size - 1).long(), share * ((at >= 0) & (at < size))) for at, share in taps]
+class _Tap(NamedTuple):
+    """For each sampled point: a pixel that contributes to it, and its share."""
+
+    pixel: ms.Tensor
+    share: ms.Tensor
+    is_outside: ms.Tensor
+
+
+class _ImageAxis(NamedTuple):
+    size: int
+    padding_mode: str
+    align_corners: bool
+
+    def position_of(self, coordinate: ms.Tensor) -> ms.Tensor:
+        """In pixels, from a coordinate between -1 and 1."""
+        if self.align_corners:
+            return (coordinate + 1) / 2 * (self.size - 1)
+        return ((coordinate + 1) * self.size - 1) / 2
+
+    def brought_inside(self, position: ms.Tensor) -> ms.Tensor:
+        if self.padding_mode == "zeros":
+            return position
+        if self.padding_mode == "reflection":
+            position = self._reflected(position)
+        last = self.size - 1.0
+        return position.masked_fill(position <= 0, 0.0).masked_fill(position >= last, last)
+
+    def _reflected(self, position: ms.Tensor) -> ms.Tensor:
+        start = 0.0 if self.align_corners else -0.5
+        period = 2.0 * (self.size - 1 if self.align_corners else self.size)
+        if period == 0:
+            return position
+        periods = ops.stop_gradient(((position - start) / period).round())
+        return (position - start - period * periods).abs() + start
+
+    def tap(self, pixel: ms.Tensor, share: ms.Tensor) -> _Tap:
+        is_outside = (pixel < 0) | (pixel >= self.size)
+        return _Tap(pixel.clamp(0, self.size - 1).long(), share, is_outside)
+
+    def taps(self, coordinate: ms.Tensor, mode: str) -> list[_Tap]:
+        position = self.position_of(coordinate)
+        if mode == "bicubic":
+            return self._cubic_taps(position)
+        position = self.brought_inside(position)
+        if mode == "nearest":
+            return [self.tap(ops.stop_gradient(position.round()), ops.ones_like(position))]
+        left = ops.stop_gradient(position.floor())
+        past = position - left
+        return [self.tap(left, 1 - past), self.tap(left + 1, past)]
+
+    def _cubic_taps(self, position: ms.Tensor) -> list[_Tap]:
+        left = ops.stop_gradient(position.floor())
+        past = position - left
+        shares = [_cubic_far(past + 1), _cubic_near(past), _cubic_near(1 - past), _cubic_far(2 - past)]
+        pixels = [self.brought_inside(left + offset).round() for offset in (-1, 0, 1, 2)]
+        return [self.tap(pixel, share) for pixel, share in zip(pixels, shares)]
+
+
+def _cubic_near(distance: ms.Tensor) -> ms.Tensor:
+    """The cubic filter with PyTorch's slope of -0.75, up to a distance of 1."""
+    return (1.25 * distance - 2.25) * distance * distance + 1
+
+
+def _cubic_far(distance: ms.Tensor) -> ms.Tensor:
+    """The same, from 1 to 2."""
+    return ((-0.75 * distance + 3.75) * distance - 6) * distance + 3
+
+
+def _in_flat_image(taps: Sequence[_Tap], sizes: Sequence[int]) -> _Tap:
+    """From one tap for each axis."""
+    pixel, share, is_outside = taps[0]
+    for size, tap in zip(sizes[1:], taps[1:]):
+        pixel = pixel * size + tap.pixel
+        share = share * tap.share
+        is_outside = is_outside | tap.is_outside
+    return _Tap(pixel, share, is_outside)
 
 
 def grid_sample(
@@ -45,23 +100,34 @@ def grid_sample(
 ) -> ms.Tensor:
     if mode not in ("bilinear", "nearest", "bicubic") or padding_mode not in ("zeros", "border", "reflection"):
         raise ValueError(f"grid_sample has no mode {mode!r} with padding_mode {padding_mode!r}")
-    sizes = input.shape[2:]
-    if (grid.ndim, grid.shape[0], grid.shape[-1]) != (input.ndim, input.shape[0], len(sizes)):
+    batch, channels, *sizes = input.shape
+    if (grid.ndim, grid.shape[0], grid.shape[-1]) != (input.ndim, batch, len(sizes)):
         raise RuntimeError(f"A grid of shape {grid.shape} does not fit an input of shape {input.shape}")
-    coordinates = grid.reshape(grid.shape[0], 1, -1, len(sizes)).unbind(-1)[::-1]
-    by_axis = [_taps(along, size, mode, padding_mode, bool(align_corners)) for along, size in zip(coordinates, sizes)]
-    pixels, output = input.reshape(*input.shape[:2], -1), 0
-    for taps in itertools.product(*by_axis):
-        index, share = taps[0]
-        for size, (at, weight) in zip(sizes[1:], taps[1:]):
-            index, share = index * size + at, share * weight
-        output = output + ops.gather_elements(pixels, 2, index.tile((1, input.shape[1], 1))) * share
-    return ops.reshape(output, (*input.shape[:2], *grid.shape[1:-1]))
+    shape = (batch, channels, *grid.shape[1:-1])
+    if 0 in shape:
+        return constant_from(shape, 0, input.dtype, input, grid)
+    coordinates = grid.reshape(batch, 1, -1, len(sizes)).unbind(-1)[::-1]  # a grid lists x first
+    axes = [_ImageAxis(size, padding_mode, bool(align_corners)) for size in sizes]
+    taps_by_axis = [axis.taps(coordinate, mode) for axis, coordinate in zip(axes, coordinates)]
+    pixels = input.reshape(batch, channels, -1)
+    output = 0
+    for taps in itertools.product(*taps_by_axis):
+        tap = _in_flat_image(taps, sizes)
+        values = ops.gather_elements(pixels, 2, tap.pixel.tile((1, channels, 1)))
+        output = output + values.masked_fill(tap.is_outside, 0.0) * tap.share
+    return ops.reshape(output, shape)
 
 
-def affine_grid(theta: ms.Tensor, size: Any, align_corners: bool | None = None) -> ms.Tensor:
+def _pixel_centres(length: int, align_corners: bool) -> np.ndarray:
+    if length == 1:
+        return np.zeros(1)
+    reach = 1 if align_corners else (length - 1) / length
+    return np.linspace(-reach, reach, length)
+
+
+def affine_grid(theta: ms.Tensor, size: Sequence[int], align_corners: bool | None = None) -> ms.Tensor:
     lengths = [int(length) for length in size[2:]]
-    axes = [np.linspace(-1, 1, n) * (n > 1) * (1 if align_corners else (n - 1) / n) for n in lengths]
-    points = np.stack([*reversed(np.meshgrid(*axes, indexing="ij")), np.ones(lengths)], -1)
-    grid = ops.matmul(ms.tensor(points.reshape(1, -1, len(lengths) + 1), theta.dtype), theta.swapaxes(1, 2))
+    centres = np.meshgrid(*[_pixel_centres(length, bool(align_corners)) for length in lengths], indexing="ij")
+    points = np.stack([*reversed(centres), np.ones(lengths)], -1).reshape(1, -1, len(lengths) + 1)
+    grid = matmul(ms.tensor(points, theta.dtype), theta.swapaxes(1, 2))
     return grid.reshape(theta.shape[0], *lengths, len(lengths))

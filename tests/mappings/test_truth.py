@@ -17,6 +17,7 @@ from porter.mapping import load_table, settings
 from porter.mapping.binding import NOT_LITERAL, parse_signature
 from porter.mapping.forms import DROPPABLE, form_template
 from porter.mapping.validation import validate_row
+from porter.resources import data_folder
 from porter.rewrite.adapters import adapter_name, adapter_source
 from porter.rewrite.helper_index import helper_index
 from porter.rewrite.helper_package import helper_package
@@ -49,7 +50,9 @@ def test_every_row_is_valid():
 
 def test_every_row_of_torch_that_is_ported_has_a_sample():
     elsewhere = {name for names in settings("platforms")["without_samples"].values() for name in names}
-    assert {row.name for row in TORCH_ROWS if not (row.samples or row.namespace)} == elsewhere
+    packs = {folder.name for folder in (data_folder("mappings") / "packs").iterdir()}  # their libraries test them
+    own = [row for row in TORCH_ROWS if row.topic.partition("/")[0] not in packs]
+    assert {row.name for row in own if not (row.samples or row.namespace)} == elsewhere
 
 
 def test_every_helper_that_a_row_names_exists():

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
-from porter.analysis.numbers.flow import Site, Sources, arguments_of, earlier
+from porter.analysis.numbers.flow import Ancestry, Site, arguments_of, earlier
 from porter.analysis.numbers.hazards import Hazard
 from porter.analysis.source.syntax import last_name
 from porter.analysis.values import kinds
@@ -45,12 +45,12 @@ class Emptiness(Hazard):
             return False
         return any(self.is_shown(site.at(argument)) for argument in arguments_of(site.node))
 
-    def sources(self, site: Site) -> Sources:
+    def sources(self, site: Site) -> Ancestry:
         node = site.node
         operation = self.operation(site)
         is_total = operation and operation.name in self.names["totals"] and len(operation.operands) == 1
         if is_total or self.is_number(site, node):
-            return Sources()
+            return Ancestry()
         sources = super().sources(site)
         match node:
             case ast.Subscript(_, index):  # the index may be empty itself, or a key such as "boxes"
@@ -103,10 +103,10 @@ class _Zero(Hazard):
     def starts_at(self, site: Site) -> bool:
         return isinstance(site.node, ast.Constant) and repr(site.node.value) == "0"
 
-    def sources(self, site: Site) -> Sources:
+    def sources(self, site: Site) -> Ancestry:
         if isinstance(site.node, ast.Name | ast.Tuple | ast.List | ast.Starred | ast.IfExp):
             return earlier(self.inference, site)
-        return Sources()
+        return Ancestry()
 
 
 class Seeding(Hazard):
@@ -120,11 +120,11 @@ class Seeding(Hazard):
             return False
         return contents_of(self.inference, site.module, node).is_seed
 
-    def sources(self, site: Site) -> Sources:
+    def sources(self, site: Site) -> Ancestry:
         operation = self.operation(site)
         is_changed = operation is not None and operation.name not in self.names["kept_by"]
         if is_changed or isinstance(site.node, ast.BinOp):
-            return Sources()
+            return Ancestry()
         return super().sources(site)
 
 

@@ -31,14 +31,14 @@ class Site(NamedTuple):
 
 
 @dataclass
-class Sources:
+class Ancestry:
     """What a value is made from."""
 
     sites: list[Site] = field(default_factory=list)
     is_open: bool = False  # and also from something that the source does not show
     is_from_outside: bool = False  # and from what code outside the project may pass in
 
-    def add(self, other: Sources) -> None:
+    def add(self, other: Ancestry) -> None:
         self.sites += other.sites
         self.is_open |= other.is_open
         self.is_from_outside |= other.is_from_outside
@@ -73,11 +73,11 @@ def operation_of(inference: Inference, module: Module, call: ast.Call) -> Tensor
     return None
 
 
-def earlier(inference: Inference, site: Site) -> Sources:
+def earlier(inference: Inference, site: Site) -> Ancestry:
     """For an expression that is no operation, and only hands values on."""
     match site.node:
         case ast.Constant() | ast.JoinedStr() | ast.Lambda() | ast.Slice():
-            return Sources()
+            return Ancestry()
         case ast.Name() as name:
             return _variable(inference, site, name)
         case ast.Attribute() as attribute:
@@ -85,31 +85,31 @@ def earlier(inference: Inference, site: Site) -> Sources:
         case ast.Call() as call:
             return _result(inference, site, call)
         case ast.IfExp(_, body, otherwise):
-            return Sources([site.at(body), site.at(otherwise)])
+            return Ancestry([site.at(body), site.at(otherwise)])
         case ast.ListComp(item) | ast.GeneratorExp(item) | ast.DictComp(_, item):
-            return Sources([site.at(item)])
+            return Ancestry([site.at(item)])
         case ast.Subscript(value) | ast.NamedExpr(_, value):
-            return Sources([site.at(value)])
+            return Ancestry([site.at(value)])
     parts = [child for child in ast.iter_child_nodes(site.node) if isinstance(child, ast.expr)]
-    return Sources([site.at(part) for part in parts])
+    return Ancestry([site.at(part) for part in parts])
 
 
-def _variable(inference: Inference, site: Site, name: ast.Name) -> Sources:
+def _variable(inference: Inference, site: Site, name: ast.Name) -> Ancestry:
     bindings = unnarrowed(site.module.scopes.reaching.get(name, ()))
     if not bindings or any(binding.origin is Origin.IMPORT for binding in bindings):
-        return _defined_elsewhere(inference, site) or Sources(is_open=True)
-    sources = Sources()
+        return _defined_elsewhere(inference, site) or Ancestry(is_open=True)
+    sources = Ancestry()
     for binding in bindings:
         sources.add(_bound(inference, site, binding))
     return sources
 
 
-def _defined_elsewhere(inference: Inference, site: Site) -> Sources | None:
+def _defined_elsewhere(inference: Inference, site: Site) -> Ancestry | None:
     """A global of another file, or a constant of another package. None for anything else."""
     target = inference.names.target(site.module, site.node)
     if target is None:
         return None
-    sources = Sources()
+    sources = Ancestry()
     if isinstance(target, Local):
         home = Site(target.module, site.node)
         for binding in unnarrowed(target.bindings):
@@ -117,8 +117,8 @@ def _defined_elsewhere(inference: Inference, site: Site) -> Sources | None:
     return sources
 
 
-def _bound(inference: Inference, site: Site, binding: Binding) -> Sources:
-    sources = Sources([site.at(value) for value in _written_into(site.module, binding)])
+def _bound(inference: Inference, site: Site, binding: Binding) -> Ancestry:
+    sources = Ancestry([site.at(value) for value in _written_into(site.module, binding)])
     match binding.origin, binding.node:
         case Origin.PARAMETER, ast.arg() as parameter:
             sources.add(_parameter(inference, site, parameter))
@@ -177,13 +177,13 @@ def _written_through(module: Module, use: ast.AST) -> Iterator[ast.AST]:
         yield from _written_through(module, outer)
 
 
-def _parameter(inference: Inference, site: Site, parameter: ast.arg) -> Sources:
+def _parameter(inference: Inference, site: Site, parameter: ast.arg) -> Ancestry:
     function = site.module.function(parameter)
     assert function is not None
     if parameter is receiver_of(site.module, function):
-        return Sources()
+        return Ancestry()
     default = default_of(function, parameter)
-    sources = Sources([site.at(default)] if default else [])
+    sources = Ancestry([site.at(default)] if default else [])
     if site.caller and isinstance(site.caller.node, ast.Call):
         sources.sites += map(site.caller.at, arguments_of(site.caller.node))
         return sources
@@ -197,14 +197,14 @@ def _parameter(inference: Inference, site: Site, parameter: ast.arg) -> Sources:
     return sources
 
 
-def _layer_inputs(inference: Inference, module: Module, forward: Function) -> Sources:
+def _layer_inputs(inference: Inference, module: Module, forward: Function) -> Ancestry:
     """What the instances of a class are called with. Once there is one, it may also be called out of sight."""
     cls = inference.classes.around(module, forward)
     initializer = cls.method("__init__") if cls else None
     if cls is None or initializer is None:
-        return Sources(is_open=True)
+        return Ancestry(is_open=True)
     built = inference.callers.references(*initializer)
-    sources = Sources(is_from_outside=True)
+    sources = Ancestry(is_from_outside=True)
     sources.is_open = bool(built.values or cls.node.decorator_list) or not built.is_complete_here
     for home, name in built.values:
         construction = home.call_of(name)
@@ -233,16 +233,16 @@ def calls_of(module: Module, built: ast.Call) -> list[ast.Call] | None:
     return found if found and len(found) == len(calls) else None
 
 
-def _attribute(inference: Inference, site: Site, attribute: ast.Attribute) -> Sources:
+def _attribute(inference: Inference, site: Site, attribute: ast.Attribute) -> Ancestry:
     if attribute.attr in settings("numbers")["attributes_without_values"]:
-        return Sources()
+        return Ancestry()
     if (sources := _defined_elsewhere(inference, site)) is not None:
         return sources
     owners = inference.kinds(site.module, attribute.value)
     stored = [value for owner in owners.of(kinds.Own) for value in _stored(owner.cls, attribute.attr)]
     if stored:
-        return Sources(stored)
-    return Sources([site.at(attribute.value)], is_open=not owners.likely(kinds.Tensor, kinds.StockLayer))
+        return Ancestry(stored)
+    return Ancestry([site.at(attribute.value)], is_open=not owners.likely(kinds.Tensor, kinds.StockLayer))
 
 
 def _stored(cls: ClassInfo, name: str) -> Iterator[Site]:
@@ -259,17 +259,17 @@ def _stored(cls: ClassInfo, name: str) -> Iterator[Site]:
         yield from (Site(module, value) for value in values)
 
 
-def _result(inference: Inference, site: Site, call: ast.Call) -> Sources:
+def _result(inference: Inference, site: Site, call: ast.Call) -> Ancestry:
     """Of a call that is not PyTorch's."""
     definitions = _own_callees(inference.kinds(site.module, call.func))
     if definitions:
-        return Sources([Site(one.module, value, site) for one in definitions for value in returned_values(one)])
+        return Ancestry([Site(one.module, value, site) for one in definitions for value in returned_values(one)])
     parts = arguments_of(call)
     if isinstance(call.func, ast.Attribute):
         parts.append(call.func.value)
     is_builtin = isinstance(call.func, ast.Name) and call.func not in site.module.scopes.reaching
     is_builtin = is_builtin or ast.unparse(call.func).startswith("math.")
-    return Sources([site.at(part) for part in parts], is_open=not is_builtin)
+    return Ancestry([site.at(part) for part in parts], is_open=not is_builtin)
 
 
 def _own_callees(callee: kinds.Value) -> list[Definition]:

@@ -10,7 +10,7 @@ from typing import ClassVar
 from weakref import WeakKeyDictionary
 
 from porter.analysis.names.modules import Module
-from porter.analysis.numbers.flow import Site, Sources, TensorCall, earlier, operation_of
+from porter.analysis.numbers.flow import Ancestry, Site, TensorCall, earlier, operation_of
 from porter.analysis.source.syntax import last_name
 from porter.analysis.values import kinds
 from porter.analysis.values.contents import contents_of
@@ -88,14 +88,14 @@ class Hazard:
         node = site.node
         return operation_of(self.inference, site.module, node) if isinstance(node, ast.Call) else None
 
-    def sources(self, site: Site) -> Sources:
+    def sources(self, site: Site) -> Ancestry:
         """The values from which the expression would inherit the hazard."""
         operation = self.operation(site)
         if operation is None:
             return earlier(self.inference, site)
         if operation.name in self.names["ended_by"]:
-            return Sources()
-        return Sources([site.at(operand) for operand in self.inherited(site, operation)])
+            return Ancestry()
+        return Ancestry([site.at(operand) for operand in self.inherited(site, operation)])
 
     def inherited(self, site: Site, operation: TensorCall) -> list[ast.expr]:
         """Only a few operations take values from more than their first operand."""
@@ -125,14 +125,14 @@ class MinusInfinity(Hazard):
                 return name.lower() in self.names["words"]
         return False
 
-    def sources(self, site: Site) -> Sources:
+    def sources(self, site: Site) -> Ancestry:
         match site.node:
             case ast.Compare() | ast.BinOp(op=ast.MatMult() | ast.Pow()):
-                return Sources()
+                return Ancestry()
             case ast.BinOp(left, ast.Div()):
-                return Sources([site.at(left)])
+                return Ancestry([site.at(left)])
             case ast.BinOp(left, ast.Mult(), right):
-                return Sources([site.at(side) for side in (left, right) if not self._is_setting(site, side)])
+                return Ancestry([site.at(side) for side in (left, right) if not self._is_setting(site, side)])
         return super().sources(site)
 
     def _is_setting(self, site: Site, factor: ast.expr) -> bool:
@@ -163,13 +163,13 @@ class DoublePrecision(Hazard):
                 return last_name(owner) not in ("np", "numpy")
         return False
 
-    def sources(self, site: Site) -> Sources:
+    def sources(self, site: Site) -> Ancestry:
         node = site.node
         if isinstance(node, ast.Compare) or self.is_number(site, node):
-            return Sources()
+            return Ancestry()
         operation = self.operation(site)
         if operation and isinstance(node, ast.Call) and contents_of(self.inference, site.module, node).is_proved:
-            return Sources()
+            return Ancestry()
         sources = super().sources(site)
         sources.is_open |= operation is not None and operation.is_layer  # `model.double()` may stand anywhere
         return sources
@@ -187,7 +187,7 @@ class DroppedNan(Hazard):
     def spreads_from(self, site: Site) -> bool:
         return False
 
-    def sources(self, site: Site) -> Sources:
+    def sources(self, site: Site) -> Ancestry:
         sources = super().sources(site)
         operation = self.operation(site)
         sources.is_open |= operation is not None and operation.name in self.names["may_hold_one"]

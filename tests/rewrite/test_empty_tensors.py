@@ -1,0 +1,80 @@
+"""An image with no objects: wherever the empty tensor comes from, and whatever is done with it."""
+
+import pytest
+
+NOTHING = "rows = f32(5, 4)\nnone = rows[rows[:, 0] > 99]\n"
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        "[none.sum(), none[:, 0].sum(0), none.mean(0), none.prod(), (none > 0).any(), (none < 0).all(), none.norm()]",
+        "[none.max(1).values, torch.argmin(none, 1), none.repeat(2, 1, 3), none.flip(1), F.pad(none, (0, 0, 1, 1))]",
+        "[torch.min(rows[:, None], none), none.T @ none, torch.einsum('ni,nj->ij', none, none), none.softmax(1)]",
+        "[nn.MSELoss(reduction='sum')(none, none + 1), F.smooth_l1_loss(none, none), nn.L1Loss()(none, none * 2)]",
+        "[F.cross_entropy(none, none[:, 0].long(), reduction='sum'), F.binary_cross_entropy(none, none)]",
+    ],
+)
+def test_operations_on_a_selection_of_nothing(behaves, result):
+    behaves(f"{NOTHING}result = {result}")
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def make(n):\n    return torch.ones(n, 2)\nvalues = [make(n) for n in (2, 0)][1]",
+        "values = torch.tensor([x for x in (1.0, 2.0) if x > 5])",
+        "values = torch.from_numpy(np.zeros((0, 3), 'f4'))",
+        "values = {'a': f32(3)[f32(3) > 99]}['a']",
+        "values = f32(4)[torch.where(f32(4) > 99)[0]]",
+        "values = f32(4, 3)[:, 3:]",
+    ],
+)
+def test_each_source_of_emptiness_reaches_a_sum(behaves, source):
+    text = behaves(f"{source}\ndef total(x):\n    return (x + 1).sum()\nresult = total(values)", gradients=False)
+    assert "sum_of(x + 1)" in text
+
+
+def test_a_selection_is_followed_into_a_layer_of_another_file(port_tree):
+    files = port_tree({
+        "spread.py": """
+            from torch import nn
+            class Spread(nn.Module):
+                def __init__(self):
+                    super().__init__()
+                def forward(self, x):
+                    return x.mean()
+        """,
+        "train.py": """
+            import torch
+            from spread import Spread
+            spread = Spread()
+            scores = torch.randn(8)
+            print(spread(scores[scores > 2]))
+        """,
+    })  # fmt: skip
+    assert "ms_compat.mean_of(x)" in files["spread.py"].text
+
+
+def test_a_seed_is_followed_through_a_base_class(behaves):
+    behaves("""
+        class Cache:
+            def __init__(self):
+                self.keys = torch.empty(0)
+        class Growing(Cache):
+            def add(self, keys):
+                self.keys = torch.cat((self.keys.to(keys.dtype), keys), 1)
+                return self.keys
+        cache = Growing()
+        result = [cache.add(f32(2, 1, 3)), cache.add(f32(2, 2, 3))]
+    """)
+
+
+def test_tensors_that_have_elements_keep_the_plain_forms(ported):
+    text = ported("""
+        weight = nn.Parameter(torch.randn(3, 3))
+        penalty = weight.abs().sum() + torch.ones(2, 3).repeat(2, 1).mean()
+        for x, y in train_loader:
+            correct = ((x @ weight).argmax(1) == y).sum()
+    """)
+    assert "ms_compat" not in text

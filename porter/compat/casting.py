@@ -48,7 +48,12 @@ def floating(tensor: ms.Tensor) -> ms.Tensor:
 
 
 def _category(dtype: Any) -> int:
-    return 3 if dtype.is_complex else 2 if dtype.is_floating_point else int(dtype != ms.bool_)
+    """Promotion goes from booleans to integers, floats and complex numbers."""
+    if dtype.is_complex:
+        return 3
+    if dtype.is_floating_point:
+        return 2
+    return 0 if dtype == ms.bool_ else 1
 
 
 def promote_types(type1: Any, type2: Any) -> Any:
@@ -64,16 +69,21 @@ def can_cast(from_: Any, to: Any) -> bool:
     return _category(dtype_of(from_)) <= _category(dtype_of(to))
 
 
+def _weight_and_dtype(value: Any) -> tuple[int, Any]:
+    """In promotion a number weighs less than a tensor without axes, and that less than any other."""
+    if isinstance(value, ms.Tensor):
+        return (2 if value.ndim else 1), value.dtype
+    if isinstance(value, complex):
+        return 0, ms.complex64
+    return 0, ms.tensor(value).dtype
+
+
 def result_type(tensor: Any, other: Any) -> Any:
-    """A number counts less than a 0-d tensor, and that less than any other, unless it is of a higher category."""
-
-    def ranked(value: Any) -> tuple[int, Any]:
-        if isinstance(value, ms.Tensor):
-            return 1 + bool(value.ndim), value.dtype
-        return 0, ms.complex64 if isinstance(value, complex) else ms.tensor(value).dtype
-
-    (low_rank, low), (high_rank, high) = sorted(map(ranked, (tensor, other)), key=lambda pair: pair[0])
-    return promote_types(low, high) if low_rank == high_rank or _category(low) > _category(high) else high
+    operands = sorted(map(_weight_and_dtype, (tensor, other)), key=lambda pair: pair[0])
+    (light_weight, light), (heavy_weight, heavy) = operands
+    if light_weight == heavy_weight or _category(light) > _category(heavy):
+        return promote_types(light, heavy)
+    return heavy
 
 
 def promoted(tensors: Any) -> list[ms.Tensor]:
@@ -86,11 +96,14 @@ class Device(str):
     """A device's name. It places nothing: a MindSpore process has one device, and "cuda" stands for any accelerator."""
 
     def __new__(cls, type: Any = "cpu", index: int | None = None, *, device: Any = None) -> Device:
-        type = type if device is None else device
-        name = (
-            f"cuda:{type}" if isinstance(type, int) else type.lower().replace("ascend", "cuda").replace("gpu", "cuda")
-        )
-        return super().__new__(cls, name if index is None else f"{name}:{index}")
+        given = type if device is None else device
+        if isinstance(given, int):
+            name = f"cuda:{given}"
+        else:
+            name = given.lower().replace("ascend", "cuda").replace("gpu", "cuda")
+        if index is not None:
+            name = f"{name}:{index}"
+        return super().__new__(cls, name)
 
     @property
     def type(self) -> str:

@@ -8,23 +8,28 @@ from typing import Any
 import mindspore as ms
 
 from .in_place import assign
+from .python_numbers import number_for
+
+
+def _for_each(tensors: Sequence[ms.Tensor], operand: Any) -> list[Any]:
+    items = operand if isinstance(operand, (list, tuple)) else [operand] * len(tensors)
+    if len(items) != len(tensors):
+        raise RuntimeError("Tensor lists must have the same number of tensors")
+    return [number_for(tensor, item) for tensor, item in zip(tensors, items)]
 
 
 def _zipped(tensors: Sequence[ms.Tensor], *operands: Any) -> Iterator[tuple[Any, ...]]:
-    lists = [item if isinstance(item, (list, tuple)) else [item] * len(tensors) for item in operands]
-    if any(len(items) != len(tensors) for items in lists):
-        raise RuntimeError("Tensor lists must have the same number of tensors")
-    return zip(tensors, *lists)
+    return zip(tensors, *(_for_each(tensors, operand) for operand in operands))
 
 
 def foreach_add_(tensors: Sequence[ms.Tensor], other: Any, *, alpha: float = 1) -> None:
     for tensor, term in _zipped(tensors, other):
-        assign(tensor, tensor + term * alpha)
+        assign(tensor, tensor + term * number_for(term, alpha))
 
 
 def foreach_mul_(tensors: Sequence[ms.Tensor], other: Any) -> None:
     for tensor, factor in _zipped(tensors, other):
-        assign(tensor, tensor.copy() * factor)
+        assign(tensor, ms.Tensor.copy(tensor) * factor)
 
 
 def foreach_lerp_(tensors: Sequence[ms.Tensor], tensors1: Sequence[ms.Tensor], weight: Any) -> None:

@@ -11,6 +11,7 @@ from mindspore import nn, ops
 
 from .cell_contents import parameters
 from .grad_mode import no_grad
+from .python_numbers import number_for
 
 
 def own_gradient(tensor: ms.Tensor, gradient: ms.Tensor, taken: set[int]) -> ms.Tensor:
@@ -29,43 +30,56 @@ def own_gradient(tensor: ms.Tensor, gradient: ms.Tensor, taken: set[int]) -> ms.
 def clear_gradients(tensors: Iterable[ms.Tensor], set_to_none: bool = True) -> None:
     for tensor in tensors:
         gradient = getattr(tensor, "grad", None)
-        tensor.grad = None if set_to_none or gradient is None else ops.zeros_like(gradient)
+        if set_to_none or gradient is None:
+            tensor.grad = None
+        else:
+            tensor.grad = ops.zeros_like(gradient)
 
 
 def zero_grad(cell: nn.Cell, set_to_none: bool = True) -> None:
     clear_gradients(parameters(cell), set_to_none)
 
 
+def _as_list(tensors: Any) -> list[ms.Tensor]:
+    return [tensors] if isinstance(tensors, ms.Tensor) else list(tensors)
+
+
 def _with_gradients(tensors: Any) -> list[ms.Tensor]:
-    tensors = [tensors] if isinstance(tensors, ms.Tensor) else tensors
-    return [tensor for tensor in tensors if getattr(tensor, "grad", None) is not None]
+    return [tensor for tensor in _as_list(tensors) if getattr(tensor, "grad", None) is not None]
+
+
+def _at_least_float32(tensor: ms.Tensor) -> ms.Tensor:
+    """Squares overflow in 16 bits."""
+    return tensor.float() if tensor.itemsize < 4 else tensor
+
+
+def _joint_norm(tensors: list[ms.Tensor], order: float) -> ms.Tensor:
+    if order == 2:
+        return sum((tensor * tensor).sum() for tensor in tensors) ** 0.5
+    if order != math.inf:
+        powers = sum((tensor.abs() ** order).sum() for tensor in tensors)
+        return powers ** number_for(powers, 1 / order)
+    largest = ops.stack([tensor.abs().max() for tensor in tensors]).max()
+    total = sum(tensor.sum() for tensor in tensors)  # MindSpore's max drops a NaN, which the sum brings back
+    return ops.where(ops.isnan(total) & ops.isfinite(largest), total, largest)
 
 
 @no_grad()
 def get_total_norm(
     tensors: Any, norm_type: float = 2.0, error_if_nonfinite: bool = False, foreach: bool | None = None
 ) -> ms.Tensor:
-    tensors = [tensors] if isinstance(tensors, ms.Tensor) else tensors
-    tensors = [tensor.float() if tensor.itemsize < 4 else tensor for tensor in tensors if tensor.numel()]
-    order = float(norm_type)
-    if not tensors:
+    filled = [_at_least_float32(tensor) for tensor in _as_list(tensors) if tensor.numel()]
+    if not filled:
         return ms.tensor(0.0)
-    if order == 2:
-        total = sum((tensor * tensor).sum() for tensor in tensors) ** 0.5
-    elif order == math.inf:
-        # MindSpore's max drops a NaN, which the sum brings back.
-        sums = sum(tensor.sum() for tensor in tensors)
-        total = ops.stack([tensor.abs().max() for tensor in tensors]).max()
-        total = ops.where(ops.isnan(sums) & ops.isfinite(total), sums, total)
-    else:
-        total = sum((tensor.abs() ** order).sum() for tensor in tensors) ** (1 / order)
+    order = float(norm_type)
+    total = _joint_norm(filled, order)
     if error_if_nonfinite and not math.isfinite(float(total)):
         raise RuntimeError(f"The total norm of order {order} of the gradients is non-finite, so it cannot be clipped")
     return total
 
 
 def _scaled_down(gradients: Sequence[ms.Tensor], max_norm: float, total_norm: ms.Tensor) -> Sequence[ms.Tensor]:
-    factor = float(max_norm) / (float(total_norm) + 1e-6)
+    factor = float(max_norm) / (float(total_norm) + 1e-6)  # PyTorch's own guard against a norm of 0
     return gradients if factor >= 1 else [gradient * factor for gradient in gradients]
 
 

@@ -11,6 +11,7 @@ from mindspore import ops
 
 from .indices import chosen_positions, gives_view, index_parts
 from .internals import grad_mode, indexed_parent, is_graph_leaf, is_tracked, set_tracked
+from .python_numbers import number_for
 from .shared_memory import (
     memory_address,
     memory_positions,
@@ -192,7 +193,7 @@ def update(target: Any, symbol: str, operand: Any) -> Any:
     old = ms.Tensor.copy(target)  # the backward pass may need these values
     if isinstance(operand, ms.Tensor) and memory_address(operand) == memory_address(target):
         operand = ms.Tensor.copy(operand)
-    return assign(target, _OPERATORS[symbol](old, operand))
+    return assign(target, _OPERATORS[symbol](old, number_for(old, operand)))
 
 
 def update_item(container: Any, key: Any, symbol: str, operand: Any) -> None:

@@ -9,6 +9,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import ops
 
+from .empty_tensors import constant_from
 from .indices import chosen_positions, first_axes, gives_view, index_parts, integers_first
 from .internals import grad_mode, is_tracked
 from .shared_memory import with_history
@@ -20,11 +21,18 @@ class _Indexable:
 
     def __getitem__(self, index: Any) -> ms.Tensor:
         tensor, parts = self.tensor, index_parts(index)
-        if not gives_view(parts):
-            return _selected(tensor, parts)
-        if _steps_inner_axis(parts, tensor.ndim) and is_tracked(tensor) and grad_mode():
-            return _stepped_view(tensor, parts)
-        return tensor[tuple(parts)]
+        result = _read(tensor, parts)
+        if result.numel() or not (is_tracked(tensor) and grad_mode()):
+            return result
+        return constant_from(result.shape, 0, tensor.dtype, tensor)  # MindSpore's own has no gradient, or raises
+
+
+def _read(tensor: ms.Tensor, parts: list[Any]) -> ms.Tensor:
+    if not gives_view(parts):
+        return _selected(tensor, parts)
+    if _steps_inner_axis(parts, tensor.ndim) and is_tracked(tensor) and grad_mode():
+        return _stepped_view(tensor, parts)
+    return tensor[tuple(parts)]
 
 
 def _selected(tensor: ms.Tensor, parts: list[Any]) -> ms.Tensor:
@@ -72,20 +80,6 @@ def indexable(value: Any) -> Any:
     return _Indexable(value) if isinstance(value, ms.Tensor) else value
 
 
-def sum_of_selection(tensor: Any) -> Any:
-    """MindSpore's sum of an empty tensor is garbage."""
-    if isinstance(tensor, ms.Tensor) and not tensor.numel():
-        return ops.zeros((), tensor.dtype if tensor.is_floating_point() else ms.int64)
-    return tensor.sum()
-
-
-def mean_of_selection(tensor: Any) -> Any:
-    """MindSpore's mean of an empty tensor is garbage."""
-    if isinstance(tensor, ms.Tensor) and not tensor.numel():
-        return ms.tensor(float("nan"), tensor.dtype)
-    return tensor.mean()
-
-
 def from_array(value: Any) -> Any:
     """A NumPy operand, as something that MindSpore's operators take."""
     if isinstance(value, np.generic):
@@ -104,6 +98,6 @@ class _NumberFormatter(string.Formatter):
 
 def formatted(pattern: Any, /, *args: Any, **kwargs: Any) -> Any:
     """`pattern.format(...)`, in which a field such as `{meter.avg:.3f}` may be a tensor."""
-    return (
-        _NumberFormatter().vformat(pattern, args, kwargs) if type(pattern) is str else pattern.format(*args, **kwargs)
-    )
+    if type(pattern) is str:
+        return _NumberFormatter().vformat(pattern, args, kwargs)
+    return pattern.format(*args, **kwargs)

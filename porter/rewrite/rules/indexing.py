@@ -9,8 +9,10 @@ of size 1.
 import ast
 
 from porter.analysis.names.bindings import Origin
+from porter.analysis.numbers.proofs import seems_empty
 from porter.analysis.storage.lineage import index_parts, lineage
 from porter.analysis.storage.variables import bindings_at
+from porter.analysis.training.history import gradient_block
 from porter.analysis.values import kinds
 from porter.analysis.values.contents import contents_of
 from porter.analysis.values.receivers import Receiver
@@ -90,19 +92,29 @@ def _separates_integer_from_tensor(port: Port, parts: list[ast.expr]) -> bool:
     return has_integer and any(value.shows(kinds.Tensor, kinds.List) for value in values)
 
 
+def _may_have_no_rows(port: Port, table: ast.expr) -> bool:
+    """The backward pass of a column of such a table raises."""
+    if not isinstance(table, ast.Name) or gradient_block(port.names, port.module, table):
+        return False
+    return port.kinds(table).shows(kinds.Tensor) and seems_empty(port.inference, port.module, table)
+
+
 def _loses_gradient(port: Port, node: ast.Subscript, parts: list[ast.expr]) -> bool:
     if _steps_inner_axis(parts):
         base = port.kinds(node.value)
         return base.shows(kinds.Tensor) or (base.may_be(kinds.Tensor) and len(parts) > 1)
     if _is_range(parts[0]):
-        return False
+        return len(parts) == 2 and _may_have_no_rows(port, node.value)
+    if port.kinds(node.slice).of(kinds.Tuple) and not isinstance(node.slice, ast.Tuple):
+        holds_tensors = port.kinds(node.slice).only(kinds.Tuple).element().shows(kinds.Tensor)
+        return holds_tensors and port.kinds(node.value).may_be(kinds.Tensor)
     indices = [part for part in _index_tensors(port, parts) if not _never_negative(port, part)]
     return bool(indices) and port.kinds(node.value).without(kinds.Buffer).shows(kinds.Tensor)
 
 
 def _read_needs_helper(port: Port, node: ast.Subscript) -> bool:
     parts = index_parts(node)
-    if all(map(_is_literal, parts)) and not _steps_inner_axis(parts):
+    if len(parts) == 1 and _is_literal(parts[0]) and not _steps_inner_axis(parts):
         return False
     if any(_is_foreign_index(port, part) for part in parts) or _separates_integer_from_tensor(port, parts):
         if port.kinds(node.value).shows(kinds.Tensor):
@@ -175,11 +187,10 @@ def port_item(port: Port, node: ast.Subscript) -> None:
     if isinstance(node.ctx, ast.Load):
         if _read_needs_helper(port, node):
             _wrap(port, node, "indexable")
-        elif _is_foreign_index(port, node.slice) and port.kinds(node.value).shows(kinds.Layer):
-            port.replace(node.slice, port.helper("from_array", port.text(node.slice)))
     elif isinstance(node.ctx, ast.Store) and _assigns_to_tensor(port, node):
         tensor = node.value
-        is_alone = isinstance(tensor, ast.Name) and port.aliasing.stands_alone(tensor)
-        if not (is_alone and isinstance(tensor, ast.Name) and _stock_assignment_works(port, node, tensor)):
-            mark_if_copied(port, node, tensor)
-            _wrap(port, node, "writable")
+        if isinstance(tensor, ast.Name) and port.aliasing.stands_alone(tensor):
+            if _stock_assignment_works(port, node, tensor):
+                return
+        mark_if_copied(port, node, tensor)
+        _wrap(port, node, "writable")

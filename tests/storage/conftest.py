@@ -1,0 +1,1 @@
+from tests.rewrite.conftest import behaves, port_tree, ported  # noqa: F401

@@ -22,11 +22,11 @@ from porter.mapping import Table
 from porter.rewrite.file import PortedFile, port_file
 from porter.rewrite.helper_package import helper_package
 from porter.runtime.adapters import adapter_named
+from porter.runtime.failures import one_line
 from porter.runtime.watching import Monitor
 
 # fails: the port raises. crashes: it kills its process. skipped: this PyTorch rejects the program.
 Verdict = Literal["passes", "differs", "fails", "crashes", "hangs", "not ported", "skipped"]
-_LONGEST_DETAIL = 240  # MindSpore's messages go on with a C++ call stack
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,6 @@ class Trial:
     verdict: Verdict
     detail: str = ""
     ported: str = ""
-
-
-def _one_line(error: BaseException) -> str:
-    return f"{type(error).__name__}: {' '.join(str(error).split())[:_LONGEST_DETAIL]}"
 
 
 @contextlib.contextmanager
@@ -71,7 +67,7 @@ def _trial(table: Table, program: Program, port: PortedFile, module_name: str, m
         original = ProgramSide(module, "torch")
         expected = plain(original.run())
     except Exception as error:
-        return Trial(program, "skipped", _one_line(error), port.text)
+        return Trial(program, "skipped", one_line(error), port.text)
     if todos := [finding.message for finding in port.findings if finding.level == "todo"]:
         return Trial(program, "not ported", todos[0], port.text)
     monitor.begin("port", program.api)
@@ -85,7 +81,7 @@ def _trial(table: Table, program: Program, port: PortedFile, module_name: str, m
     except Differs as error:
         return Trial(program, "differs", str(error), port.text)
     except Exception as error:
-        return Trial(program, "fails", _one_line(error), port.text)
+        return Trial(program, "fails", one_line(error), port.text)
     finally:
         adapter_named("mindspore").end_recording()
     return Trial(program, "passes", "", port.text)

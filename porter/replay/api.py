@@ -5,21 +5,23 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple, TypeVar
 
 from porter.errors import PorterError
-from porter.mapping import settings
-from porter.replay.compare import NOISE_FACTOR, ROUNDED_KINDS, Errors, judge, step_errors
-from porter.replay.launch import Run, run_script
-from porter.replay.records import Job, Role, Step
-from porter.replay.result import Difference, ReplayResult, StepResult
+from porter.mapping import Table, table_for
+from porter.replay import notes
+from porter.replay.compare import ROUNDED_KINDS, Errors, Judgement, judge, step_errors
+from porter.replay.launch import ScriptRun, run_script
+from porter.replay.records import RunOrder, RunRole, StepRecord, Tally
+from porter.replay.result import Closeness, ReplayResult, StepDifference
+from porter.runtime.watching import Progress
 
 PathLike = str | os.PathLike[str]
-_MOST_NOISE_RUNS = 3
-_SWAMPED = 0.05  # a loss tolerance from which a step proves little
+_Named = TypeVar("_Named", StepDifference, Closeness)
+_MOST_NOISE_RUNS = 3  # each costs a run of the original
 _BEYOND_ANY_NOISE = 100  # times the tolerance after a noise run; another would not close that gap
 
 
@@ -32,74 +34,119 @@ def replay_training(
     original_python: PathLike | None = None,
     ported_python: PathLike | None = None,
     cwd: PathLike | None = None,
+    mappings: Iterable[PathLike] = (),
     keep_weights: bool = False,
     lockstep: bool = False,
     rtol: float = 1e-4,
     timeout: float = 600.0,
-    progress: Callable[[str, int, int], None] | None = None,
+    progress: Progress | None = None,
 ) -> ReplayResult:
     """Run a PyTorch training script and its port with the same arguments, and compare them at each optimizer step.
 
     Each script runs in its own folder unless `cwd` is given. With `keep_weights` the port is not given the original's
     first weights and must load equal ones, as when both resume. With `lockstep` it takes over the original's weights
     after each step, so that training cannot amplify rounding. Raises PorterError if the original takes no step.
+    `mappings` are files or packs of your own rows; those that made the port are found without it.
     """
     if steps < 1 or not rtol > 0 or not timeout > 0:
         raise PorterError("The steps, the tolerance and the timeout must be positive.", "Try --steps 20.")
     if cwd is not None and not Path(cwd).is_dir():
         raise PorterError(f"{cwd} is no folder.", "Give the folder in which both scripts are to run.")
-    sides = {
-        "original": (_script(original), _python(original_python)),
-        "port": (_script(ported), _python(ported_python)),
-    }
-    result = ReplayResult(str(original), str(ported), list(map(str, arguments)), lockstep=lockstep)
-    with tempfile.TemporaryDirectory(prefix="porter-replay-") as folder:
+    replay = _Replay(
+        original=_Script(str(original), _script(original), _python(original_python)),
+        ported=_Script(str(ported), _script(ported), _python(ported_python)),
+        arguments=list(map(str, arguments)),
+        steps=steps,
+        cwd=Path(cwd) if cwd else None,
+        table=table_for(mappings, near=[Path(original), Path(ported)]),
+        keep_weights=keep_weights,
+        lockstep=lockstep,
+        rtol=rtol,
+        timeout=timeout,
+        progress=progress,
+    )
+    result = replay.run()
+    if lockstep or not _may_be_amplified(result.differences):
+        return result
+    in_lockstep = replace(replay, lockstep=True).run()
+    if not in_lockstep.ok:
+        return result
+    in_lockstep.notes.insert(0, notes.about_free_run(result))
+    return in_lockstep
 
-        def run(role: Role, count: int, seed: int = 0) -> Run:
-            script, python = sides["port" if role == "port" else "original"]
-            own = Path(folder, f"{role}-{seed}")
-            options = settings("replay"), keep_weights, seed, lockstep
-            job = Job(role, str(script), result.arguments, count, Path(folder), own, *options)
-            stage = "PyTorch's own noise" if role == "noise" else f"the {role}"
-            report = progress or (lambda stage, done, total: None)
-            return run_script(job, python, Path(cwd or script.parent), timeout, lambda done: report(stage, done, count))
 
-        lead = run("original", steps)
-        _require_steps(lead, result.original)
-        port = run("port", min(steps, len(lead.steps) + 1))
-        noise: list[list[Errors]] = []
-        result.steps, differences = judge(lead.steps, port.steps, noise, rtol)
-        while len(noise) < _MOST_NOISE_RUNS and _may_be_noise(differences, bool(noise)):
-            noise.append(step_errors(lead.steps, run("noise", len(result.steps), len(noise) + 1).steps))
-            result.steps, differences = judge(lead.steps, port.steps, noise, rtol)
-    if port.failure or len(port.steps) != len(lead.steps):
-        ending = f"it takes {'fewer' if len(port.steps) < len(lead.steps) else 'more'} steps than the original"
-        differences.append(Difference(len(result.steps) + 1, "stopped", None, port.failure or ending))
-        result.ported_output = port.output
-    if not lockstep and _may_be_amplified(differences):
-        again = replay_training(
-            original,
-            ported,
-            arguments,
+class _Script(NamedTuple):
+    title: str
+    path: Path
+    python: str
+
+
+@dataclass(frozen=True)
+class _Replay:
+    original: _Script
+    ported: _Script
+    arguments: list[str]
+    steps: int
+    cwd: Path | None
+    table: Table
+    keep_weights: bool
+    lockstep: bool
+    rtol: float
+    timeout: float
+    progress: Progress | None
+
+    def run(self) -> ReplayResult:
+        with tempfile.TemporaryDirectory(prefix="porter-replay-") as name:
+            folder = Path(name)
+            original = self._run_script(folder, "original", self.steps)
+            _require_steps(original, self.original.title)
+            # One step more shows whether the port would go on where the original ends.
+            port = self._run_script(folder, "port", min(self.steps, len(original.steps) + 1))
+            noise: list[list[Errors]] = []
+            judgement = judge(original.steps, port.steps, noise, self.rtol)
+            while len(noise) < _MOST_NOISE_RUNS and _may_be_noise(judgement.differences, is_measured=bool(noise)):
+                rerun = self._run_script(folder, "noise", len(judgement.steps), seed=len(noise) + 1)
+                noise.append(step_errors(original.steps, rerun.steps))
+                judgement = judge(original.steps, port.steps, noise, self.rtol)
+        return self._result(original, port, judgement, len(noise))
+
+    def _run_script(self, folder: Path, role: RunRole, steps: int, seed: int = 0) -> ScriptRun:
+        script = self.ported if role == "port" else self.original
+        stage = "PyTorch's own noise" if role == "noise" else f"the {role}"
+
+        def report(done: int) -> None:
+            if self.progress:
+                self.progress(stage, done, steps)
+
+        order = RunOrder(
+            role=role,
+            script=script.path,
+            arguments=self.arguments,
             steps=steps,
-            original_python=original_python,
-            ported_python=ported_python,
-            cwd=cwd,
-            keep_weights=keep_weights,
-            lockstep=True,
-            rtol=rtol,
-            timeout=timeout,
-            progress=progress,
+            shared=folder,
+            folder=folder / f"{role}-{seed}",
+            table=self.table if role == "port" else None,
+            keep_weights=self.keep_weights,
+            lockstep=self.lockstep,
+            seed=seed,
         )
-        if again.ok:
-            again.notes.insert(0, _about_free_run(differences[0], result))
-            return again
-    result.differences = _first_of_each_kind(differences)
-    result.noise_runs = len(noise)
-    counts = sum((Counter(step.counts) for step in port.steps), Counter[str]())
-    result.shared = list(_shared(lead.steps, counts, keep_weights, lockstep))
-    result.notes = list(_notes(result, counts, len(lead.steps), steps))
-    return _with_short_names(result, lead.steps)
+        return run_script(order, script.python, self.cwd or script.path.parent, self.timeout, report)
+
+    def _result(self, original: ScriptRun, port: ScriptRun, judgement: Judgement, noise_runs: int) -> ReplayResult:
+        result = ReplayResult(self.original.title, self.ported.title, self.arguments, judgement.steps)
+        result.lockstep, result.noise_runs = self.lockstep, noise_runs
+        result.differences = _first_of_each_kind(judgement.differences)
+        result.excused = _largest_of_each_tensor(judgement.excused)
+        if port.failure or len(port.steps) != len(original.steps):
+            how_many = "fewer" if len(port.steps) < len(original.steps) else "more"
+            message = port.failure or f"it takes {how_many} steps than the original"
+            result.differences.append(StepDifference(len(result.steps) + 1, "stopped", None, message))
+            result.ported_output = port.output
+        _shorten_names(result, original.steps)
+        counts = sum((step.counts for step in port.steps), Counter[Tally]())
+        result.shared = list(notes.shared(original.steps, counts, self.keep_weights, self.lockstep))
+        result.notes = list(notes.notes(result, counts, len(original.steps), self.steps))
+        return result
 
 
 def _script(path: PathLike) -> Path:
@@ -115,7 +162,7 @@ def _python(given: PathLike | None) -> str:
     return os.path.abspath(found)  # not resolved: a venv's Python is a link
 
 
-def _require_steps(run: Run, name: str) -> None:
+def _require_steps(run: ScriptRun, name: str) -> None:
     if run.failure:
         remedy = "Check that it runs with these arguments in its own folder, or see --cwd and --original-python."
         raise PorterError(
@@ -127,84 +174,49 @@ def _require_steps(run: Run, name: str) -> None:
         )
 
 
-def _may_be_noise(differences: Sequence[Difference], is_measured: bool) -> bool:
-    """Whether another run of the original could excuse the first difference."""
+def _may_be_noise(differences: Sequence[StepDifference], is_measured: bool) -> bool:
+    """Whether another run of the original could excuse the first step that differs."""
     first = [one for one in differences if one.step == differences[0].step]
-    excesses = [one.error / one.tolerance for one in first if one.error and one.tolerance and one.kind in ROUNDED_KINDS]
-    return bool(first) and len(excesses) == len(first) and not (is_measured and max(excesses) > _BEYOND_ANY_NOISE)
+    for one in first:
+        if one.kind not in ROUNDED_KINDS or not (one.error and one.tolerance):
+            return False
+        if is_measured and one.error > _BEYOND_ANY_NOISE * one.tolerance:
+            return False
+    return bool(first)
 
 
-def _may_be_amplified(differences: Sequence[Difference]) -> bool:
+def _may_be_amplified(differences: Sequence[StepDifference]) -> bool:
     """Whether only tensors differ, after the weights have drifted. A ReLU that flips is too rare for a noise run."""
     return bool(differences) and all(one.step > 1 and one.kind in ("gradient", "weight") for one in differences)
 
 
-def _about_free_run(first: Difference, free: ReplayResult) -> str:
-    return (
-        f"Left to run freely, the losses agree (largest error {free.max_loss_error or 0:.1e}), but a {first.kind} is "
-        f"off by {first.error:.1e} in step {first.step}. It agrees in lockstep, so training has amplified rounding."
-    )
-
-
-def _first_of_each_kind(differences: Sequence[Difference]) -> list[Difference]:
-    first: dict[str, Difference] = {}
+def _first_of_each_kind(differences: Sequence[StepDifference]) -> list[StepDifference]:
+    first: dict[str, StepDifference] = {}
     for difference in differences:
         first.setdefault(difference.kind, difference)
     return list(first.values())
 
 
-def _shared(original: Sequence[Step], counts: Counter[str], keep_weights: bool, lockstep: bool) -> Iterator[str]:
-    yield "first weights: " + ("each script's own" if keep_weights else "the original's")
-    if lockstep:
-        yield "later weights: the original's, after each step"
-    if counts["batches"]:
-        checked = counts["checked batches"]
-        own = (
-            f"the port's own were compared by value in {checked}"
-            if checked
-            else "the port's own values were not compared"
-        )
-        yield f"batches: {counts['batches']} of the original's; {own}"
-    if counts["draws"]:
-        yield f"random draws: {counts['draws']} of the original's"
-    if any(step.dropout_rates for step in original):
-        yield "dropout: switched off on both sides; the rates in use were compared"
+def _largest_of_each_tensor(differences: Sequence[StepDifference]) -> list[StepDifference]:
+    largest: dict[str, StepDifference] = {}
+    for difference in sorted(differences, key=lambda one: one.error or 0, reverse=True):
+        largest.setdefault(difference.subject, difference)
+    return list(largest.values())
 
 
-def _notes(result: ReplayResult, counts: Counter[str], taken: int, wanted: int) -> Iterator[str]:
-    if taken < wanted:
-        yield f"The original ends after {taken} of the {wanted} steps."
-    if not result.ok and (counts["own draws"] or counts["unused draws"]):
-        yield (
-            f"{counts['own draws']} of the port's random draws and {counts['unused draws']} of the original's had no "
-            "partner of their kind and shape, which can cause a difference."
-        )
-    if counts["unshared objects"]:
-        yield "The batches hold objects of the script's own classes, which were not shared."
-    if result.noise_runs:
-        yield (
-            f"Where it is larger, the tolerance is {NOISE_FACTOR} times PyTorch's own noise, measured in "
-            f"{result.noise_runs} more {'run' if result.noise_runs == 1 else 'runs'} with weights rounded differently."
-        )
-    if swamped := next((step.step for step in result.steps if _is_swamped(step)), None):
-        remedy = "a smaller lr" if result.lockstep else "--lockstep"
-        yield f"From step {swamped} on, that noise is so large that agreement proves little. Try {remedy}."
-    if any(step.original_loss != step.original_loss for step in result.steps):
-        yield "The original's loss is NaN, so agreement from there on proves nothing."
-
-
-def _is_swamped(step: StepResult) -> bool:
-    return bool((step.loss and step.loss.tolerance > _SWAMPED) or (step.gradient and step.gradient.tolerance > 1))
-
-
-def _with_short_names(result: ReplayResult, original: Sequence[Step]) -> ReplayResult:
+def _shorten_names(result: ReplayResult, original: Sequence[StepRecord]) -> None:
     """A tensor's name starts with its model's class only if there are several models."""
     labels = {name.partition(".")[0] for name in original[-1].weights}
-    prefix = f"{labels.pop()}." if len(labels) == 1 else ""
+    if len(labels) != 1:
+        return
+    prefix = f"{labels.pop()}."
 
-    def short(item: Any) -> Any:
-        return item and replace(item, tensor=item.tensor and item.tensor.removeprefix(prefix))
+    def short(item: _Named) -> _Named:
+        return replace(item, tensor=item.tensor and item.tensor.removeprefix(prefix))
 
-    result.differences = list(map(short, result.differences))
-    result.steps = [replace(step, gradient=short(step.gradient), weight=short(step.weight)) for step in result.steps]
-    return result
+    result.differences = [short(difference) for difference in result.differences]
+    result.excused = [short(difference) for difference in result.excused]
+    result.steps = [
+        replace(step, gradient=step.gradient and short(step.gradient), weight=step.weight and short(step.weight))
+        for step in result.steps
+    ]

@@ -6,38 +6,54 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from porter.replay.patching import caller_module, wrap
-from porter.replay.records import read_record, write_record
-from porter.runtime import is_tensor, to_numpy, to_tensor
-from porter.runtime.tensors import dtype_name
+from porter.mapping import settings
+from porter.replay.patching import argument, caller_module, wrap
+from porter.replay.state import RunState
+from porter.runtime.exchange import read_record, write_record
+from porter.runtime.tensors import Array, Nested, Shape, dtype_name, is_tensor, to_numpy, to_tensor
 
-if TYPE_CHECKING:
-    from porter.replay.session import Session
+_Queues = dict[tuple[str, Shape], deque[Array]]  # the original's draws in one step, by kind and shape
 
 
-def argument(args: tuple[Any, ...], kwargs: dict[str, Any], position: int, name: str, default: Any = None) -> Any:
-    return args[position] if len(args) > position else kwargs.get(name, default)
+class _RandomFunction(NamedTuple):
+    """A row of mappings/settings/replay.toml."""
+
+    kind: str
+    name: str
+    spread: list[str] | None = None  # the two parameters that shift and scale the draw
+    at: int = 0  # the position of the first of them
+
+    def shift_and_scale(self, args: tuple[Nested, ...], kwargs: dict[str, Nested]) -> tuple[Array, Array]:
+        assert self.spread
+        shift = _as_array(argument(args, kwargs, self.at, self.spread[0], default=0))
+        second = _as_array(argument(args, kwargs, self.at + 1, self.spread[1], default=1))
+        return shift, second - shift if self.kind == "uniform" else second
+
+
+def _as_array(value: Nested) -> Array:
+    return np.asarray(to_numpy(value) if is_tensor(value) else value, np.float64)
 
 
 class Draws:
-    def __init__(self, session: "Session") -> None:
-        self.session, settings = session, session.job.settings
+    def __init__(self, state: RunState) -> None:
+        self._state, known = state, settings("replay")
         self.is_paused = False  # inside a wrapped draw or a data loader
         self.calls = 0
-        self._unshared_callers = re.compile(settings["callers"]["unshared"])
-        self._frameworks = re.compile(settings["callers"]["frameworks"])
-        self._queues: dict[Any, deque[Any]] | None = None
-        for kind, entries in settings["draws"].items():
+        self._unshared_callers = re.compile(known["callers"]["unshared"])
+        self._frameworks = re.compile(known["callers"]["frameworks"])
+        self._queues: _Queues | None = None
+        for kind, entries in known["draws"].items():
             for entry in entries:
-                row = entry if isinstance(entry, dict) else {"name": entry}
-                session.patcher.around(row["name"], partial(self.draw, kind, row))
+                function = _RandomFunction(kind, **entry) if isinstance(entry, dict) else _RandomFunction(kind, entry)
+                state.patcher.around(function.name, partial(self._draw, function))
         for key, training in (("training_by_default", True), ("idle_by_default", False)):
-            for name in settings["dropout"][key]:
-                session.patcher.around(name, partial(self._skip_dropout, training))
+            for name in known["dropout"][key]:
+                state.patcher.around(name, partial(self._skip_dropout, training))
         self._align_python_and_numpy()
 
     def _align_python_and_numpy(self) -> None:
@@ -47,12 +63,12 @@ class Draws:
         np.random.seed(0)
 
         def by_caller(
-            for_frameworks: Callable[..., Any], inner: Callable[..., Any], /, *args: Any, **kwargs: Any
-        ) -> Any:
+            for_frameworks: Callable[..., Nested], inner: Callable[..., Nested], /, *args: Nested, **kwargs: Nested
+        ) -> Nested:
             return (for_frameworks if self._frameworks.search(caller_module()) else inner)(*args, **kwargs)
 
         for name in dir(np.random.RandomState):
-            if not name.startswith("_") and self.session.job.role == "port":
+            if not name.startswith("_") and self._state.order.role == "port":
                 wrap(np.random, name, partial(by_caller, getattr(frameworks_own, name)))
         wrap(random, "seed", partial(by_caller, lambda *args: None))
         np.random.bit_generator.randbits = partial(by_caller, random.Random(1).getrandbits, entropy.getrandbits)
@@ -65,29 +81,38 @@ class Draws:
         finally:
             self.is_paused = before
 
-    def _path(self) -> Any:
-        return self.session.job.shared / f"draws-{self.session.number}"
+    def _path(self) -> Path:
+        return self._state.order.shared / f"draws-{self._state.number}"
 
-    def exchange(self, kind: str, own: Any) -> Any:
-        """The original's next draw of this kind and shape in this step. None for the original, or if it made none."""
+    def _queues_of_step(self) -> _Queues:
         if self._queues is None:
-            self._queues = defaultdict(deque, {} if self.session.leads else read_record(self._path()) or {})
-        queue = self._queues[kind, own.shape]
-        if self.session.leads:
+            recorded = None if self._state.leads else read_record(self._path())
+            self._queues = defaultdict(deque, recorded or {})
+        return self._queues
+
+    def exchange(self, kind: str, own: Array) -> Array | None:
+        """The original's next draw of this kind and shape in this step. None for the original, or if it made none."""
+        queue = self._queues_of_step()[kind, own.shape]
+        if self._state.leads:
             queue.append(own.copy())
             return None
-        self.session.step.count("draws" if queue else "own draws")
-        return queue.popleft() if queue else None
+        if not queue:
+            self._state.step.counts["own draws"] += 1
+            return None
+        self._state.step.counts["draws"] += 1
+        return queue.popleft()
 
     def close_step(self) -> None:
-        if self.session.leads:
-            write_record(self._path(), dict(self._queues or {}))
+        queues = self._queues_of_step()
+        if self._state.leads:
+            write_record(self._path(), dict(queues))
         else:
-            queues = self._queues if self._queues is not None else read_record(self._path()) or {}
-            self.session.step.counts["unused draws"] = sum(map(len, queues.values()))
+            self._state.step.counts["unused draws"] = sum(map(len, queues.values()))
         self._queues = None
 
-    def draw(self, kind: str, row: dict[str, Any], inner: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _draw(
+        self, function: _RandomFunction, inner: Callable[..., Nested], /, *args: Nested, **kwargs: Nested
+    ) -> Nested:
         self.calls += 1
         if self.is_paused or self._unshared_callers.search(caller_module()):
             return inner(*args, **kwargs)
@@ -95,31 +120,33 @@ class Draws:
             result = inner(*args, **kwargs)
         if not is_tensor(result):
             return result
-        own, shift, scale = to_numpy(result), 0.0, 1.0
-        if "spread" in row:
-            given = [argument(args, kwargs, row["at"] + n, name, n) for n, name in enumerate(row["spread"])]
-            shift, scale = (np.asarray(to_numpy(value) if is_tensor(value) else value, np.float64) for value in given)
-            scale = scale - shift if kind == "uniform" else scale
-            own = np.asarray((own - shift) / np.where(scale == 0, 1, scale))
-        shared = self.exchange(kind, own)
+        if function.spread is None:
+            shared = self.exchange(function.kind, to_numpy(result))
+        else:  # the standard draw is shared, so that a port with another mean or spread still differs
+            shift, scale = function.shift_and_scale(args, kwargs)
+            own = np.asarray((to_numpy(result) - shift) / np.where(scale == 0, 1, scale))
+            standard = self.exchange(function.kind, own)
+            shared = None if standard is None else standard * scale + shift
         if shared is not None:
-            self.session.framework.write(result, shared * scale + shift if "spread" in row else shared)
+            self._state.adapter.write(result, shared)
         return result
 
-    def sample(self, inner: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def sample(self, inner: Callable[..., Nested], /, *args: Nested, **kwargs: Nested) -> Nested:
         """A distribution's sample, whose method each side is free to choose."""
         if self.is_paused:
             return inner(*args, **kwargs)
         with self.paused():
             result = inner(*args, **kwargs)
         shared = self.exchange("sample", to_numpy(result))
-        return result if shared is None else to_tensor(shared, self.session.framework.name, dtype_name(result))
+        return result if shared is None else to_tensor(shared, self._state.adapter.framework, dtype_name(result))
 
-    def note_dropout(self, rate: Any) -> None:
+    def note_dropout(self, rate: Nested) -> None:
         if rate:
-            self.session.step.dropout_rates.add(round(float(rate), 6))
+            self._state.step.dropout_rates.add(round(float(rate), 6))  # `1 - keep_prob` is rounded
 
-    def _skip_dropout(self, by_default: bool, inner: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _skip_dropout(
+        self, by_default: bool, inner: Callable[..., Nested], /, *args: Nested, **kwargs: Nested
+    ) -> Nested:
         if argument(args, kwargs, 2, "training", kwargs.get("train", by_default)):
             self.note_dropout(argument(args, kwargs, 1, "p", 0.5))
         return argument(args, kwargs, 0, "input")

@@ -1,64 +1,46 @@
 """Starting one script under a replay's hooks, and collecting what it wrote."""
 
 import os
-import subprocess
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from porter.errors import PorterError
-from porter.replay.records import Job, Step, read_record, write_record
+from porter.replay.records import RunOrder, StepRecord
 from porter.replay.user_files import restore_files
+from porter.replay.worker import ScriptJob
+from porter.runtime.exchange import read_record
+from porter.runtime.watching import Patience, ScriptSetting, Stopped, run_watched
 
-# Compiled code would hide the calls that a replay watches.
-_ENVIRONMENT = {"MS_JIT": "0", "TORCHDYNAMO_DISABLE": "1", "PYTHONDONTWRITEBYTECODE": "1", "PYTHONUNBUFFERED": "1"}
-_SHOWN_LINES = 25
+_ENVIRONMENT = {
+    "MS_JIT": "0",  # compiled code would hide the calls that a replay watches
+    "TORCHDYNAMO_DISABLE": "1",
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "PYTHONUNBUFFERED": "1",
+}
+_SHOWN_LINES = 25  # enough for a traceback
 
 
 @dataclass
-class Run:
-    steps: list[Step]
+class ScriptRun:
+    steps: list[StepRecord]
     failure: str
-    output: str
+    output: str  # its last lines
 
 
-def run_script(job: Job, python: str, cwd: Path, timeout: float, progress: Callable[[int], None]) -> Run:
+def run_script(order: RunOrder, python: str, cwd: Path, timeout: float, progress: Callable[[int], None]) -> ScriptRun:
     """`timeout` is the longest wait for the next step."""
-    job.folder.mkdir()
-    write_record(job.folder / "job", job)
+    order.folder.mkdir()
+    # With one hash seed, both scripts go through their sets in the same order.
+    environment = {**_ENVIRONMENT, "PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0")}
+    setting = ScriptSetting(python, cwd, order.folder / "output", environment)
     try:
-        stop = _execute(job.folder, python, cwd, timeout, progress)
+        failure = run_watched(ScriptJob(order), Patience(timeout, timeout), lambda at: progress(at.done), setting)
+    except Stopped as stop:
+        is_hang = stop.how == "hang"
+        failure = f"it took no step for {timeout:g} seconds (--timeout)" if is_hang else f"it {stop.what}"
     finally:
-        restore_files(job.folder)
-    steps = [read_record(job.folder / f"step-{number + 1}") for number in range(_steps_done(job.folder))]
-    lines = (job.folder / "output").read_text(encoding="utf-8", errors="replace").splitlines()[-_SHOWN_LINES:]
-    failure = read_record(job.folder / "failure")
-    failure = "" if len(steps) == job.steps else stop if failure is None else failure
-    return Run(steps, failure, "\n".join(lines))
-
-
-def _steps_done(folder: Path) -> int:
-    return len(list(folder.glob("step-*")))
-
-
-def _execute(folder: Path, python: str, cwd: Path, timeout: float, progress: Callable[[int], None]) -> str:
-    """Returns how the process ended, for the case that it could not say so itself."""
-    command = [python, str(Path(__file__).with_name("worker.py")), str(folder / "job")]
-    environment = {"PYTHONHASHSEED": "0", **os.environ, **_ENVIRONMENT}
-    with (folder / "output").open("wb") as output:
-        try:
-            process = subprocess.Popen(command, cwd=cwd, env=environment, stdout=output, stderr=subprocess.STDOUT)
-        except OSError as error:
-            raise PorterError(f"Cannot run {python}: {error.strerror}.", "Give the path of a Python.") from error
-    try:
-        done, waited = 0, 0.0
-        while waited < timeout:
-            with suppress(subprocess.TimeoutExpired):
-                return f"its process ended with status {process.wait(0.25)}"
-            done, waited = (now, 0.0) if (now := _steps_done(folder)) > done else (done, waited + 0.25)
-            progress(done)
-        return f"it took no step for {timeout:g} seconds (--timeout)"
-    finally:
-        process.kill()
-        process.wait()
+        restore_files(order.folder)
+    count = len(list(order.folder.glob("step-*")))
+    steps = [read_record(order.folder / f"step-{number + 1}") for number in range(count)]
+    lines = setting.output.read_text(encoding="utf-8", errors="replace").splitlines()[-_SHOWN_LINES:]
+    return ScriptRun(steps, "" if count == order.steps else failure, "\n".join(lines))

@@ -6,8 +6,9 @@ import sys
 from collections.abc import Callable
 from importlib.machinery import PathFinder
 from types import ModuleType
-from typing import Any
+from typing import Any, TypeAlias
 
+Hooked: TypeAlias = Any  # a framework's own object, such as an optimizer or a loader
 Around = Callable[..., Any]  # takes the wrapped function, then its arguments
 
 
@@ -21,6 +22,10 @@ def wrap(owner: Any, name: str, around: Around) -> None:
         return around(inner, *args, **kwargs)
 
     setattr(owner, name, wrapper)
+
+
+def argument(args: tuple[Any, ...], kwargs: dict[str, Any], position: int, name: str, default: Any = None) -> Any:
+    return args[position] if len(args) > position else kwargs.get(name, default)
 
 
 def caller_module() -> str:

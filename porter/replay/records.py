@@ -1,54 +1,67 @@
-"""What the processes of one replay hand each other, in a temporary folder. Their NumPy versions may differ."""
+"""What the processes of one replay hand each other."""
 
-import io
-import pickle
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-Role = Literal["original", "port", "noise"]
+from porter.mapping import Table
+from porter.replay.result import StepCheck
+from porter.runtime.tensors import Array
+
+RunRole = Literal["original", "port", "noise"]
+Tally = Literal["batches", "checked batches", "unshared objects", "draws", "own draws", "unused draws"]
+Sketches = dict[str, Array]  # by the original's names
+GroupSettings = dict[str, tuple[float, ...]]  # the numbers of an optimizer's group, "lr" among them
+
 _SKETCH_WIDTH = 4093  # a prime, so that the rows do not line up with a tensor's own
 
 
-@dataclass
-class Job:
-    role: Role
-    script: str
+@dataclass(frozen=True)
+class RunOrder:
+    """What one process is to do."""
+
+    role: RunRole
+    script: Path
     arguments: list[str]
     steps: int
     shared: Path  # the original's weights, draws and batches
     folder: Path  # this run's own results
-    settings: dict[str, Any]
-    keep_weights: bool = False
-    seed: int = 0
-    lockstep: bool = False
+    table: Table | None  # only the port pairs weights
+    keep_weights: bool
+    lockstep: bool
+    seed: int  # of a noise run
+
+
+class StepFault(NamedTuple):
+    """A difference that the port's own process has seen."""
+
+    kind: StepCheck
+    tensor: str
+    message: str
 
 
 @dataclass
-class Step:
-    """Tensors are sketches, under the original's names."""
-
+class StepRecord:
     loss: float | None = None
     optimizer: str = ""
-    gradients: dict[str, Any] | None = None  # None where they cannot be seen
-    weights: dict[str, Any] = field(default_factory=dict)
-    first_weights: dict[str, Any] = field(default_factory=dict)  # of the models that this step used first
-    settings: dict[str, dict[str, Any]] = field(default_factory=dict)  # of each tensor's group, "lr" among them
+    gradients: Sketches | None = None  # None where they cannot be seen
+    weights: Sketches = field(default_factory=dict)
+    first_weights: Sketches = field(default_factory=dict)  # of the models that this step used first
+    settings: dict[str, GroupSettings] = field(default_factory=dict)  # for each tensor
     dropout_rates: set[float] = field(default_factory=set)
     modes: set[bool] = field(default_factory=set)  # `training`, in each call of a model
-    faults: list[tuple[str, str, str]] = field(default_factory=list)  # kind, tensor, message
-    counts: dict[str, int] = field(default_factory=dict)
-
-    def count(self, what: str) -> None:
-        self.counts[what] = self.counts.get(what, 0) + 1
+    faults: list[StepFault] = field(default_factory=list)
+    counts: Counter[Tally] = field(default_factory=Counter)
 
 
-def sketch(array: Any) -> Any:
+def sketch(array: Array) -> Array:
     """A tensor folded into a few thousand sums with random signs. Every entry counts, and distances keep their size."""
     flat = np.asarray(array).reshape(-1)
-    flat = flat.view(flat.real.dtype) if flat.dtype.kind == "c" else flat
+    if flat.dtype.kind == "c":
+        flat = flat.view(flat.real.dtype)
     if flat.size <= _SKETCH_WIDTH:
         return flat.astype(np.float64)
     rows, rest = divmod(flat.size, _SKETCH_WIDTH)
@@ -56,28 +69,3 @@ def sketch(array: Any) -> Any:
     folded = np.einsum("r,rc->c", signs, flat[: flat.size - rest].reshape(rows, -1), dtype=np.float64)
     folded[:rest] += flat[flat.size - rest :]
     return folded
-
-
-class _Pickler(pickle.Pickler):
-    def persistent_id(self, value: Any) -> Any:
-        if isinstance(value, np.ndarray | np.generic) and not value.dtype.hasobject:
-            return value.dtype.str, value.shape, value.tobytes(), isinstance(value, np.generic)
-        return None
-
-
-class _Unpickler(pickle.Unpickler):
-    def persistent_load(self, saved: Any) -> Any:
-        dtype, shape, content, is_scalar = saved
-        array = np.frombuffer(content, dtype).reshape(shape).copy()
-        return array[()] if is_scalar else array
-
-
-def write_record(path: Path, value: Any) -> None:
-    content = io.BytesIO()
-    _Pickler(content, protocol=4).dump(value)
-    path.write_bytes(content.getvalue())
-
-
-def read_record(path: Path) -> Any:
-    """None if there is none."""
-    return _Unpickler(io.BytesIO(path.read_bytes())).load() if path.exists() else None

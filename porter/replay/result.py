@@ -2,19 +2,26 @@
 
 import math
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
+
+# In the order in which a step produces them, so that a cause is named before its effects.
+StepCheck = Literal["model", "first weights", "batch", "dropout", "loss", "gradient", "setting", "weight", "stopped"]
 
 
 @dataclass(frozen=True)
-class Difference:
-    """`kind` is "model", "batch", "dropout", "first weights", "loss", "gradient", "setting", "weight" or "stopped"."""
-
+class StepDifference:
     step: int
-    kind: str
+    kind: StepCheck
     tensor: str | None
     message: str
     error: float | None = None
     tolerance: float | None = None
+
+    @property
+    def subject(self) -> str:
+        if self.kind in ("stopped", "batch"):
+            return self.tensor or "it stops"
+        return f"{self.kind} of {self.tensor}" if self.tensor else self.kind
 
 
 @dataclass(frozen=True)
@@ -46,7 +53,9 @@ class ReplayResult:
     ported: str
     arguments: list[str]
     steps: list[StepResult] = field(default_factory=list)
-    differences: list[Difference] = field(default_factory=list)  # the first of each kind, earliest first
+    differences: list[StepDifference] = field(default_factory=list)  # the first of each kind, earliest first
+    # Errors that only PyTorch's own noise excuses: the largest for each tensor, largest first.
+    excused: list[StepDifference] = field(default_factory=list)
     shared: list[str] = field(default_factory=list)  # what the port was given, and what became of dropout
     notes: list[str] = field(default_factory=list)
     noise_runs: int = 0
@@ -58,7 +67,7 @@ class ReplayResult:
         return not self.differences
 
     @property
-    def first_divergence(self) -> Difference | None:
+    def first_divergence(self) -> StepDifference | None:
         return self.differences[0] if self.differences else None
 
     @property

@@ -2,20 +2,24 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
+from porter.mapping import settings
 from porter.replay.batches import Batches
 from porter.replay.draws import Draws
-from porter.replay.patching import Patcher, wrap
-from porter.replay.records import Job, Step, sketch, write_record
-from porter.replay.sides.base import Framework
+from porter.replay.patching import Hooked, argument, wrap
+from porter.replay.records import GroupSettings, Sketches, StepRecord, sketch
+from porter.replay.state import RunState
 from porter.replay.user_files import FileJournal
-from porter.replay.weights import Weights
-from porter.runtime import is_tensor, to_numpy
+from porter.replay.weights import SharedWeights
+from porter.runtime.exchange import write_record
+from porter.runtime.tensors import Layer, Nested, Tensor, is_tensor, to_numpy
+from porter.runtime.watching import Monitor
+
+Closure = Callable[[], Tensor]
 
 
 class Finished(BaseException):
@@ -23,63 +27,66 @@ class Finished(BaseException):
 
 
 class Session:
-    def __init__(self, job: Job, framework: Framework) -> None:
-        self.job, self.framework = job, framework
-        self.leads = job.role == "original"
-        self.step, self.number = Step(), 1
-        self.patcher = Patcher(framework.name)
-        self.weights: Weights = Weights(self)
-        self.draws: Draws = Draws(self)
-        self.batches: Batches = Batches(self)
+    def __init__(self, state: RunState, monitor: Monitor) -> None:
+        self.state, self._monitor = state, monitor
+        self.weights = SharedWeights(state)
+        self.draws = Draws(state)
+        self.batches = Batches(state, self.draws)
         self.has_optimizer = False
         self._is_inside_model = self._is_inside_step = False
-        self._unscaled: dict[int, tuple[Any, Any]] = {}
-        self._before_update: dict[str, Any] | None = None
-        journal = FileJournal(job.folder)
-        for name, position in job.settings["savers"].items():
-            self.patcher.around(name, _saver(journal, position))
+        self._unscaled: dict[
+            int, tuple[Tensor, Tensor]
+        ] = {}  # the latest scaled loss and its source, by the former's id
+        self._before_update: Sketches | None = None
+        journal = FileJournal(state.order.folder)
+        for name, position in settings("replay")["savers"].items():
+            state.patcher.around(name, _saver(journal, position))
 
-    def call_model(self, call: Callable[..., Any], model: Any, /, *args: Any, **kwargs: Any) -> Any:
+    def call_model(self, call: Callable[..., Nested], model: Layer, /, *args: Nested, **kwargs: Nested) -> Nested:
         if self._is_inside_model or self.draws.is_paused:
             return call(model, *args, **kwargs)
         self.close_hand_step()
         if self.weights.meet(model):
-            self.step.modes.add(bool(model.training))
+            self.state.step.modes.add(bool(model.training))
         self._is_inside_model = True
         try:
             return call(model, *args, **kwargs)
         finally:
             self._is_inside_model = False
 
-    def scale_loss(self, scale: Callable[..., Any], scaler: Any, loss: Any) -> Any:
+    def scale_loss(self, scale: Callable[..., Nested], scaler: Hooked, loss: Tensor) -> Tensor:
         scaled = scale(scaler, loss)
         self._unscaled = {id(scaled): (scaled, loss)}
         return scaled
 
-    def before_backward(self, losses: Any) -> None:
+    def before_backward(self, losses: Nested) -> None:
         self.close_hand_step()
         for loss in losses if isinstance(losses, list | tuple) else [losses]:
             loss = self._unscaled.get(id(loss), (None, loss))[1]
-            self.step.loss = (self.step.loss or 0.0) + float(to_numpy(loss).sum(dtype=np.float64))
+            self.state.step.loss = (self.state.step.loss or 0.0) + float(to_numpy(loss).sum(dtype=np.float64))
 
     def after_backward(self, *, sets_grad: bool) -> None:
         if not self.has_optimizer:
             self._before_update = self.weights.sketches(parameters_only=True)
-            self.step.gradients = self._gradients(self.weights.parameters()) if sets_grad else None
+            self.state.step.gradients = self._gradients(self.weights.parameters()) if sets_grad else None
 
     def close_hand_step(self) -> None:
         """With no optimizer, a step is over once the weights have changed after a backward pass."""
-        if self._before_update is not None and not self.has_optimizer:
-            before, now = self._before_update, self.weights.sketches(parameters_only=True)
-            if not before or any(not np.array_equal(now[name], before[name], equal_nan=True) for name in before):
-                self._before_update = None
-                self._close_step()
+        if self._before_update is None or self.has_optimizer:
+            return
+        before, now = self._before_update, self.weights.sketches(parameters_only=True)
+        if before and all(np.array_equal(now[name], before[name], equal_nan=True) for name in before):
+            return
+        self._before_update = None
+        self._close_step()
 
-    def build_optimizer(self, parameters: Sequence[Any]) -> None:
+    def build_optimizer(self, parameters: Sequence[Tensor]) -> None:
         self.has_optimizer = True
         self.weights.meet_optimizer(parameters)
 
-    def watch_optimizer(self, construct: Callable[..., None], optimizer: Any, /, *args: Any, **kwargs: Any) -> None:
+    def watch_optimizer(
+        self, construct: Callable[..., None], optimizer: Hooked, /, *args: Nested, **kwargs: Nested
+    ) -> None:
         """Around the constructor of an optimizer with `param_groups` and `step`, which any subclass may override."""
         construct(optimizer, *args, **kwargs)
         kind = type(optimizer)
@@ -88,34 +95,40 @@ class Session:
             kind.porter_watches = kind.step.hooked = True  # or PyTorch wraps it again for each new optimizer
         self.build_optimizer([parameter for group in optimizer.param_groups for parameter in group["params"]])
 
-    def _take_step(self, step: Callable[..., Any], optimizer: Any, /, *args: Any, **kwargs: Any) -> Any:
-        def update(closure: Any) -> Any:
-            if closure and args:
+    def _take_step(self, step: Callable[..., Nested], optimizer: Hooked, /, *args: Nested, **kwargs: Nested) -> Nested:
+        def update(closure: Closure | None) -> Nested:
+            if closure is None:
+                return step(optimizer, *args, **kwargs)
+            if args:
                 return step(optimizer, closure, *args[1:], **kwargs)
-            return step(optimizer, *args, **(kwargs | {"closure": closure} if closure else kwargs))
+            return step(optimizer, **{**kwargs, "closure": closure})
 
-        given = args[0] if args else kwargs.get("closure")
+        given = argument(args, kwargs, 0, "closure")
         return self.optimize(optimizer, optimizer.param_groups, update, given if callable(given) else None)
 
     def optimize(
         self,
-        optimizer: Any,
-        groups: Sequence[dict[str, Any]],
-        update: Callable[[Any], Any],
-        closure: Any = None,
-        gradients: Sequence[Any] | None = None,
-    ) -> Any:
+        optimizer: Hooked,
+        groups: Sequence[dict[str, Nested]],
+        update: Callable[[Closure | None], Nested],
+        closure: Closure | None = None,
+        gradients: Sequence[Tensor] | None = None,
+    ) -> Nested:
         """`update(closure)` takes the step. With a closure, its first evaluation gives the loss and the gradients."""
         if self._is_inside_step:
             return update(closure)
-        parameters, step = [parameter for group in groups for parameter in group["params"]], self.step
-        names = self.weights.names()
+        step, names = self.state.step, self.weights.names()
         step.optimizer = type(optimizer).__name__
-        step.settings = {name: _numbers(g) for g in groups for p in g["params"] for name in names.get(id(p), ())}
+        parameters = []
+        for group in groups:
+            parameters += group["params"]
+            numbers = _numbers(group)
+            step.settings |= {name: numbers for tensor in group["params"] for name in names.get(id(tensor), ())}
         step.gradients = self._gradients(parameters, gradients)
         first: list[float | None] = []
 
-        def observed_closure() -> Any:
+        def observed_closure() -> Tensor:
+            assert closure
             loss = closure()
             if not first:
                 first.append(step.loss)
@@ -124,52 +137,56 @@ class Session:
 
         self._is_inside_step = True
         try:
-            result = update(closure and observed_closure)
+            result = update(observed_closure if closure else None)
         finally:
             self._is_inside_step = False
         step.loss = first[0] if first else step.loss
         self._close_step()
         return result
 
-    def _gradients(self, parameters: Iterable[Any], given: Sequence[Any] | None = None) -> dict[str, Any]:
-        names = self.weights.names()
-        pairs = zip(parameters, given, strict=False) if given else ((p, getattr(p, "grad", None)) for p in parameters)
-        return {
-            name: sketch(to_numpy(gradient))
-            for parameter, gradient in pairs
-            if gradient is not None
-            for name in names.get(id(parameter), ())
-        }
+    def _gradients(self, parameters: Sequence[Tensor], given: Sequence[Tensor] | None = None) -> Sketches:
+        names, sketches = self.weights.names(), Sketches()
+        gradients = given or [getattr(parameter, "grad", None) for parameter in parameters]
+        for parameter, gradient in zip(parameters, gradients, strict=False):
+            if gradient is not None:
+                sketches |= dict.fromkeys(names.get(id(parameter), ()), sketch(to_numpy(gradient)))
+        return sketches
 
     def _close_step(self) -> None:
-        if self.number > self.job.steps:  # the script has swallowed Finished
-            write_record(self.job.folder / "failure", "")
+        state, order = self.state, self.state.order
+        if state.number > order.steps:  # the script has swallowed Finished
             sys.stdout.flush()
             os._exit(0)
-        self.step.weights = self.weights.catch_up() if self.job.lockstep else self.weights.sketches()
+        state.step.weights = self.weights.catch_up() if order.lockstep else self.weights.sketches()
         self.draws.close_step()
-        write_record(self.job.folder / f"step-{self.number}", self.step)
-        self.step, self.number = Step(), self.number + 1
-        if self.number > self.job.steps:
+        write_record(order.folder / f"step-{state.number}", state.step)
+        self._monitor.enter(f"step {state.number}")
+        state.step, state.number = StepRecord(), state.number + 1
+        if state.number > order.steps:
             raise Finished
         self.weights.jitter(self.weights.parameters())
 
 
-def _numbers(group: dict[str, Any]) -> dict[str, Any]:
-    def is_number(value: Any) -> bool:
-        return isinstance(value, Real) or (is_tensor(value) and value.numel() == 1)
-
+def _numbers(group: dict[str, Nested]) -> GroupSettings:
     found = {}
     for key, value in group.items():
         parts = value if isinstance(value, list | tuple) else [value]
-        if key != "params" and parts and all(map(is_number, parts)):
-            found[key] = tuple(float(to_numpy(part).item() if is_tensor(part) else part) for part in parts)
+        if key != "params" and parts and all(map(_is_number, parts)):
+            found[key] = tuple(map(_as_float, parts))
     return found
 
 
-def _saver(journal: FileJournal, position: int) -> Callable[..., Any]:
-    def save(inner: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        target = args[position] if len(args) > position else kwargs.get("f", kwargs.get("ckpt_file_name"))
+def _is_number(value: Nested) -> bool:
+    return isinstance(value, Real) or (is_tensor(value) and value.numel() == 1)
+
+
+def _as_float(number: Nested) -> float:
+    return float(to_numpy(number).item() if is_tensor(number) else number)
+
+
+def _saver(journal: FileJournal, position: int) -> Callable[..., Nested]:
+    def save(inner: Callable[..., Nested], /, *args: Nested, **kwargs: Nested) -> Nested:
+        target = argument(args, kwargs, position, "f", kwargs.get("ckpt_file_name"))
         journal.before_saving(target)
         return inner(*args, **kwargs)
 

@@ -1,50 +1,62 @@
-"""Runs one script under a replay's hooks: `python worker.py JOB`. That Python need not have porter installed."""
+"""Running one script under a replay's hooks, in the process that was started for it."""
 
-import importlib.util
-import os
 import runpy
 import sys
 import traceback
+from dataclasses import dataclass
 from pathlib import Path
 
+from porter.replay.patching import Patcher
+from porter.replay.records import RunOrder
+from porter.replay.session import Finished, Session
+from porter.replay.state import RunState
+from porter.runtime.adapters import adapter_named
+from porter.runtime.failures import one_line
+from porter.runtime.watching import Monitor
 
-def _import_porter() -> None:
-    """By its path, since the folder around it holds another environment's packages."""
-    spec = importlib.util.spec_from_file_location("porter", Path(__file__).parents[1] / "__init__.py")
-    assert spec and spec.loader
-    sys.modules["porter"] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(sys.modules["porter"])
 
+@dataclass(frozen=True)
+class ScriptJob:
+    order: RunOrder
 
-def run_job(job_file: Path) -> None:
-    from porter.replay.records import read_record, write_record
-    from porter.replay.session import Finished, Session
-
-    job = read_record(job_file)
-    side = importlib.import_module(f"porter.replay.sides.{'mindspore' if job.role == 'port' else 'pytorch'}")
-    session = Session(job, side.FRAMEWORK)
-    side.install(session)
-    sys.argv = [job.script, *job.arguments]
-    sys.path.insert(0, folder := os.path.dirname(job.script))
-    failure = ""
-    try:
+    def run(self, monitor: Monitor) -> str:
+        """Returns what the script raised."""
+        monitor.begin(self.order.role, "training", self.order.steps)
+        session = self._hooked_session(monitor)
+        sys.argv = [str(self.order.script), *self.order.arguments]
+        sys.path.insert(0, str(self.order.script.parent))
         try:
-            runpy.run_path(job.script, run_name="__main__")
-        except SystemExit as stop:
-            if stop.code not in (None, 0):
-                raise
-        session.close_hand_step()
-    except Finished:
-        pass
-    except (Exception, SystemExit) as error:
-        traceback.print_exc()
-        own = [f for f in traceback.extract_tb(error.__traceback__) if f.filename.startswith(folder)]
-        places = [f" ({Path(f.filename).name}:{f.lineno})" for f in own if "ms_compat" not in f.filename]
-        failure = f"{type(error).__name__}: {' '.join(str(error).split())[:300]}{''.join(places[-1:])}"
-    write_record(job.folder / "failure", failure)
+            _run_as_main(self.order.script)
+            session.close_hand_step()
+        except Finished:
+            pass
+        except (Exception, SystemExit) as error:
+            traceback.print_exc()
+            return one_line(error) + _place(error, self.order.script.parent)
+        return ""
+
+    def _hooked_session(self, monitor: Monitor) -> Session:
+        adapter = adapter_named("mindspore" if self.order.role == "port" else "torch")
+        if adapter.framework == "mindspore":
+            from porter.replay.hooks.mindspore import install
+        else:
+            from porter.replay.hooks.pytorch import install
+        session = Session(RunState(self.order, adapter, Patcher(adapter.framework)), monitor)
+        install(session)
+        return session
 
 
-if __name__ == "__main__":
-    del sys.path[0]
-    _import_porter()
-    run_job(Path(sys.argv[1]))
+def _run_as_main(script: Path) -> None:
+    try:
+        runpy.run_path(str(script), run_name="__main__")
+    except SystemExit as stop:
+        if stop.code not in (None, 0):
+            raise
+
+
+def _place(error: BaseException, folder: Path) -> str:
+    """The innermost line of the script's own files."""
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        if frame.filename.startswith(str(folder)) and "ms_compat" not in frame.filename:
+            return f" ({Path(frame.filename).name}:{frame.lineno})"
+    return ""

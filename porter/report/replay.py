@@ -6,7 +6,7 @@ from typing import Any, TextIO
 
 from rich.console import Console
 
-from porter.replay import Difference, ReplayResult
+from porter.replay import ReplayResult, StepDifference, StepResult
 from porter.report.html import render
 from porter.report.verify_plot import figure
 
@@ -17,25 +17,32 @@ _LOWEST_ERROR = 1e-9
 
 def headline(result: ReplayResult) -> str:
     if first := result.first_divergence:
-        return f"The port differs, first in step {first.step}: {_subject(first)}."
+        return f"The port differs, first in step {first.step}: {first.subject}."
     count = f"{len(result.steps)} {'step' if len(result.steps) == 1 else 'steps'}"
     largest = "" if result.max_loss_error is None else f", largest loss error {figure(result.max_loss_error)}"
-    return f"The port trains the same: {count} compared{largest}."
+    verdict = f"The port trains the same: {count} compared{largest}."
+    if not result.excused:
+        return verdict
+    worst = result.excused[0]
+    return f"{verdict} The {worst.subject} is off by {figure(worst.error)}, which is within PyTorch's own noise."
 
 
-def _subject(difference: Difference) -> str:
-    if difference.kind in ("stopped", "batch"):
-        return difference.tensor or "it stops"
-    return f"{difference.kind} of {difference.tensor}" if difference.tensor else difference.kind
-
-
-def describe(difference: Difference) -> str:
+def describe(difference: StepDifference) -> str:
     error = f" (error {figure(difference.error)}, tolerance {figure(difference.tolerance)})" if difference.error else ""
-    return f"step {difference.step}, {_subject(difference)}: {difference.message}{error}"
+    return f"step {difference.step}, {difference.subject}: {difference.message}{error}"
 
 
 def _number(value: float | None) -> str:
     return "" if value is None else f"{value:.7g}"
+
+
+def _excused_in(step: StepResult, result: ReplayResult) -> str:
+    """Names the tensor behind a large figure in a step that agrees."""
+    excused = {(one.kind, one.tensor) for one in result.excused}
+    for kind, part in (("weight", step.weight), ("gradient", step.gradient)):
+        if step.ok and part and (kind, part.tensor) in excused:
+            return f"  {kind} of {part.tensor}: noise allows {figure(part.tolerance)}"
+    return ""
 
 
 def print_summary(result: ReplayResult, file: TextIO | None = None) -> None:
@@ -49,6 +56,7 @@ def print_summary(result: ReplayResult, file: TextIO | None = None) -> None:
     for step in result.steps[every - 1 :: every]:
         errors = [figure(part.error if part else None) for part in (step.loss, step.gradient, step.weight)]
         line = row.format(step.step, _number(step.original_loss), _number(step.ported_loss), *errors)
+        line += _excused_in(step, result)
         console.print(line, style=None if step.ok else "red")
     console.print(headline(result), style="bold green" if result.ok else "bold red")
     for difference in result.differences:

@@ -5,6 +5,7 @@ import sysconfig
 import traceback
 from pathlib import Path
 
+_LONGEST_MESSAGE = 400  # some list every dtype that a kernel takes
 _NOT_THE_USERS = (str(Path(__file__).parent.parent), *(sysconfig.get_path(name) for name in ("stdlib", "purelib")))
 
 
@@ -16,21 +17,25 @@ def user_line(error: BaseException) -> str | None:
     """The innermost line of the user's own code that `error` passed through, as `file:line: code`."""
     if isinstance(error, SyntaxError) and error.filename and is_users_file(error.filename):
         return f"{error.filename}:{error.lineno}: {(error.text or '').strip()}"
-    lines = [(frame.f_code.co_filename, number) for frame, number in traceback.walk_tb(error.__traceback__)]
-    lines = [line for line in lines if is_users_file(line[0])]
-    # A helper's line says less than the line that called it.
-    lines = [line for line in lines if "ms_compat" not in Path(line[0]).parts] or lines
-    if not lines:
+    places = [(frame.f_code.co_filename, number) for frame, number in traceback.walk_tb(error.__traceback__)]
+    in_users_files = [(filename, number) for filename, number in places if is_users_file(filename)]
+    if not in_users_files:
         return None
-    filename, number = lines[-1]
+    # A helper's line says less than the line that called it.
+    callers = [(filename, number) for filename, number in in_users_files if "ms_compat" not in Path(filename).parts]
+    filename, number = (callers or in_users_files)[-1]
     linecache.checkcache(filename)
     return f"{filename}:{number}: {linecache.getline(filename, number).strip()}"
 
 
-def describe_failure(error: BaseException) -> str:
+def one_line(error: BaseException) -> str:
+    """Its class and message, without the ruled sections that MindSpore appends, such as its C++ call stack."""
     text = error.msg if isinstance(error, SyntaxError) else str(error)
-    # MindSpore appends ruled sections, such as its C++ call stack.
-    message = " ".join(text.strip().lstrip("-").split("\n-----")[0].split())
-    summary = type(error).__name__ + (f": {message[:400]}" if message else "")
+    first_section = text.strip().lstrip("-").split("\n-----")[0]
+    message = " ".join(first_section.split())[:_LONGEST_MESSAGE]
+    return f"{type(error).__name__}: {message}" if message else type(error).__name__
+
+
+def describe_failure(error: BaseException) -> str:
     line = user_line(error)
-    return f"{summary} (at {line})" if line else summary
+    return f"{one_line(error)} (at {line})" if line else one_line(error)

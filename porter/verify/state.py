@@ -52,8 +52,8 @@ class Snapshot:
     def _restore_attributes(self) -> None:
         for layer, attributes in self._attributes:
             for name in self._attributes_of(layer).keys() - attributes.keys():
-                del vars(layer)[name]
-            vars(layer).update(attributes)
+                del layer.__dict__[name]
+            layer.__dict__.update(attributes)
         for container, content in self._contents:
             container.clear()
             if isinstance(container, list):

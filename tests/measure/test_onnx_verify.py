@@ -1,3 +1,4 @@
+import runpy
 import warnings
 
 import numpy as np
@@ -111,3 +112,34 @@ def test_the_commands_options_reach_it(exported):
 )
 def test_the_older_exporters_scopes(scope, path):
     assert module_path(scope, {"relu", "conv", "conv_1", "body.h.0.relu", "body.h.0.fc", "body.h.1.fc"}) == path
+
+
+PORT_FILE = """\
+import os
+from mindspore import nn
+from tests.measure.networks import NetPort
+
+class Dying(nn.Cell):
+    def construct(self, x):
+        os._exit(3)
+
+net = NetPort()
+net.body[1].relu = {}
+"""
+
+
+def test_a_port_that_kills_its_process_is_blamed(exported, tmp_path):
+    (tmp_path / "port.py").write_text(PORT_FILE.format("Dying()"))
+    result = verify_port(exported, "port.py:net", IMAGES, ported_root=tmp_path, timeout=300)
+    assert (result.first_divergence, result.guilty[0].findings[0].check) == ("body.1.relu", "crash")
+
+
+@pytest.mark.parametrize("wrong", ["nn.LeakyReLU(0.01)", "nn.Flatten()"])
+def test_the_reproducer_fails_until_the_port_is_right(graph, tmp_path, wrong):
+    (tmp_path / "port.py").write_text(PORT_FILE.format(wrong))
+    result = verify_onnx(graph, "port.py:net", IMAGES, ported_root=tmp_path, reproducer=tmp_path / "repro.py")
+    assert result.first_divergence == "body.1.relu"
+    with pytest.raises(AssertionError, match="Its output"):
+        runpy.run_path(result.reproducer)
+    (tmp_path / "port.py").write_text(PORT_FILE.format("nn.ReLU()"))
+    runpy.run_path(result.reproducer)

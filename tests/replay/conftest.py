@@ -2,11 +2,12 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import porter
-from porter.replay import launch
+from porter.runtime import watching
 
 HERE = Path(__file__).parent
 
@@ -26,7 +27,7 @@ def _servers():
         command = [sys.executable, "-B", HERE / "fork_server.py", *modules]
         return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
 
-    with start("torch", "torch._dynamo") as original, start("porter.replay.sides.mindspore") as port:
+    with start("torch", "torch._dynamo") as original, start("porter.replay.hooks.mindspore") as port:
         yield {"original": original, "noise": original, "port": port}
 
 
@@ -34,10 +35,10 @@ def _servers():
 def forked(_servers, monkeypatch):
     """Only the start of each process is replaced; the scripts and the frameworks are real."""
 
-    def execute(folder, python, cwd, timeout, progress):
-        server = _servers[folder.name.partition("-")[0]]
-        print(folder, cwd, sep="\t", file=server.stdin, flush=True)
-        server.stdout.readline()
-        return "its process ended"
+    def start_child(folder, script):
+        server = _servers[script.output.parent.name.partition("-")[0]]
+        print(folder, script.cwd, script.output, sep="\t", file=server.stdin, flush=True)
+        status = int(server.stdout.readline())
+        return SimpleNamespace(poll=lambda: status, wait=lambda timeout=None: status, kill=lambda: None)
 
-    monkeypatch.setattr(launch, "_execute", execute)
+    monkeypatch.setattr(watching, "start_child", start_child)

@@ -6,21 +6,20 @@ from importlib import import_module
 from pathlib import Path
 
 from porter.mapping import load_table
-from porter.replay.worker import run_job
+from porter.runtime.watching import serve
 
-for name in sys.argv[1:]:
+for name in ("porter.replay.worker", *sys.argv[1:]):
     import_module(name)
 load_table()
 for line in sys.stdin:
-    folder, cwd = map(Path, line.rstrip("\n").split("\t"))
+    folder, cwd, log = map(Path, line.rstrip("\n").split("\t"))
     if not (child := os.fork()):
-        output = os.open(folder / "output", os.O_WRONLY | os.O_CREAT)
+        output = os.open(log, os.O_WRONLY | os.O_CREAT)
         os.dup2(output, 1)
         os.dup2(output, 2)
         os.chdir(cwd)
         try:
-            run_job(folder / "job")
+            serve(folder)
         finally:
             os._exit(0)
-    os.waitpid(child, 0)
-    print(flush=True)
+    print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)

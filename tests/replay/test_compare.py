@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 
 from porter.replay.compare import judge, step_errors
-from porter.replay.records import Step, sketch
+from porter.replay.records import StepRecord, sketch
 
 
 def run(*losses):
-    return [Step(loss) for loss in losses]
+    return [StepRecord(loss) for loss in losses]
 
 
 def failing_steps(original, ported, *noise):
-    return [one.step for one in judge(original, ported, [step_errors(original, n) for n in noise], 1e-4)[1]]
+    return [one.step for one in judge(original, ported, [step_errors(original, n) for n in noise], 1e-4).differences]
 
 
 def test_noise_excuses_an_error_only_from_the_step_at_which_it_shows():

@@ -1,11 +1,13 @@
+import io
 import json
+import re
 import shutil
 
 import pytest
 
 from porter import PorterError
 from porter.replay import replay_training
-from porter.report.replay import describe, render_report
+from porter.report.replay import describe, headline, print_summary, render_report
 
 pytestmark = pytest.mark.usefixtures("forked")
 STOCK_SGD = "nn.SGD(model.trainable_params(), 0.1, 0.9)"
@@ -77,7 +79,9 @@ def test_a_wrong_update_by_hand_is_found(project, tmp_path):
 def test_a_kink_that_drift_alone_has_crossed_is_no_fault(project, tmp_path):
     port = edited(project, tmp_path, "kink.py", ("* 1.0", "* 1.0001"))
     result = replay_training(project / "original/kink.py", port)
-    assert result.ok and result.lockstep and "a gradient is off by 1.0e+00 in step 2" in result.notes[0]
+    assert (
+        result.ok and result.lockstep and re.search(r"gradient of \S+.* is off by 1.0e\+00 in step 2", result.notes[0])
+    )
 
 
 def test_in_lockstep_a_small_error_in_each_update_still_adds_up(project, tmp_path):
@@ -128,3 +132,25 @@ def test_an_original_that_does_not_train_is_an_error(project, tmp_path, text, ca
     (tmp_path / "train.py").write_text(text)
     with pytest.raises(PorterError, match=cause):
         replay_training(tmp_path / "train.py", project / "port/closure.py")
+
+
+@pytest.mark.parametrize("kind", ["Plain", "Slotted", "Frozen", "Delegating", "Listed", "Keyed"])
+def test_a_batch_of_the_scripts_own_class_is_shared(project, kind):
+    scripts = project / "original/own_batches.py", project / "port/own_batches.py"
+    result = replay_training(*scripts, [kind], steps=2)
+    assert (list(map(describe, result.differences)), result.notes) == ([], [])
+
+
+def test_a_wrong_value_inside_such_a_batch_is_named(project, tmp_path):
+    port = edited(project, tmp_path, "own_batches.py", ("row[3]", "row[2]"))
+    first = replay_training(project / "original/own_batches.py", port, ["Plain", "exact"], steps=1).first_divergence
+    assert (first.kind, first.tensor) == ("batch", "batch.targets.values")
+
+
+def test_a_weight_that_only_noise_excuses_is_named(project):
+    result = replay_training(project / "original/idle_bias.py", project / "port/idle_bias.py", steps=3)
+    worst = result.excused[0]
+    assert result.ok and (worst.kind, worst.tensor) == ("weight", "0.bias") and worst.error > 0.1
+    assert "weight of 0.bias is off by" in headline(result)
+    print_summary(result, text := io.StringIO())
+    assert "does not repeat the updates of 0.bias" in text.getvalue()

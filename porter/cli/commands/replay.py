@@ -7,6 +7,7 @@ import typer
 
 from porter.cli.commands.verify import is_porters_report
 from porter.cli.common import ForceFlag, JsonFlag, finish, print_json, progress_bar
+from porter.cli.tree_options import MappingsOption
 from porter.files import refuse_overwrite, write_whole
 
 
@@ -22,6 +23,7 @@ def replay(
     original_python: Annotated[str | None, typer.Option(metavar="PYTHON", help="Runs the original.")] = None,
     ported_python: Annotated[str | None, typer.Option(metavar="PYTHON", help="Runs the port.")] = None,
     cwd: Annotated[Path | None, typer.Option(help="Run both here, not each in its own folder.")] = None,
+    mappings: MappingsOption = None,
     keep_weights: Annotated[bool, typer.Option("--keep-weights", help="Both load their own weights.")] = False,
     lockstep: Annotated[bool, typer.Option("--lockstep", help="Start each step from the original's weights.")] = False,
     rtol: Annotated[float, typer.Option(help="The largest relative error of a loss, noise apart.")] = 1e-4,
@@ -45,6 +47,7 @@ def replay(
             original_python=original_python,
             ported_python=ported_python,
             cwd=cwd,
+            mappings=mappings or (),
             keep_weights=keep_weights,
             lockstep=lockstep,
             rtol=rtol,

@@ -157,9 +157,10 @@ class _GraphVerification:
         pairing, paths = self._pairing, self._pairing.original_paths
         folded, epsilons = {}, {}
         for norm, before in pairing.folded.items():
-            layer = self._port.layers[norm]
+            # A BatchNorm3d wraps a BatchNorm2d.
+            inner = f"{norm}.bn2d" if f"{norm}.bn2d" in self._port.layers else norm
             folded[paths[norm]] = paths[before]
-            epsilons[paths[norm]] = getattr(layer, "bn2d", layer).eps  # a BatchNorm3d wraps a BatchNorm2d
+            epsilons[paths[norm]] = self._port.layers[inner].eps
         in_graph = OnnxWeights(self._model, self._file.parent, pairing.calls, folded, epsilons)
         arrays = in_graph.for_slots(pairing.slots, pairing.named_weights)
         keys = [slot.cell_key for slot in pairing.slots if slot.cell_key and slot.fill is None]

@@ -1,1 +1,0 @@
-"""What a replay must know about each framework."""

@@ -1,4 +1,14 @@
-"""Users' models and inputs, from the MODEL and INPUT strings of the command line.
+"""All that touches a live model, once, for every command.
+
+    loading, tree, inputs        MODEL and INPUT strings
+    adapters/                    what differs between the two frameworks
+    layers, outline, sites       walking and intercepting layers; a model as plain records
+    tensors, values, arguments   finding and replacing tensors in nested values
+    pairing/                     which layer or weight stands for which
+    differences, distributions   error measures
+    watching, child, exchange    a job in a process of its own
+
+For example:
 
     model = load_model("models/resnet.py:resnet18()", root)
     args, kwargs = make_inputs(["2x3x224x224"]).tensors(framework_of(model))

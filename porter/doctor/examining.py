@@ -61,13 +61,14 @@ class _SampleJob:
 
 
 def _select_device(device: str | None) -> Installation:
-    adapter_named("mindspore")
+    adapter = adapter_named("mindspore")
     import mindspore
     import torch
 
     try:
         if device:
             mindspore.set_device(device)
+        adapter.raise_errors_at_once()
         mindspore.ops.ones(1).asnumpy()
     except (RuntimeError, ValueError) as error:
         cause = f"MindSpore cannot use that device: {describe_failure(error)}"

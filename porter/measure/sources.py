@@ -12,6 +12,7 @@ from porter.graph.common import require_extra
 from porter.runtime import framework_of, load_model
 
 _INPUT = re.compile(r"(\w+=)?((\d+([x×]\d+)*|scalar|value)(:.*)?|True|False|None|.*\.np[yz])")
+_MODEL = re.compile(r"(.+?\.py|\w+(\.\w+)*):(?![\\/])")  # but not a drive letter
 _SUFFIXES = {".onnx": "onnx", ".json": "mxnet", ".mindir": "mindir", ".ms": "lite"}
 
 
@@ -29,14 +30,15 @@ def open_source(model: Any, formats: tuple[str, ...], command: str) -> Source:
     if not isinstance(model, str | os.PathLike):
         return Source(type(model).__name__, framework_of(model), model, borrowed=True)
     text, path = str(model), Path(model)
-    if not os.path.isfile(path) and re.match(r"(.+?\.py|\w+(\.\w+)*):(?![\\/])", text):
+    if not os.path.isfile(path) and _MODEL.match(text):
         built = load_model(text)
         return Source(text, framework_of(built), built)
     suffixes = " or ".join(suffix for suffix, name in _SUFFIXES.items() if name in formats)
     remedy = f"`porter {command}` takes a MODEL, such as 'model.py:Net()', or a {suffixes} file."
     if not os.path.isfile(path):
         raise PorterError(f"There is no file {text}.", remedy)
-    if (kind := _SUFFIXES.get(path.suffix.lower())) not in formats or kind is None:
+    kind = _SUFFIXES.get(path.suffix.lower(), "")
+    if kind not in formats:
         raise PorterError(f"{text} is not a kind of model that `porter {command}` reads.", remedy)
     if kind == "onnx":
         require_extra("onnx")

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 _JOURNAL = "journal.jsonl"
+_NO_DESCRIPTOR = (-1, None)
 
 
 class FileJournal:
@@ -21,21 +22,29 @@ class FileJournal:
         sys.addaudithook(self._audit)
 
     def _audit(self, event: str, args: tuple[Any, ...]) -> None:
+        """`args` are those of Python's audit event. A path relative to a folder's descriptor cannot be followed."""
         if event == "open":
+            path, _, flags = args
             # A new file is noted too, so that it is not taken for the user's when it goes again.
-            if args[2] & os.O_TRUNC or (args[2] & os.O_CREAT and not os.path.exists(args[0])):
-                self.before_change(args[0])
-        elif event == "os.remove" and args[1] in (-1, None):
+            if flags & os.O_TRUNC or (flags & os.O_CREAT and not os.path.exists(path)):
+                self.before_change(path)
+        elif event == "os.remove" and args[1] in _NO_DESCRIPTOR:
             self.before_change(args[0])
-        elif event == "os.rename" and args[2] in (-1, None):
-            self.before_change(args[0])
-            (self.before_saving if os.path.abspath(args[0]) in self.saved else self.before_change)(args[1])
-        elif event == "shutil.rmtree" and args[1:] in ((), (None,)):
+        elif event == "os.rename" and args[2] in _NO_DESCRIPTOR:
+            self._before_rename(source=args[0], target=args[1])
+        elif event == "shutil.rmtree" and all(descriptor in _NO_DESCRIPTOR for descriptor in args[1:]):
             for parent, _, names in os.walk(os.fsdecode(args[0])):
                 for name in names:
                     self.before_change(os.path.join(parent, name))
 
-    def before_change(self, target: Any) -> None:
+    def _before_rename(self, source: str, target: str) -> None:
+        self.before_change(source)
+        if os.path.abspath(source) in self.saved:  # a checkpoint that was written under a temporary name
+            self.before_saving(target)
+        else:
+            self.before_change(target)
+
+    def before_change(self, target: object) -> None:
         if not isinstance(target, str | bytes | os.PathLike):
             return
         path = os.path.abspath(os.fsdecode(target))
@@ -45,7 +54,7 @@ class FileJournal:
         if os.path.isfile(path):
             self._note(path, str(shutil.copy2(path, self.folder / uuid.uuid4().hex)))
 
-    def before_saving(self, target: Any) -> None:
+    def before_saving(self, target: object) -> None:
         """A new checkpoint is removed too, or a script that resumes by itself would start from it next time."""
         path = target if isinstance(target, os.PathLike) else getattr(target, "name", target)
         self.before_change(path)
@@ -60,8 +69,10 @@ class FileJournal:
 
 def restore_files(folder: Path) -> None:
     journal = folder / _JOURNAL
+    if not journal.exists():
+        return
     earliest: dict[str, str | None] = {}
-    for line in journal.read_text(encoding="utf-8").splitlines() if journal.exists() else ():
+    for line in journal.read_text(encoding="utf-8").splitlines():
         earliest.setdefault(*json.loads(line))
     for path, backup in earliest.items():
         target = Path(path)

@@ -4,7 +4,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from unittest.mock import patch
 
 from porter.errors import PorterError
 from porter.runtime.adapters import adapter_of
@@ -74,7 +73,9 @@ def intercepting(layers: Mapping[str, Layer], handler: CallHandler) -> Iterator[
 
     with ExitStack() as undo:
         for kind in _classes_that_define_call(layers.values()):
-            undo.enter_context(patch.object(kind, "__call__", intercepted(vars(kind)["__call__"])))
+            function = vars(kind)["__call__"]
+            undo.callback(setattr, kind, "__call__", function)
+            kind.__call__ = intercepted(function)  # type: ignore[method-assign]
         yield
 
 
@@ -91,11 +92,25 @@ def watching(model: Layer, handler: CallHandler) -> Iterator[None]:
     adapter = adapter_of(model)
     adapter.prepare(model)
     with (
-        patch.dict(os.environ, MS_JIT="0"),  # the layers and ops inside a `mindspore.jit` function cannot be seen
+        _uncompiled(),
         adapter.running(model, with_gradients=False, seed=0),
         intercepting(distinct_layers(model), handler),
     ):
         yield
+
+
+@contextmanager
+def _uncompiled() -> Iterator[None]:
+    """The layers and ops inside a `mindspore.jit` function cannot be seen."""
+    before = os.environ.get("MS_JIT")
+    os.environ["MS_JIT"] = "0"
+    try:
+        yield
+    finally:
+        if before is None:
+            del os.environ["MS_JIT"]
+        else:
+            os.environ["MS_JIT"] = before
 
 
 @contextmanager

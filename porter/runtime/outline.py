@@ -62,7 +62,7 @@ class WeightRecord:
 
 
 @dataclass
-class Outline:
+class ModelOutline:
     layers: dict[str, LayerRecord] = field(default_factory=dict)
     weights: dict[str, WeightRecord] = field(default_factory=dict)
 
@@ -84,7 +84,7 @@ class LiveModel:
         self.adapter.prepare(model)
         self.layers = layers_by_path(model)
         self.tensors: dict[str, Tensor] = {}
-        self.outline = Outline()
+        self.outline = ModelOutline()
         self._first_paths: dict[int, str] = {}
         for path, layer in self.layers.items():
             self._add_layer(path, layer, sites or {})
@@ -146,6 +146,7 @@ def build(model: str | Layer, framework: Framework, root: Path | None, seed: int
         except ImportError as error:
             remedy = "Install it, or run `porter record` where PyTorch is, and verify that file where MindSpore is."
             raise PorterError(f"The {role} needs {framework}, which does not import: {error}.", remedy) from error
+        adapter.raise_errors_at_once()
         with adapter.seeded(seed), noting_sites(adapter.layer_class) as sites:
             model = load_model(model, root)
     if framework_of(model) != framework:

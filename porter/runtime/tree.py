@@ -32,19 +32,22 @@ class SourceTree:
         if self._active:
             yield
             return
-        path, no_bytecode = sys.path[:], sys.dont_write_bytecode
-        hidden = _take_modules({name for name in _top_names() if self._shadows(name)} | self._own_names())
+        usual_path, usual_bytecode = sys.path[:], sys.dont_write_bytecode
+        shadowed = set(filter(self._shadows, _top_names()))
+        hidden = _take_modules(shadowed | self._own_names())
         foreign = _top_names()
         sys.modules.update(self._modules)
-        sys.path[:] = [*self._folders, *path, *self._fallbacks]
-        sys.dont_write_bytecode = self._active = True
+        sys.path[:] = [*self._folders, *usual_path, *self._fallbacks]
+        sys.dont_write_bytecode = True  # the user's folders are never changed
+        self._active = True
         try:
             yield
         finally:
             self._active = False
-            self._modules = _take_modules({name for name in _top_names() - foreign if _is_local(name, path)})
+            own = {name for name in _top_names() - foreign if _is_local(name, usual_path)}
+            self._modules = _take_modules(own)
             sys.modules.update(hidden)
-            sys.path[:], sys.dont_write_bytecode = path, no_bytecode
+            sys.path[:], sys.dont_write_bytecode = usual_path, usual_bytecode
 
     def _own_names(self) -> set[str]:
         return {name.partition(".")[0] for name in self._modules}
@@ -53,8 +56,10 @@ class SourceTree:
         if name not in self._specs:
             self._specs[name] = PathFinder.find_spec(name, self._folders)
         spec = self._specs[name]
-        # A bare folder does not outrank a regular package.
-        return spec is not None and (spec.origin is not None or not getattr(sys.modules[name], "__file__", None))
+        if spec is None:
+            return False
+        is_bare_folder = spec.origin is None  # which does not outrank a regular package
+        return not (is_bare_folder and getattr(sys.modules[name], "__file__", None))
 
 
 def _top_names() -> set[str]:

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from porter.runtime.arguments import PlainOption, ValueForm
 from porter.runtime.distributions import Moments
-from porter.runtime.outline import LayerRecord, Outline, WeightRecord
+from porter.runtime.outline import LayerRecord, ModelOutline, WeightRecord
 from porter.runtime.tensors import Shape
 
 Mode = Literal["eval", "train"]
@@ -116,7 +116,7 @@ class Recording:
     torch_version: str
     seed: int
     weights_from: str
-    outline: Outline
+    outline: ModelOutline
     input_form: ValueForm | None
     inputs: list[TensorRecord]
     plain: dict[Mode, Trace]
@@ -132,7 +132,7 @@ Json = dict[str, Any]
 
 def recording_from_json(fields: Json) -> Recording:
     """Raises KeyError, TypeError or AttributeError for a document of another shape."""
-    outline = Outline(
+    outline = ModelOutline(
         layers={path: LayerRecord(**layer) for path, layer in fields["outline"]["layers"].items()},
         weights={key: WeightRecord(**weight) for key, weight in fields["outline"]["weights"].items()},
     )

@@ -13,7 +13,7 @@ from porter.runtime.distributions import Moments
 from porter.runtime.failures import describe_failure
 from porter.runtime.layers import intercepting
 from porter.runtime.loading import imports_of
-from porter.runtime.outline import LiveModel, Outline
+from porter.runtime.outline import LiveModel, ModelOutline
 from porter.runtime.paths import ancestors
 from porter.runtime.tensors import Array, Layer, Nested
 from porter.runtime.watching import Monitor
@@ -43,7 +43,7 @@ class Ending:
     changed: dict[str, Array]  # the weights that it updated, by its own keys
 
 
-def trainables_by_layer(original: Outline, copies: Mapping[str, list[WeightCopy]]) -> dict[str, Trainables]:
+def trainables_by_layer(original: ModelOutline, copies: Mapping[str, list[WeightCopy]]) -> dict[str, Trainables]:
     inside: dict[str, dict[str, list[WeightCopy]]] = defaultdict(dict)
     for key, weight in original.weights.items():
         if weight.identity in copies:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from porter.runtime.differences import Difference
 from porter.runtime.inputs import input_text
-from porter.runtime.outline import LayerRecord, Outline, title_of
+from porter.runtime.outline import LayerRecord, ModelOutline, title_of
 from porter.runtime.paths import ancestors, shown
 from porter.verify.advice import advice, listed
 from porter.verify.cuts import SAME_RESULT
@@ -79,7 +79,7 @@ def _output_differences(port: PortUnderTest) -> list[Difference]:
     return [difference for difference in differences if difference and math.isfinite(difference.error)]
 
 
-def _unmatched(outline: Outline, paired: Collection[str]) -> list[str]:
+def _unmatched(outline: ModelOutline, paired: Collection[str]) -> list[str]:
     return [
         path for path in outline.distinct_layers() if path not in paired and not outline.is_inside_stock_layer(path)
     ]

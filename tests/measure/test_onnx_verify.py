@@ -134,7 +134,7 @@ def test_a_port_that_kills_its_process_is_blamed(exported, tmp_path):
     assert (result.first_divergence, result.guilty[0].findings[0].check) == ("body.1.relu", "crash")
 
 
-@pytest.mark.parametrize("wrong", ["nn.LeakyReLU(0.01)", "nn.Flatten()"])
+@pytest.mark.parametrize("wrong", ["nn.LeakyReLU(0.01)", "nn.MaxPool2d(2, 2)"])
 def test_the_reproducer_fails_until_the_port_is_right(graph, tmp_path, wrong):
     (tmp_path / "port.py").write_text(PORT_FILE.format(wrong))
     result = verify_onnx(graph, "port.py:net", IMAGES, ported_root=tmp_path, reproducer=tmp_path / "repro.py")

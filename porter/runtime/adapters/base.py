@@ -93,7 +93,7 @@ class Adapter(ABC):
         return nullcontext()
 
     def raise_errors_at_once(self) -> None:  # noqa: B027
-        """From now on, an error surfaces at the call that causes it."""
+        """From now on, an error surfaces at the call that causes it. MindSpore heeds this only before its first op."""
 
     @abstractmethod
     def wait(self) -> None:

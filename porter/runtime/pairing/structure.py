@@ -9,7 +9,7 @@ from functools import cached_property
 
 from porter.errors import PorterError
 from porter.mapping import Row, settings
-from porter.runtime.outline import LayerRecord, Outline
+from porter.runtime.outline import LayerRecord, ModelOutline
 from porter.runtime.pairing.keys import alike_groups
 from porter.runtime.pairing.rows import LayerRows
 from porter.runtime.paths import ROOT, ancestors, join, last_name
@@ -26,7 +26,7 @@ class LayerTree:
     `calls` gives their paths in the order of their calls. It may run the model, so it is asked only if need be.
     """
 
-    def __init__(self, outline: Outline, rows: LayerRows, calls: Callable[[], Sequence[str]]) -> None:
+    def __init__(self, outline: ModelOutline, rows: LayerRows, calls: Callable[[], Sequence[str]]) -> None:
         self.outline, self._rows, self._calls = outline, rows, calls
         self._largest: dict[str, int] = {}  # of each layer's own weights: a missing bias does not change this
         for key, weight in outline.weights.items():
@@ -197,7 +197,7 @@ class LayerPairs:
         )
 
 
-def _expand(name_map: Mapping[str, str], original: Outline, ported: Outline) -> dict[str, str]:
+def _expand(name_map: Mapping[str, str], original: ModelOutline, ported: ModelOutline) -> dict[str, str]:
     """Each `*` stands for the same name on both sides."""
     expanded: dict[str, str] = {}
     names = [name for name in (*original.layers, *original.weights) if name]

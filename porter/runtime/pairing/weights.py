@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterator
 
 from porter.mapping.schema import ParameterRule
-from porter.runtime.outline import Outline, WeightRecord
+from porter.runtime.outline import ModelOutline, WeightRecord
 from porter.runtime.pairing.keys import alike_groups, squeezed
 from porter.runtime.pairing.rows import LayerRows
 from porter.runtime.pairing.structure import LayerPairs, row_of
@@ -27,7 +27,7 @@ def in_layout_of(target: WeightRecord, array: Array) -> Array:
 class WeightPairs:
     """`partners` goes from the original's keys to the port's; `fitting` has those of them whose shapes fit."""
 
-    def __init__(self, original: Outline, ported: Outline, layers: LayerPairs, rows: LayerRows) -> None:
+    def __init__(self, original: ModelOutline, ported: ModelOutline, layers: LayerPairs, rows: LayerRows) -> None:
         self.original, self.ported, self._rows = original, ported, rows
         self._layers = layers.layers
         self._original_layers = {partner: path for path, partner in self._layers.items()}
@@ -105,7 +105,7 @@ def _trait(weight: WeightRecord, home: str) -> Hashable:
     return home, tuple(sorted(squeezed(weight.shape))), weight.trainable
 
 
-def _lone(outline: Outline, paired: list[str]) -> list[str]:
+def _lone(outline: ModelOutline, paired: list[str]) -> list[str]:
     """The trainable tensors that have a partner under none of their keys."""
     identities = {outline.weights[key].identity for key in paired}
     return [key for key, weight in outline.distinct_weights().items() if weight.trainable and key not in identities]

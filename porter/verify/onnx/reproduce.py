@@ -23,13 +23,13 @@ from pathlib import Path
 
 import numpy as np
 
-from porter.runtime import Inputs, load_model, to_numpy
+from porter.runtime import Inputs, to_numpy
 from porter.runtime.differences import compare
 from porter.runtime.layers import evaluating
-from porter.runtime.outline import LiveModel
+from porter.runtime.outline import LiveModel, build
 from porter.runtime.values import tensor_list
 
-port = LiveModel(load_model({ported!r}, {root}))
+port = LiveModel(*build({ported!r}, "mindspore", {root}, seed=0))
 layer = port.layers[{path!r}]
 
 saved = dict(np.load(Path(__file__).with_suffix(".npz")))

@@ -10,6 +10,7 @@ import numpy as np
 from mindspore import ops
 
 from .distribution_bases import Distribution, ExpTransform, Tensorish, TransformedDistribution, broadcast_all
+from .elementwise import ndtri
 from .exponentials import expm1, log1p
 from .python_numbers import number_for
 
@@ -63,7 +64,7 @@ class Normal(_LocationAndScale):
         return 0.5 * (1 + ops.erf((value - self.loc) / self.scale / number_for(self.scale, math.sqrt(2))))
 
     def icdf(self, value: ms.Tensor) -> ms.Tensor:
-        return self.loc + self.scale * ops.erfinv(2 * value - 1) * number_for(self.scale, math.sqrt(2))
+        return self.loc + self.scale * ndtri(value)
 
     def entropy(self) -> ms.Tensor:
         return self.scale.log() + number_for(self.scale, 0.5 + _HALF_LOG_TAU)

@@ -16,6 +16,7 @@ from .tensor_shapes import broadcast_tensors
 
 _Operand = Union[ms.Tensor, float]
 _ERFCX_SERIES_FROM = 25  # exp(x * x) overflows float64 soon after
+_NEWTON_STEPS = 7  # each doubles the right digits, from a first guess that is within 1.2
 
 
 def _as_tensor_of(dtype: ms.Type, value: _Operand) -> ms.Tensor:
@@ -140,9 +141,31 @@ def ndtr(input: ms.Tensor) -> ms.Tensor:
 
 
 def ndtri(input: ms.Tensor) -> ms.Tensor:
-    """In float64, since `2 * input - 1` loses a small input."""
-    wide = input.double()
-    return (ops.erfinv(2 * wide - 1) * number_for(wide, math.sqrt(2))).to(floating(input).dtype)
+    """By Newton's method on log_ndtr. Through ops.erfinv, the tails would be far off."""
+    chance = input.double()
+    is_upper = chance > 0.5
+    tail = ops.where(is_upper, 1 - chance, chance)
+    wanted = tail.masked_fill(tail == 0, 0.5).log()
+    guess = -(-2 * wanted).sqrt()
+    for _ in range(_NEWTON_STEPS):
+        guess = ops.stop_gradient(guess)  # the last step alone gives the right gradient
+        reached = log_ndtr(guess)
+        inverse_slope = (reached + guess * guess / 2).exp() * number_for(guess, math.sqrt(math.tau))
+        guess = guess - (reached - wanted) * inverse_slope
+    guess = guess.masked_fill(tail == 0, -math.inf)
+    return ops.where(is_upper, -guess, guess).to(floating(input).dtype)
+
+
+def erfinv(input: ms.Tensor) -> ms.Tensor:
+    """On CPU, ops.erfinv falls short near ±1, and never exceeds 2.44. Only those few elements are computed anew."""
+    values = floating(input).reshape(-1)
+    result = ops.erfinv(values)
+    far = ops.nonzero(values.abs() > 0.98).reshape(-1)
+    if far.numel():
+        chances = (ops.gather(values, far, 0).double() + 1) / 2
+        exact = ndtri(chances) / number_for(chances, math.sqrt(2))
+        result = ops.tensor_scatter_elements(result, far, exact.to(result.dtype))
+    return result.reshape(input.shape)
 
 
 def log_ndtr(input: ms.Tensor) -> ms.Tensor:

@@ -27,6 +27,13 @@ def ifftshift(input: ms.Tensor, dim: Axes = None) -> ms.Tensor:
     return roll(input, [-(input.shape[axis] // 2) for axis in axes], axes)
 
 
+def hfftn(input: ms.Tensor, s: Sequence[int] | None = None, dim: Axes = None, norm: str | None = None) -> ms.Tensor:
+    """On CPU, ops.hfft and ops.hfftn are wrong on every second call."""
+    conjugate = make_complex(ops.real(input), -ops.imag(input)) if input.is_complex() else input
+    opposite_norm = {"forward": "backward", "ortho": "ortho"}.get(norm or "backward", "forward")
+    return ops.irfftn(conjugate, s, dim, opposite_norm)
+
+
 def ihfftn(input: ms.Tensor, s: Sequence[int] | None = None, dim: Axes = None, norm: str | None = None) -> ms.Tensor:
     """The gradients of ops.ihfft and ops.ihfftn are wrong."""
     whole = ops.ifftn(input, s, dim, norm)

@@ -145,6 +145,13 @@ def flip(input: ms.Tensor, *axes: _Sizes, dims: _Sizes = ()) -> ms.Tensor:
     return ops.flip(input, as_shape(axes or dims))
 
 
+def rot90(input: ms.Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> ms.Tensor:
+    """ops.rot90 flips, and so fails in the same way."""
+    if input.numel():
+        return ops.rot90(input, k, dims)
+    return constant_from(np.rot90(np.empty(input.shape), k, (dims[0], dims[1])).shape, 0, input.dtype, input)
+
+
 def diag(input: ms.Tensor, diagonal: int = 0) -> ms.Tensor:
     """ops.diag of a matrix is 4-D."""
     if input.ndim == 2:

@@ -51,7 +51,7 @@ def _compare_arrays(what: str, expected: Array, actual: Array, leeway: Leeway | 
     if (expected.shape, expected.dtype) != (actual.shape, actual.dtype):
         raise Differs(f"{what}: {actual.dtype} {actual.shape}, not {expected.dtype} {expected.shape}")
     if leeway is None:
-        if gap := gap_between_samples(expected, actual):
+        if gap := gap_between_samples(_finite_part(expected), _finite_part(actual)):
             raise Differs(f"{what}: {gap}")
         return
     if expected.dtype.kind not in "biufc":
@@ -64,6 +64,11 @@ def _compare_arrays(what: str, expected: Array, actual: Array, leeway: Leeway | 
     largest = largest_gap(expected, actual)
     if largest and largest > _allowed_gap(expected, leeway):
         raise Differs(f"{what}: values differ by up to {largest:.2g}, as in {_worst_pair(expected, actual)}")
+
+
+def _finite_part(values: Array) -> Array:
+    """An infinity has no place in a mean or a spread."""
+    return values[np.isfinite(values)] if values.dtype.kind == "f" else values
 
 
 def _worst_pair(expected: Array, actual: Array) -> str:

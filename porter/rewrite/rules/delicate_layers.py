@@ -1,4 +1,4 @@
-"""`nn.Softmax`, `nn.Tanh` and the simple losses stay stock layers only where their calls are safe.
+"""`nn.Softmax`, `nn.Tanh`, paddings and the simple losses stay stock layers only where their calls are safe.
 
 On CPU these layers go wrong on a row of `-inf`, near ±1, on empty tensors or on float64. Where one of those may reach
 the layer, or its calls are out of sight, it becomes the helper class of the same name.
@@ -67,7 +67,7 @@ def _holds_out_of_sight(port: Port, built: ast.Call, need: str) -> bool:
         case "roughly_used":
             is_followed = _is_computing_layer(port, _neighbour(port, built, +1))
             return is_followed or leaves_harmlessly(port.inference, port.module, built)
-        case "has_finite_mean":
+        case "has_finite_mean" | "not seems_empty":
             return not Emptiness(port.inference).occurs_in(port.module)
         case "not may_be_double":
             return not DoublePrecision(port.inference).occurs_in(port.module)

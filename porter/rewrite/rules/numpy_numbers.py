@@ -41,7 +41,8 @@ def _function_row(port: Port, call: ast.Call) -> Row | None:
     row = port.row(call.func)
     if row is None and isinstance(call.func, ast.Attribute) and port.kinds(call.func.value).likely(kinds.Tensor):
         row = port.table.member(TENSOR, call.func.attr)
-    return row if row and row.topic.startswith(("functions/", "functional/", "layers/activations")) else None
+    topics = tuple(settings("numbers")["numpy_numbers"]["topics"])
+    return row if row and row.topic.startswith(topics) else None
 
 
 def _holds_numpy(port: Port, argument: ast.expr) -> bool:

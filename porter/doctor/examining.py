@@ -1,6 +1,7 @@
 """Running programs in a watched process, and in a new one after each that kills it."""
 
 import copyreg
+import os
 import pickle
 import sys
 import tempfile
@@ -53,6 +54,7 @@ class _SampleJob:
     journal: Path
 
     def run(self, monitor: Monitor) -> None:
+        os.environ.setdefault("GLOG_v", "3")  # errors only: MindSpore would warn of each empty tensor
         sys.path.append(str(self.examination.folder))
         with self.journal.open("wb", buffering=0) as journal:
             pickle.dump(_select_device(self.examination.device), journal)

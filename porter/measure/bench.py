@@ -1,9 +1,9 @@
 """Timing one model or two, and the reports that go with it."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
 
 from porter.errors import PorterError
 from porter.files import refuse_overwrite, write_whole
@@ -17,13 +17,20 @@ from porter.measure.results import Accuracy, BenchResult, Latency, Profile
 from porter.measure.runners import open_runner
 from porter.measure.runners.base import Runner, Unavailable
 from porter.measure.sources import Source, open_source
-from porter.runtime import Inputs
+from porter.runtime.inputs import GivenInputs, Inputs
+from porter.runtime.tensors import Array, Layer
 
-_TURNS = 5
+_TURNS = 5  # enough to even out a load that comes and goes; each turn costs a run to warm the caches again
 _FILE_FORMATS = ("mindir", "onnx", "lite")
 
 
-def benchmark(model: Any, inputs: Any = (), *, other: Any = None, options: BenchOptions | None = None) -> BenchResult:
+def benchmark(
+    model: str | os.PathLike[str] | Layer,
+    inputs: GivenInputs = (),
+    *,
+    other: str | os.PathLike[str] | Layer | None = None,
+    options: BenchOptions | None = None,
+) -> BenchResult:
     """Measure a Module, a Cell, a MODEL string, or a `.mindir`, `.onnx` or `.ms` file; with `other`, both in turn."""
     options = options or BenchOptions()
     golden = read_golden(Path(options.golden)) if options.golden else None
@@ -66,7 +73,7 @@ def _idle_options(sources: Sequence[Source], options: BenchOptions) -> list[str]
     ]
 
 
-def _check_accuracy(runner: Runner, data: Inputs, golden: dict[str, Any] | None) -> None:
+def _check_accuracy(runner: Runner, data: Inputs, golden: dict[str, Array] | None) -> None:
     options, result = runner.options, runner.result
     with runner.active():
         runner.feed(data)
@@ -100,7 +107,8 @@ def _time_in_turn(runners: Sequence[Runner], options: BenchOptions) -> None:
     for turn in range(turns):
         for runner, times in zip(runners, samples, strict=True):
             with runner.active():
-                for _ in range(min(options.warmup, 1) if turn else options.warmup):  # the other has cooled the caches
+                warmups = options.warmup if turn == 0 else min(options.warmup, 1)  # the other has cooled the caches
+                for _ in range(warmups):
                     runner.run()
                 times += [runner.timed_run() for _ in range(turn, options.loop_count, turns)]
     for runner, times in zip(runners, samples, strict=True):

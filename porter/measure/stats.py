@@ -4,7 +4,6 @@ import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from typing import Any
 
 from porter.mapping import Table, table_for
 from porter.measure.counting import KINDS
@@ -13,11 +12,15 @@ from porter.measure.tally import LayerStats, ModelStats, summed
 from porter.runtime.inputs import GivenInputs, make_inputs
 from porter.runtime.loading import source_files
 from porter.runtime.onnx_scopes import module_path
+from porter.runtime.paths import ancestors, is_inside
+from porter.runtime.tensors import Layer
 
 PathLike = str | os.PathLike[str]
 
 
-def count_operations(model: Any, inputs: GivenInputs = (), *, mappings: Iterable[PathLike] = ()) -> ModelStats:
+def count_operations(
+    model: PathLike | Layer, inputs: GivenInputs = (), *, mappings: Iterable[PathLike] = ()
+) -> ModelStats:
     """Count a Module, a Cell, a MODEL string, an ONNX file or an MXNet symbol file, on these inputs.
 
     `mappings` are files or packs of your own rows; they tell which of a Cell's tensors are only placeholders.
@@ -25,7 +28,7 @@ def count_operations(model: Any, inputs: GivenInputs = (), *, mappings: Iterable
     return _count(model, inputs, table_for(mappings, near=source_files(model)))
 
 
-def _count(model: Any, inputs: GivenInputs, table: Table) -> ModelStats:
+def _count(model: PathLike | Layer, inputs: GivenInputs, table: Table) -> ModelStats:
     source = open_source(model, ("onnx", "mxnet"), "stats")
     if source.format == "onnx":
         from porter.measure.count_onnx import count_onnx
@@ -59,6 +62,9 @@ class LayerPair:
     def is_lone(self) -> bool:
         return self.first is None or self.second is None
 
+    def add(self, first: LayerStats | None = None, second: LayerStats | None = None) -> None:
+        self.first, self.second = _sum(self.first, first), _sum(self.second, second)
+
 
 @dataclass
 class StatsComparison:
@@ -70,7 +76,7 @@ class StatsComparison:
     def ok(self) -> bool:
         return not any(pair.differs for pair in self.layers)
 
-    def to_json(self) -> dict[str, Any]:
+    def to_json(self) -> dict[str, object]:
         """The first model's document, with the second's under `other`."""
         differences = [
             {
@@ -85,17 +91,22 @@ class StatsComparison:
 
 
 def compare_operations(
-    first: Any, second: Any, inputs: GivenInputs = (), *, mappings: Iterable[PathLike] = ()
+    first: PathLike | Layer, second: PathLike | Layer, inputs: GivenInputs = (), *, mappings: Iterable[PathLike] = ()
 ) -> StatsComparison:
     """Count two models on the same inputs, and pair their layers."""
     table = table_for(mappings, near=[*source_files(first), *source_files(second)])
     counts = _count(first, inputs, table), _count(second, inputs, table)
-    pairs: dict[str, LayerPair] = {}
     paths = {_name(layer) for stats in counts if stats.format != "onnx" for layer in stats.layers}
-    for side, stats in zip(("first", "second"), counts, strict=True):
-        for layer in stats.layers:
-            name = module_path(layer.name, paths) if stats.format == "onnx" else _name(layer)
-            _add(pairs.setdefault(name, LayerPair(name)), side, layer)
+    pairs: dict[str, LayerPair] = {}
+
+    def pair_of(stats: ModelStats, layer: LayerStats) -> LayerPair:
+        name = module_path(layer.name, paths) if stats.format == "onnx" else _name(layer)
+        return pairs.setdefault(name, LayerPair(name))
+
+    for layer in counts[0].layers:
+        pair_of(counts[0], layer).add(first=layer)
+    for layer in counts[1].layers:
+        pair_of(counts[1], layer).add(second=layer)
     _pair_renamed(pairs)
     _fold_moved(pairs)
     return StatsComparison(*counts, list(pairs.values()))
@@ -105,9 +116,10 @@ def _name(layer: LayerStats) -> str:
     return layer.name if layer.original_name is None else layer.original_name
 
 
-def _add(pair: LayerPair, side: str, layer: LayerStats | None) -> None:
-    present = getattr(pair, side)
-    setattr(pair, side, summed(present.name, present.type, (present, layer)) if present and layer else present or layer)
+def _sum(known: LayerStats | None, more: LayerStats | None) -> LayerStats | None:
+    if known and more:
+        return summed(known.name, known.type, (known, more))
+    return known or more
 
 
 def _pair_renamed(pairs: dict[str, LayerPair]) -> None:
@@ -122,15 +134,12 @@ def _pair_renamed(pairs: dict[str, LayerPair]) -> None:
 
 def _fold_moved(pairs: dict[str, LayerPair]) -> None:
     """Work may be a child layer on one side and its parent's own code on the other: join them if they then agree."""
-    names = [pair.name.split(".") for pair in pairs.values() if pair.is_lone]
-    parents = {".".join(parts[:depth]) for parts in names for depth in range(len(parts))}
+    parents = {parent for pair in pairs.values() if pair.is_lone for parent in ancestors(pair.name)}
     for parent in sorted(parents, key=lambda name: (-len(name), name)):
-        prefix = f"{parent}." if parent else ""
-        group = [p for p in pairs.values() if p.name == parent or (p.is_lone and p.name.startswith(prefix))]
+        group = [pair for name, pair in pairs.items() if name == parent or (pair.is_lone and is_inside(name, parent))]
         joined = LayerPair(parent)
         for pair in group:
-            _add(joined, "first", pair.first)
-            _add(joined, "second", pair.second)
+            joined.add(pair.first, pair.second)
         if len(group) > 1 and not joined.differs:
             for pair in group:
                 del pairs[pair.name]

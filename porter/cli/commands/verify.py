@@ -128,18 +128,25 @@ def is_porters_report(path: Path) -> bool:
 
 def _name_map(items: list[str]) -> dict[str, str]:
     pairs: dict[str, str] = {}
-    remedy = 'Write ORIGINAL=PORTED, or name a JSON file such as {"fc1": "dense1"}.'
     for item in items:
         original, equals, ported = item.partition("=")
-        try:
-            found = {original: ported} if equals and not Path(item).is_file() else json.loads(Path(item).read_bytes())
-        except (OSError, ValueError) as error:
-            reason = getattr(error, "strerror", error)
-            raise PorterError(f"Cannot read the name map {item}: {reason}.", remedy) from error
-        if not (isinstance(found, dict) and all(isinstance(name, str) for name in found.values())):
-            raise PorterError(f"{item} does not map names to names.", remedy)
-        pairs |= found
+        if equals and not Path(item).is_file():
+            pairs[original] = ported
+        else:
+            pairs |= _read_name_map(item)
     return pairs
+
+
+def _read_name_map(file: str) -> dict[str, str]:
+    remedy = 'Write ORIGINAL=PORTED, or name a JSON file such as {"fc1": "dense1"}.'
+    try:
+        found = json.loads(Path(file).read_bytes())
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", error)
+        raise PorterError(f"Cannot read the name map {file}: {reason}.", remedy) from error
+    if not (isinstance(found, dict) and all(isinstance(name, str) for name in found.values())):
+        raise PorterError(f"{file} does not map names to names.", remedy)
+    return found
 
 
 def _layer_tolerance(text: str, atol: float) -> tuple[str, tuple[float, float]]:

@@ -25,10 +25,12 @@ from porter.runtime import Inputs, describe_failure, to_numpy, to_tensor
 from porter.runtime.adapters import adapter_named
 from porter.runtime.differences import compare
 from porter.runtime.layers import evaluating
-from porter.runtime.values import map_tensors, tensors_in
+from porter.runtime.values import map_tensors, tensor_list
 
 _DEVICES = {"cpu": "CPU", "gpu": "GPU", "cuda": "GPU", "ascend": "Ascend", "npu": "Ascend"}
 _PLUMBING = ("Load", "Depend", "UpdateState", "MakeTuple", "TupleGetItem")
+_SAME_RESULT = 1e-5  # scaled error; the copy of a graph runs the same kernels
+_ANY_RANK = [-2]  # MindIR's shape for a tensor of unknown rank
 _threads_in_force: list[int] = []
 
 
@@ -157,7 +159,8 @@ class MindIrRunner(Runner):
         if names := list(dict.fromkeys(name for _, _, names in wanted for name in names)):
             results = dict(zip(names, self._evaluate(model, names, op_of), strict=True))
             for op, side, names in wanted:
-                dump.write(op, side, [to_numpy(tensor) for _, tensor in tensors_in([results[name] for name in names])])
+                tensors = tensor_list([results[name] for name in names])
+                dump.write(op, side, [to_numpy(tensor) for tensor in tensors])
 
     def _evaluate(self, model: Any, names: list[str], op_of: dict[str, str]) -> Any:
         """Run a copy of the graph that returns these values beside its own result."""
@@ -178,9 +181,9 @@ class MindIrRunner(Runner):
                 result, *values = mindspore.nn.GraphCell(mindspore.load(os.fspath(file)))(*self._args)
             except (RuntimeError, TypeError, ValueError) as error:
                 raise refusal if in_place else error from None
-        pairs = zip(tensors_in(self.run()), tensors_in(result), strict=True)
-        if in_place and any(compare(to_numpy(real), to_numpy(copy)).error > 1e-5 for (_, real), (_, copy) in pairs):
-            raise refusal
+        for real, copy in zip(tensor_list(self.run()), tensor_list(result), strict=True):
+            if in_place and compare(to_numpy(real), to_numpy(copy)).error > _SAME_RESULT:
+                raise refusal
         return values
 
 
@@ -207,8 +210,7 @@ def _declared_inputs(path: Path) -> list[TensorView]:
             raise PorterError(f"The input {name!r} of {path} is no tensor.", "Export a Cell that takes only tensors.")
         dtype = mind_ir_pb2.TensorProto.DataType.Name(info.tensor[0].data_type).lower()
         shape = tuple(size if size >= 0 else None for size in info.tensor[0].dims)
-        any_rank = list(info.tensor[0].dims) == [-2]
-        views.append(
-            TensorView(name, {"float": "float32", "double": "float64"}.get(dtype, dtype), None if any_rank else shape)
-        )
+        any_rank = list(info.tensor[0].dims) == _ANY_RANK
+        dtype = {"float": "float32", "double": "float64"}.get(dtype, dtype)
+        views.append(TensorView(name, dtype, None if any_rank else shape))
     return views

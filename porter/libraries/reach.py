@@ -185,8 +185,10 @@ class Reach:
     def _use_everything(self, module: LibraryModule) -> None:
         """Code that holds a module, as in `getattr(models, name)`, may take any of its names."""
         for name in self.index.names(module):
-            is_subpackage = getattr(self.index.modules.get(f"{module.name}.{name}"), "is_package", False)
-            if not is_subpackage or name in self._project_words:
+            inner = self.index.modules.get(f"{module.name}.{name}")
+            if inner is None or not inner.is_package:
+                self._look_up(module.name, [name, "__call__"], True)  # which opens no module that this one imports
+            elif name in self._project_words:
                 self._look_up(module.name, [name], True)
 
     def _reach(self, module: LibraryModule, part: Part) -> None:

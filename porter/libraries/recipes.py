@@ -9,7 +9,7 @@ from porter.mapping.packs import Pack
 from porter.mapping.parsed_files import Document
 from porter.mapping.toml_files import FORMAT_VERSION, check_version, read_toml
 
-_FIELDS = {"tested": str, "thin": bool, "registries": dict, "replace": dict, "changes": list}
+_FIELDS = {"tested": str, "thin": bool, "registries": dict, "replace": dict, "changes": list, "harmless": dict}
 _REMEDY = "See docs/packs.md for the fields."
 
 
@@ -30,6 +30,7 @@ class Recipe:
     registries: dict[str, str] = field(default_factory=dict)
     replace: dict[str, str] = field(default_factory=dict)
     changes: tuple[TextChange, ...] = ()
+    harmless: dict[str, str] = field(default_factory=dict)
 
 
 def read_recipes(packs: Iterable[Pack]) -> dict[str, Recipe]:

@@ -4,6 +4,7 @@ import os
 import re
 import stat
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from porter.errors import PorterError
@@ -12,6 +13,7 @@ from porter.project.ignoring import Ignored
 from porter.project.left_out_imports import left_out_imports
 from porter.project.options import Options
 from porter.project.result import LeftOut
+from porter.project.unresolved_imports import unresolved_imports
 
 CODE_SUFFIXES = (".py", ".pyi", ".pyw", ".ipynb")
 MAX_COPY_BYTES = 10 * 2**20
@@ -47,12 +49,13 @@ class Tree:
     imported_but_left_out: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
-    @property
+    @cached_property
     def findings(self) -> list[Finding]:
         code = Reason.UNREADABLE_FILE.value
         unreadable = [Finding(path, 1, 1, code, f"left out: {cause}") for path, cause in self.unreadable.items()]
         imported = [finding for finding in self.imported_but_left_out if finding.path not in self.unreadable]
-        return sorted(unreadable + imported)
+        unresolved = unresolved_imports(self.root, self.code, is_one_file=self.is_one_file)
+        return sorted(unreadable + imported + unresolved)
 
 
 def check_source(source: Path) -> Path:

@@ -2,7 +2,7 @@
 
     python benchmarks/library_models.py torchvision|timm [--only PATTERN]... [--work FOLDER]
 
-It needs the library installed. For torchvision it takes every classification model; for timm, the smallest of each file.
+It needs the library installed. It takes torchvision's every classification model, or timm's smallest of each file.
 """
 
 import argparse

@@ -1,7 +1,9 @@
 """What a project's own files ask of the libraries that can be ported."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import PurePosixPath
 
 from porter.analysis.source.file import Source, SourceError
 from porter.libraries.outline import Import, Outline, outline_of
@@ -9,9 +11,9 @@ from porter.libraries.reach import Wanted
 
 
 def wanted_by(files: Mapping[str, bytes], read: Callable[[str], Source], libraries: Collection[str]) -> Wanted:
-    """Only the files that name a library, or a name that was imported from one, are parsed."""
+    """Only the files that may import from a library, directly or through another file, are parsed."""
     wanted = Wanted()
-    outlines = _outlines(files, read, libraries)
+    outlines = _outlines(_importing(files, libraries), read)
     meanings: dict[str, set[str]] = {}
     stars: set[str] = set()
     for one in (one for outline in outlines.values() for one in _imports(outline) if _is_of(one, libraries)):
@@ -23,22 +25,31 @@ def wanted_by(files: Mapping[str, bytes], read: Callable[[str], Source], librari
             wanted.imported_names.add(_meaning(one))
     if not wanted.modules:
         return wanted
-    others = {path: data for path, data in files.items() if path not in outlines}
-    for outline in (outlines | _outlines(others, read, meanings)).values():
+    passing_on = {PurePosixPath(path.removesuffix("/__init__.py")).stem for path in outlines}
+    others = {path: data for path, data in files.items() if path not in outlines and _may_take(data, meanings)}
+    for outline in (outlines | _outlines(_importing(others, passing_on), read)).values():
         wanted.used_names.update(_used_names(outline, meanings, stars, libraries))
     wanted.words = {word.decode() for data in files.values() for word in set(re.findall(rb"[A-Za-z_]\w*", data))}
     return wanted
 
 
-def _outlines(files: Mapping[str, bytes], read: Callable[[str], Source], words: Collection[str]) -> dict[str, Outline]:
+def _importing(files: Mapping[str, bytes], modules: Collection[str]) -> list[str]:
+    """At a glance: a line has `import` and one of the names."""
+    names = b"|".join(re.escape(name.encode()) for name in modules)
+    pattern = re.compile(rb"\bimport\b.*\b(?:%s)\b|\bfrom\b.*\b(?:%s)\b.*\bimport\b" % (names, names))
+    likely = (path for path, data in files.items() if any(name.encode() in data for name in modules))
+    return [path for path in likely if pattern.search(files[path])]
+
+
+def _may_take(data: bytes, names: Collection[str]) -> bool:
+    return any(name.encode() in data for name in names)
+
+
+def _outlines(paths: Iterable[str], read: Callable[[str], Source]) -> dict[str, Outline]:
     outlines = {}
-    encoded = [word.encode() for word in words]
-    for path, data in files.items():
-        if any(word in data for word in encoded):
-            try:
-                outlines[path] = outline_of(read(path))
-            except SourceError:  # porting the file reports it
-                continue
+    for path in paths:
+        with suppress(SourceError):  # porting the file reports it
+            outlines[path] = outline_of(read(path))
     return outlines
 
 

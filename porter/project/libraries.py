@@ -3,7 +3,7 @@
 import ast
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 from porter.analysis.source.file import Source
 from porter.errors import PorterError
 from porter.findings import Finding
-from porter.libraries.installed import LibraryRequest
+from porter.libraries.installed import LibraryRequest, find_installed
 from porter.libraries.library import Library
 from porter.libraries.reach import Index, Wanted
 from porter.libraries.recipes import read_recipes
@@ -135,12 +135,12 @@ class Libraries:
         return notes
 
 
-def read_with_libraries(tree: Tree, engine: Engine, options: Options, held: Iterable[str] = ()) -> Libraries:
+def read_with_libraries(tree: Tree, engine: Engine, options: Options, held: Collection[str] = ()) -> Libraries:
     """`held` are the libraries that the port has from an earlier run."""
     project = Sources(tree)
     if options.no_libraries:
         return Libraries(project, Selection(Index([]), Wanted()))
-    selection = _select(project, engine, options.libraries)
+    selection = _select(project, engine, options.libraries, held)
     if lost := selection.absent.intersection(held):
         raise PorterError(
             f"The port holds {min(lost)}, which is not installed here, so this run would remove it.",
@@ -156,7 +156,7 @@ def read_with_libraries(tree: Tree, engine: Engine, options: Options, held: Iter
     return Libraries(Sources(tree, added), selection)
 
 
-def _select(project: Sources, engine: Engine, asked: Iterable[LibraryRequest]) -> Selection:
+def _select(project: Sources, engine: Engine, asked: Iterable[LibraryRequest], held: Collection[str]) -> Selection:
     requests = {request.name: request for request in asked}
     packages = (PurePosixPath(project.name, path) for path in project.paths)
     own = {path.parent.name for path in packages if path.name == "__init__.py"}
@@ -164,7 +164,8 @@ def _select(project: Sources, engine: Engine, asked: Iterable[LibraryRequest]) -
     if taken := at_top & requests.keys():
         raise PorterError(f"The source has its own {min(taken)}.", "Leave out --library for it.")
     recipes = read_recipes([*built_in_packs(), *engine.packs])
-    recipes = {name: recipe for name, recipe in recipes.items() if name in requests or name not in own | at_top}
+    usable = {name for name in recipes.keys() - own - at_top if name in held or find_installed(name)}
+    recipes = {name: recipe for name, recipe in recipes.items() if name in usable or name in requests}
     files = {path: project.data(path) for path in project.paths}
     reader = project.project().read
     wanted = wanted_by(files, lambda path: reader(PurePosixPath(path)), {*recipes, *requests})

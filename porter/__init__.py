@@ -10,12 +10,12 @@ if TYPE_CHECKING:
     from porter.doctor.api import run_doctor
     from porter.explanation.api import explain
     from porter.graph import expose_tensors, insert_node, remove_nodes, replace_node, run_graph, show_graph
-    from porter.measure import BenchOptions, benchmark, compare_operations, count_operations, verify_onnx
+    from porter.measure import BenchOptions, benchmark, compare_operations, count_operations
     from porter.migration import migrate
     from porter.project.convert import convert
     from porter.project.scan import scan
     from porter.replay.api import replay_training
-    from porter.verify import assert_parity, record_original, verify_port
+    from porter.verify import assert_parity, record_original, verify_onnx, verify_port
 
 __version__ = "0.1.0"
 __all__ = [
@@ -47,14 +47,14 @@ __all__ = [
 _HOMES = {
     "checkpoint": ("convert_checkpoint",),
     "graph": ("expose_tensors", "insert_node", "remove_nodes", "replace_node", "run_graph", "show_graph"),
-    "measure": ("BenchOptions", "benchmark", "compare_operations", "count_operations", "verify_onnx"),
+    "measure": ("BenchOptions", "benchmark", "compare_operations", "count_operations"),
     "project.convert": ("convert",),
     "doctor.api": ("run_doctor",),
     "migration": ("migrate",),
     "project.scan": ("scan",),
     "replay.api": ("replay_training",),
     "explanation.api": ("explain",),
-    "verify": ("assert_parity", "record_original", "verify_port"),
+    "verify": ("assert_parity", "record_original", "verify_onnx", "verify_port"),
 }
 
 

@@ -10,8 +10,7 @@ from porter.checkpoint.tensors import StoredTensor
 from porter.checkpoint.tree import Side, other_side
 from porter.compat.stored_values import TYPE_BY_NAME, ElementType
 from porter.errors import PorterError
-from porter.mapping import load_table, settings
-from porter.runtime.pairing import keys
+from porter.mapping import settings
 from porter.runtime.pairing.slots import Slot
 from porter.runtime.paths import join, last_name, parent_of
 
@@ -22,10 +21,6 @@ class Plan:
     entries: list[Entry] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
-
-
-def match_keys(available: Sequence[str], slots: Sequence[Slot], side: Side) -> dict[int, str]:
-    return keys.match_keys(available, slots, side, load_table().reserved_names)
 
 
 def source_entry(source: str, tensor: StoredTensor, action: str, note: str = "") -> Entry:

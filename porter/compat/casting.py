@@ -123,7 +123,11 @@ class Device(str):
 
 def _cast_cell(cell: nn.Cell, dtype: Any) -> None:
     for tensor in (*cell.get_parameters(), *cell.buffers()):
-        if not is_integral(tensor) and tensor.dtype != dtype:
+        if is_integral(tensor) or tensor.dtype == dtype:
+            continue
+        if isinstance(tensor, ms.Parameter):
+            tensor.set_dtype(dtype)  # with `assign_value`, operators would go on seeing the old dtype
+        else:
             tensor.assign_value(ops.stop_gradient(tensor).to(dtype))
     run_apply_overrides(cell, dtype)
 

@@ -96,19 +96,33 @@ def _spare_saved_values(users: list[ms.Tensor]) -> None:
         move_to_new_memory(users)
 
 
+def _views_with_history(tensor: ms.Tensor, others: list[ms.Tensor]) -> list[ms.Tensor]:
+    """Those of `others` whose gradient a write to the tensor concerns: not its `.data`, nor what it is that of."""
+    if not is_tracked(tensor):
+        views = views_among(tensor, [other for other in others if not _is_trainable(other)])
+        # From now on both sides may have a history, so a tag must tell them apart.
+        related = {id(user) for user in (tensor, *views)}
+        for user in (tensor, *others):
+            user.view_family = id(tensor) if id(user) in related else getattr(user, "view_family", 0)
+        return views
+    family = getattr(tensor, "view_family", None)
+    tracked = [other for other in others if _has_history(other)]
+    return [other for other in tracked if family is None or getattr(other, "view_family", family) == family]
+
+
 def _write_with_history(tensor: ms.Tensor, value: ms.Tensor) -> None:
     """The tensor, its base and their other views all get the new values, and gradients that lead to `value`."""
     others = other_users(tensor)
-    if is_tracked(tensor) and not others:
-        tensor.assign_value(ms.Tensor.copy(value))
+    if is_tracked(value):
+        history = ms.Tensor.copy(value)
+    else:  # what the old values came from gets a gradient of zeros
+        history = _merged(tensor, value, np.arange(tensor.numel()))
+    if is_tracked(tensor) and not others and not getattr(tensor, "was_written", False):
+        tensor.assign_value(history)
         return
-    if is_tracked(tensor):
-        views = [other for other in others if _has_history(other)]
-    else:
-        views = views_among(tensor, [other for other in others if not _is_trainable(other)])
+    views = _views_with_history(tensor, others)
     choices = _choices(memory_size(tensor), memory_positions(tensor))
-    histories = [_merged(view, value, choices[memory_positions(view)]) for view in views]
-    history = ms.Tensor.copy(value)
+    histories = [_merged(view, history, choices[memory_positions(view)]) for view in views]
     if is_tracked(tensor):
         _spare_saved_values([tensor, *others])
     overwrite(tensor, history)

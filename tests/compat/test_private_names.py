@@ -15,7 +15,7 @@ from porter.mapping import load_table
 FOLDER = Path(porter.compat.__file__).parent
 HELPERS = [*FOLDER.glob("*.py"), *(FOLDER.parent.parent / "mappings" / "packs").glob("*/*.py")]
 # PyTorch has these too, so helper layers define them, and ported code overrides and calls them.
-SHARED_WITH_PYTORCH = {"_save_to_state_dict", "_load_from_state_dict", "_reset_parameters"}
+SHARED_WITH_PYTORCH = {"_save_to_state_dict", "_load_from_state_dict", "_reset_parameters", "_apply"}
 OWNERS = (ms, ms.Tensor, ms.Parameter(ms.tensor(1.0)), nn.Cell(), nn.SequentialCell())
 PRIVATE = {name for owner in OWNERS for name in dir(owner) if re.match(r"_[a-zA-Z]", name)} - SHARED_WITH_PYTORCH
 PRIVATE |= {"_unique_id", "_input_metadata", "parent_tensor_", "index_of_parent_"}
@@ -24,6 +24,8 @@ PRIVATE |= {"_unique_id", "_input_metadata", "parent_tensor_", "index_of_parent_
 def private_names(source):
     tree = ast.parse(source)
     own = {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
+    stored = [node for node in ast.walk(tree) if isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)]
+    own |= {node.attr for node in stored if ast.unparse(node.value) == "self"} - {"_cells", "_params", "_buffers"}
     for node in ast.walk(tree):
         if isinstance(node, ast.Attribute) and node.attr in PRIVATE - own:
             yield node.attr

@@ -97,7 +97,7 @@ def test_what_nobody_can_observe_stays_plain(ported):
 
 
 def test_only_a_write_to_a_view_that_the_port_copies_is_marked(ported):
-    assert "# porter: check C002" in ported("x = torch.ones(4)\nv = x.unfold(0, 2, 2)\nv.add_(1)\nprint(x)")
+    assert "# porter: check C002" in ported("x = torch.ones(4)\nv = x.as_strided((2, 2), (2, 1))\nv.add_(1)\nprint(x)")
     assert "# porter" not in ported("x = torch.ones(4)\nv = x.view(2, 2)\nv.add_(1)\nprint(x)")
 
 

@@ -32,4 +32,5 @@ def test_writes_with_steps_on_inner_axes_have_gradients(behaves):
 
 def test_an_empty_selection_is_followed_through_a_tuple(behaves):
     code = "x = f32(4)\nlarge = x.masked_select(x > 99)\nvalues, _ = large.sort()\n"
-    assert behaves(code + "result = [(1 - large.sort()[0]).sum(), values.sum()]", gradients=False).count("sum_of_") == 2
+    text = behaves(code + "result = [(1 - large.sort()[0]).sum(), values.sum()]", gradients=False)
+    assert text.count("ms_compat.sum_of(") == 2

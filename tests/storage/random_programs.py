@@ -177,9 +177,16 @@ class Generator:
         name = self.tensor() if self.chance(0.2) else f"v{len(self.names)}"
         return f"{name} = {value}", name
 
+    def has_views(self, name):
+        tensor = self.variables[name]
+        others = [self.variables[other] for other in self.names] + self.variables["KEPT"] + self.variables["kept"]
+        return tensor._base is not None or any(other._base is tensor for other in others)
+
     def write(self):
         tensor = self.tensor()
         template = self.random.choice(WRITES if self.chance(0.6) else ITEM_WRITES)
+        if ("detach_" in template or ".data =" in template) and self.has_views(tensor):
+            raise ValueError("PyTorch's gradient then depends on when it last rebuilt each view's history")
         if self.chance(0.05):
             return f"box.bump({self.operand('box.row')})"
         if self.chance(0.08):

@@ -19,6 +19,9 @@ from porter.mapping import load_table, settings
         "x, y = f32(3) * 1, f32(3) * 1\nx[...] = y\ny.view(-1).add_(1)\nresult = [x, y]",
         "x = torch.zeros(3, 2)\nx[1] = f32(1, 2)\nx[2, 0] = f32(1)\nresult = x",
         "x = f32(3, 2) * 1\nx[np.array([0, -1])] = f32(2)\nresult = [x[np.int64(1) :], x[[np.int64(2)]]]",
+        "x = f32(3, 4) * 1\ncorners = x[:, :2].float()\ncorners[:, 0] -= f32(3)\nresult = x",
+        "x = f32(2, 4) * 1\nwindows = x.unfold(1, 3, 1)\nx *= 2\nresult = windows * windows",
+        "x = f32(2, 3) * 1\nturned = x.T\nturned.fill_(3)\nx.copy_(f32(2, 3))\nresult = turned",
         "result = f32(2, 3, 4)[0, :, torch.tensor([1, -1])]",
         "result = f32(3, 3)[torch.tensor([-1, 0]), torch.tensor([0, -2])]",
     ],
@@ -85,7 +88,7 @@ VIEW_CALLS = {
     "swapaxes": "(0, 1)", "swapdims": "(0, 1)", "permute": "(1, 0)", "movedim": "(0, 1)", "T": "", "mT": "", "H": "",
     "mH": "", "adjoint": "()", "flatten": "()", "ravel": "()", "unflatten": "(1, (2, 2))", "squeeze": "()", "data": "",
     "unsqueeze": "(1)", "expand": "(3, 4)", "expand_as": "(x)", "broadcast_to": "((3, 4))", "narrow": "(1, 1, 2)",
-    "select": "(1, 1)", "diagonal": "()", "detach": "()", "split": "(2)[1]", "split_with_sizes": "([1, 2])[1]",
+    "select": "(1, 1)", "diagonal": "()", "unfold": "(1, 2, 2)", "detach": "()", "split": "(2)[1]", "split_with_sizes": "([1, 2])[1]",
     "chunk": "(2)[1]", "unbind": "()[1]", "tensor_split": "(2)[1]", "hsplit": "(2)[1]", "vsplit": "(3)[1]",
 }  # fmt: skip
 

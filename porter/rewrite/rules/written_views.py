@@ -1,0 +1,53 @@
+"""`x.unfold(…)`, and a cast of a slice to the dtype that it has, give a view in PyTorch and a copy in MindSpore.
+
+Where a write may show the difference, the port calls a helper that gives a view.
+"""
+
+import ast
+
+from porter.analysis.storage.destinations import READ
+from porter.analysis.storage.writes import meets_a_write
+from porter.analysis.values import kinds
+from porter.analysis.values.receivers import Receiver
+from porter.mapping import settings
+from porter.mapping.code import TERNARY, marked
+from porter.rewrite.arguments import describe
+from porter.rewrite.calls import passed_on
+from porter.rewrite.port import Port
+from porter.rewrite.rule import Stage, rule
+from porter.rewrite.rules.methods import member_row
+
+
+def _live_receiver(port: Port, call: ast.Call) -> ast.expr | None:
+    """The tensor whose method is called, if something else may see it."""
+    if not isinstance(call.func, ast.Attribute) or member_row(port, call.func)[1] is not Receiver.TENSOR:
+        return None
+    return None if port.aliasing.is_disposable(call.func.value) else call.func.value
+
+
+@rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "unfold" and not seen.external)
+def port_windows(port: Port, call: ast.Call) -> None:
+    tensor = _live_receiver(port, call)
+    if tensor is None:
+        return
+    if port.aliasing.destinations.of(port.module, call) != READ or meets_a_write(port.aliasing, call):
+        port.count(call, "torch.Tensor.unfold")
+        port.replace(call, passed_on(port, call, marked("ms_compat.window_view"), describe(port, tensor)))
+
+
+@rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name in settings("storage")["casts"] and not seen.external)
+def port_cast(port: Port, call: ast.Call) -> None:
+    if not isinstance(call.func, ast.Attribute):
+        return
+    dtype = settings("storage")["casts"][call.func.attr]
+    if bool(dtype) == bool(call.args) or call.keywords:
+        return
+    if any(port.kinds(argument).shows(kinds.DeviceObject, kinds.Str) for argument in call.args):
+        return
+    if not meets_a_write(port.aliasing, call) or (tensor := _live_receiver(port, call)) is None:
+        return
+    port.count(call, f"torch.Tensor.{call.func.attr}")
+    if dtype:
+        port.replace(call, port.helper("to", port.code(tensor).within(TERNARY), marked(dtype)))
+    else:
+        port.replace(call, passed_on(port, call, marked("ms_compat.to"), describe(port, tensor)))

@@ -74,6 +74,10 @@ def test_a_write_that_something_may_see_goes_to_a_helper(port_function, body):
     assert "ms_compat.update" in port_function(body)
 
 
+def test_each_of_several_writes_to_an_unknown_value(port_function):
+    assert port_function("flag *= 0.5\nflag -= 0.1").count("ms_compat.update") == 2
+
+
 @pytest.mark.parametrize(
     "built, applied",
     [

@@ -28,6 +28,7 @@ _SYMBOLS: dict[type, str] = {
     ast.BitOr: "|=",
     ast.BitXor: "^=",
 }
+_EXAMINED_USES = 8  # of each binding, which keeps the time linear
 _NO_OPERANDS_OF_TENSORS = (kinds.Str, kinds.Container, kinds.Layer)
 
 
@@ -36,6 +37,10 @@ def _may_be_tensor(port: Port, node: ast.AugAssign) -> bool:
     if operand.likely(*_NO_OPERANDS_OF_TENSORS) or target.likely(kinds.Container):
         return False
     if target.shows(kinds.Tensor):
+        return True
+    if target.is_proved:
+        return False
+    if isinstance(node.target, ast.Name) and (_follows_update(port, node.target) or operand.shows(kinds.Tensor)):
         return True
     if not (port.uses_torch and target.is_unknown):
         return False
@@ -47,16 +52,18 @@ def _may_be_tensor(port: Port, node: ast.AugAssign) -> bool:
     return isinstance(node.target, ast.Name) and not _is_used_as_number(port, node, node.target)
 
 
+def _follows_update(port: Port, target: ast.Name) -> bool:
+    """After `x *= 0.5` a value of unknown kind looks like a float, but may still be a tensor."""
+    earlier = [binding.node for binding in bindings_at(port.module, target)]
+    return any(isinstance(node, ast.AugAssign) and port.is_rewritten(node) for node in earlier)
+
+
 def _is_used_as_number(port: Port, node: ast.AugAssign, target: ast.Name) -> bool:
     """A variable of unknown kind that sizes a layer, bounds a range, or is tested for truth."""
     if getattr(port.module.function(node), "name", "") == "__init__":
         return True
-    uses = [
-        use
-        for binding in [*bindings_at(port.module, target), port.module.scopes.stored[target]]
-        for use in binding.uses[:8]
-    ]
-    return any(_takes_number(port, use) for use in uses)
+    bindings = [*bindings_at(port.module, target), port.module.scopes.stored[target]]
+    return any(_takes_number(port, use) for binding in bindings for use in binding.uses[:_EXAMINED_USES])
 
 
 def _takes_number(port: Port, use: ast.expr) -> bool:

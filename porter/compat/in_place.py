@@ -110,13 +110,16 @@ def _views_with_history(tensor: ms.Tensor, others: list[ms.Tensor]) -> list[ms.T
     return [other for other in tracked if family is None or getattr(other, "view_family", family) == family]
 
 
+def _new_history(tensor: ms.Tensor, value: ms.Tensor) -> ms.Tensor:
+    if is_tracked(value):
+        return ms.Tensor.copy(value)
+    return _merged(tensor, value, np.arange(tensor.numel()))  # what the old values came from gets zeros as gradient
+
+
 def _write_with_history(tensor: ms.Tensor, value: ms.Tensor) -> None:
     """The tensor, its base and their other views all get the new values, and gradients that lead to `value`."""
     others = other_users(tensor)
-    if is_tracked(value):
-        history = ms.Tensor.copy(value)
-    else:  # what the old values came from gets a gradient of zeros
-        history = _merged(tensor, value, np.arange(tensor.numel()))
+    history = _new_history(tensor, value)
     if is_tracked(tensor) and not others and not getattr(tensor, "was_written", False):
         tensor.assign_value(history)
         return
@@ -223,6 +226,13 @@ def set_data(tensor: Any, value: Any) -> None:
         if isinstance(tensor, ms.Parameter) and not owns_its_memory(value):
             value = value.copy()  # MindSpore's optimizers cannot write to a view
     tensor.data = value
+
+
+def in_memory_of(parameter: ms.Parameter, tensor: ms.Tensor) -> ms.Parameter:
+    """PyTorch's `nn.Parameter(tensor)` shares the tensor's memory, and MindSpore's copies it."""
+    if owns_its_memory(tensor):
+        set_data(parameter, tensor)
+    return parameter
 
 
 def detach_(tensor: ms.Tensor) -> ms.Tensor:

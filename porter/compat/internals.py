@@ -92,7 +92,7 @@ def open_outer_graph() -> None:
 @_needs("run_backward", _private("mindspore._c_expression"))
 def run_backward(
     results: Sequence[ms.Tensor], seeds: Any, inputs: Sequence[ms.Tensor], keep_graph: bool, create_graph: bool
-) -> Sequence[ms.Tensor | None]:
+) -> Sequence[Any]:
     """The gradient of each input, or None for an unused one."""
     # MindSpore's own accumulation needs a kernel that the CPU lacks.
     return ms._c_expression.run_backward(

@@ -164,7 +164,8 @@ def _reachable_tensors(level: list[Any]) -> Iterator[ms.Tensor]:
     for depth in range(_SEARCHED_LEVELS + 1):
         below: list[Any] = []
         for value in level:
-            opener = _opener(type(value))
+            kind: type = type(value)
+            opener = _opener(kind)
             if opener is None or id(value) in seen:
                 continue
             seen[id(value)] = value

@@ -60,7 +60,7 @@ COPIES = [
 ]  # fmt: skip
 INDICES = [
     "0", "-1", "1:", ":2", "::2", ":, 1", ":, 1:3", ":, ::2", "1, 2", "..., 0", "...", ":", "None", "[0, 2]", "[1]",
-    "torch.tensor([2, 0])", "torch.tensor([-1])", "torch.tensor(1)", ":, torch.tensor([0, 3])", "np.array([0, -1])",
+    "torch.tensor([2, 0])", "torch.tensor([-1])", "torch.tensor(1)", ":, torch.tensor([0, 3])", "np.array([2, -3])",
     "np.int64(1)", "torch.tensor([0, 1]), torch.tensor([-1, 2])", "{x} > 0.0625", "{x} > 99",
 ]  # fmt: skip
 WRITES = [

@@ -74,6 +74,17 @@ def test_a_write_that_something_may_see_goes_to_a_helper(port_function, body):
     assert "ms_compat.update" in port_function(body)
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        "a = np.zeros((2, 3))\nt = torch.from_numpy(a[:, 1])\nt += 1\nprint(a)",
+        "flat = torch.ones(4)\np = nn.Parameter(torch.ones(2))\np.data = flat[:2]\nflat.mul_(2)",
+    ],
+)
+def test_memory_that_the_port_cannot_share_is_marked(ported, code):
+    assert "# porter: check C002" in ported(code)
+
+
 def test_each_of_several_writes_to_an_unknown_value(port_function):
     assert port_function("flag *= 0.5\nflag -= 0.1").count("ms_compat.update") == 2
 

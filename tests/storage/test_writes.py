@@ -41,6 +41,7 @@ def test_views_and_copies(behaves, code):
         "m = net()\nold = m.scale.detach()\nm.scale.data -= 1\nresult = old",
         "import json\nbox = json.loads('{}')\nbox['t'] = torch.ones(2)\nt = box['t']\nt += 1\nresult = box['t']",
         "boxes = torch.ones(3, 4)[:0].clone()\nboxes[:, 0] = 1\nboxes[:, 2:] += boxes[:, :2]\nresult = boxes",
+        "x = torch.ones(2)\np = nn.Parameter(x)\nx.add_(1)\nresult = p",
         "x = torch.ones(3)\nx[torch.arange(3)[:0]] = 5\nresult = x",
         "x = torch.ones(2)\nx += torch.from_numpy(np.ones(2))\nresult = x",
     ],

@@ -66,7 +66,7 @@ class InPlaceLayers:
         parent = self.module.parents[node]
         while isinstance(parent, ast.IfExp) or self._is_named_pair(parent):
             node, parent = parent, self.module.parents[parent]
-        if isinstance(parent, ast.List | ast.Tuple):
+        if isinstance(parent, ast.List | ast.Tuple) and isinstance(node, ast.expr):
             is_added = isinstance(self.module.parents[parent], ast.AugAssign | ast.BinOp)
             return [] if is_added else parent.elts[: parent.elts.index(node)]
         if isinstance(parent, ast.Call) and last_name(parent.func) in self.ownership.sharing.knowledge["layer_adding"]:

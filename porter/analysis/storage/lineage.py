@@ -51,12 +51,24 @@ def _selects(ownership: Ownership, node: ast.expr) -> bool:
     return any(index.likely(kinds.Tensor, kinds.List) for index in indices)
 
 
+def _skips_memory(ownership: Ownership, call: ast.Call) -> bool:
+    """Is its argument a column or a transpose of an array that is read again? MindSpore copies such an array."""
+    for step in lineage(ownership, call.args[0]):
+        parts = index_parts(step) if isinstance(step, ast.Subscript) else []
+        is_column = len(parts) > 1 and isinstance(parts[0], ast.Slice)
+        if is_column or _api_of(ownership, step) in ("T", "transpose", "swapaxes"):
+            return not ownership.is_disposable(call.args[0])
+    return False
+
+
 def copied_view(ownership: Ownership, target: ast.expr) -> str | None:
     """The operation behind the target that gives a view in PyTorch and a copy in the port, if its base is read."""
     for step in lineage(ownership, target):
         if _selects(ownership, step):
             return None
         name = _api_of(ownership, step)
+        if name == "from_numpy" and isinstance(step, ast.Call) and step.args and _skips_memory(ownership, step):
+            return name
         if name in settings("storage")["copied_views"]:
             bases = ownership.sharing.effect(ownership.module, step).shares
             is_tensor = any(ownership.inference.kinds(ownership.module, base).shows(kinds.Tensor) for base in bases)

@@ -21,7 +21,7 @@ def _targets(node: ast.AST) -> Iterator[ast.expr]:
         case ast.Call(callee, arguments, keywords):
             name = last_name(callee)
             if name.endswith("_") and not name.endswith("__") and isinstance(callee, ast.Attribute):
-                yield callee.value
+                yield from arguments[:1] if last_name(callee.value) in ("init", "torch") else [callee.value]
             if any(keyword.arg == "inplace" for keyword in keywords):
                 yield from arguments[:1]
             yield from (keyword.value for keyword in keywords if keyword.arg == "out")

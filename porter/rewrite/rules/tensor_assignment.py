@@ -7,7 +7,10 @@ A Cell refuses `self.buffer = value`, so the port registers the buffer again. `x
 import ast
 
 from porter.analysis.source.syntax import children_of
+from porter.analysis.storage.lineage import lineage
+from porter.analysis.storage.writes import meets_a_write
 from porter.analysis.values import kinds
+from porter.findings import Reason
 from porter.mapping.code import literal_code
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
@@ -70,6 +73,14 @@ def _as_argument(port: Port, value: ast.expr) -> str:
     return f"({port.text(value)})" if is_bare_tuple else port.text(value)
 
 
+def _mark_if_part_is_copied(port: Port, node: ast.Assign) -> None:
+    """`p.data = flat[:4]`: MindSpore's optimizers cannot write to a view, so a Parameter gets a copy."""
+    parts = [step for step in lineage(port.aliasing, node.value) if isinstance(step, ast.Subscript)]
+    if any(port.kinds(part.value).likely(kinds.Tensor) and meets_a_write(port.aliasing, part) for part in parts):
+        message = "a Parameter gets a copy of this part, so later writes to the whole tensor do not reach it"
+        port.mark(node, Reason.WRITE_THROUGH_VIEW, message)
+
+
 @rule(ast.Attribute, stage=Stage.SPECIAL, when=lambda seen: seen.is_stored)
 def port_target(port: Port, node: ast.Attribute) -> None:
     """Assigning to a buffer raises, and assigning a buffer to a plain attribute registers a second one."""
@@ -85,6 +96,7 @@ def port_statement(port: Port, node: ast.Assign) -> None:
     if not (isinstance(target, ast.Attribute) and _is_only_target(port, target)):
         return
     if target.attr == "data" and port.kinds(target.value).shows(kinds.Tensor):
+        _mark_if_part_is_copied(port, node)
         port.replace(node, port.helper("set_data", port.text(target.value), _as_argument(port, node.value)))
     elif port.uses_torch and _may_be_buffer(port, target) and _is_persistent_buffer(port, target):
         name = literal_code(cell_name(port, target.attr)).text

@@ -1,6 +1,6 @@
 """`x.unfold(…)`, and a cast of a slice to the dtype that it has, give a view in PyTorch and a copy in MindSpore.
 
-Where a write may show the difference, the port calls a helper that gives a view.
+So does `nn.Parameter(x)`. Where a write may show the difference, the port calls a helper that gives a view.
 """
 
 import ast
@@ -11,7 +11,7 @@ from porter.analysis.values import kinds
 from porter.analysis.values.receivers import Receiver
 from porter.mapping import settings
 from porter.mapping.code import TERNARY, marked
-from porter.rewrite.arguments import describe
+from porter.rewrite.arguments import describe, is_pure
 from porter.rewrite.calls import passed_on
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
@@ -51,3 +51,11 @@ def port_cast(port: Port, call: ast.Call) -> None:
         port.replace(call, port.helper("to", port.code(tensor).within(TERNARY), marked(dtype)))
     else:
         port.replace(call, passed_on(port, call, marked("ms_compat.to"), describe(port, tensor)))
+
+
+@rule(ast.Call, stage=Stage.WRAP, when=lambda seen: seen.is_api and seen.name == "Parameter")
+def port_parameter(port: Port, call: ast.Call) -> None:
+    if not call.args or not isinstance(tensor := call.args[0], ast.Name | ast.Attribute) or not is_pure(port, tensor):
+        return
+    if not port.aliasing.is_disposable(tensor) and meets_a_write(port.aliasing, call):
+        port.replace(call, port.helper("in_memory_of", port.text(call), port.text(tensor)))

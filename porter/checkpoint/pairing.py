@@ -12,7 +12,7 @@ from porter.checkpoint.mismatch import mismatch_error
 from porter.checkpoint.reading import open_checkpoint
 from porter.checkpoint.rules import Rules
 from porter.checkpoint.tree import node_at, tensors_of
-from porter.mapping import Table, load_table
+from porter.mapping import Table
 from porter.runtime.pairing.slots import module_slots
 
 
@@ -20,7 +20,7 @@ def read_state_dict(
     source: Path,
     module: Any,
     *,
-    table: Table | None = None,
+    table: Table,
     key: str | None = None,
     rename: Mapping[str, str] | Sequence[str] = (),
     transpose: Sequence[str] = (),
@@ -33,7 +33,6 @@ def read_state_dict(
     """
     checkpoint = open_checkpoint(Path(source), trust_pickle)
     state = node_at(checkpoint.tree, choose_weights(checkpoint.tree, key, str(source)))
-    table = table or load_table()
     side = checkpoint.side or side_of_keys(tensors_of(state))
     slots = module_slots(module, table)
     plan = Conversion(side, "torch", Rules(rename, transpose, drop), table).plan(state, slots)

@@ -151,7 +151,9 @@ def test_the_rules_that_the_error_suggests_work(saved, convert):
     assert not result.ok
     np.testing.assert_array_equal(stock_load(target)["body.fc.weight"].asnumpy(), state["fc.weight"].T)
     assert convert(saved(state), model=module, drop=["mask"], **rules)[0].ok
-    assert torch.equal(read_state_dict(saved(state), module, **rules)["body.fc.weight"], state["fc.weight"].T)
+    assert torch.equal(
+        read_state_dict(saved(state), module, table=load_table(), **rules)["body.fc.weight"], state["fc.weight"].T
+    )
 
 
 def test_bad_rules(saved, convert):

@@ -10,7 +10,7 @@ import numpy as np
 from mindspore import ops
 
 from .indices import chosen_positions, gives_view, index_parts
-from .internals import grad_mode, indexed_parent, is_graph_leaf, is_tracked, set_tracked
+from .internals import grad_mode, grad_node, indexed_parent, is_graph_leaf, is_tracked, set_tracked
 from .python_numbers import number_for
 from .shared_memory import (
     memory_address,
@@ -37,6 +37,11 @@ _OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
     "|=": operator.ior,
     "^=": operator.ixor,
 }
+# How the names of the backward nodes of views begin.
+_VIEW_NODES = (
+    "BroadcastTo", "Chunk", "Diagonal", "ExpandDims", "Flatten", "Narrow", "Reshape", "SelectView", "Slice", "Split",
+    "Squeeze", "StridedSlice", "TExt", "Transpose", "Unstack", "View",
+)  # fmt: skip
 
 
 def _in_layout_of(tensor: ms.Tensor, value: ms.Tensor) -> ms.Tensor:
@@ -89,11 +94,30 @@ def _choices(count: int, positions: np.ndarray) -> np.ndarray:
     return choices
 
 
+def _is_view_of_leaf(tensor: ms.Tensor) -> bool:
+    """Told from its history, since the parameter may be too deep in a model for `other_users` to find."""
+    node = grad_node(tensor)
+    while node is not None and node.name().startswith(_VIEW_NODES):
+        node = node.next_functions[0][0]
+    return node is not None and node.is_leaf()
+
+
+def _stays_in_its_memory(tensor: ms.Tensor) -> bool:
+    """A parameter's memory is no operation's result, nor is memory that was written before."""
+    return _is_trainable(tensor) or getattr(tensor, "was_written", False) or _is_view_of_leaf(tensor)
+
+
 def _spare_saved_values(users: list[ms.Tensor]) -> None:
-    """MindSpore keeps the results of more operations for the backward pass than PyTorch does, so a write needs new
-    memory. That of a parameter is no result, nor is one that was written before."""
-    if not any(_is_trainable(user) or getattr(user, "was_written", False) for user in users):
+    """MindSpore keeps the results of more operations for the backward pass than PyTorch does."""
+    if not any(map(_stays_in_its_memory, users)):
         move_to_new_memory(users)
+
+
+def _family(tensor: ms.Tensor) -> int | None:
+    parent = indexed_parent(tensor)[0]
+    if hasattr(tensor, "view_family") or parent is None:
+        return getattr(tensor, "view_family", None)
+    return _family(parent)
 
 
 def _views_with_history(tensor: ms.Tensor, others: list[ms.Tensor]) -> list[ms.Tensor]:
@@ -105,9 +129,9 @@ def _views_with_history(tensor: ms.Tensor, others: list[ms.Tensor]) -> list[ms.T
         for user in (tensor, *others):
             user.view_family = id(tensor) if id(user) in related else getattr(user, "view_family", 0)
         return views
-    family = getattr(tensor, "view_family", None)
+    family = _family(tensor)
     tracked = [other for other in others if _has_history(other)]
-    return [other for other in tracked if family is None or getattr(other, "view_family", family) == family]
+    return [other for other in tracked if family is None or _family(other) in (None, family)]
 
 
 def _new_history(tensor: ms.Tensor, value: ms.Tensor) -> ms.Tensor:
@@ -120,7 +144,7 @@ def _write_with_history(tensor: ms.Tensor, value: ms.Tensor) -> None:
     """The tensor, its base and their other views all get the new values, and gradients that lead to `value`."""
     others = other_users(tensor)
     history = _new_history(tensor, value)
-    if is_tracked(tensor) and not others and not getattr(tensor, "was_written", False):
+    if is_tracked(tensor) and not others and not _stays_in_its_memory(tensor):
         tensor.assign_value(history)
         return
     views = _views_with_history(tensor, others)

@@ -79,6 +79,19 @@ def test_recording_goes_on_after_a_caught_error(behaves, handler):
     behaves(code, gradients=False)
 
 
+def test_a_write_to_a_view_of_a_deeply_nested_parameter(behaves):
+    nested = "nn.Sequential(" * 6 + "nn.Linear(2, 4)" + ")" * 6
+    code = f"model = seeded({nested})\nmodel(f32(1, 2)).sum().backward()\n"
+    code += "gate = next(model.parameters())[2:].view(-1)\n"
+    behaves(code + "with torch.no_grad():\n    gate.zero_()\nresult = list(model.parameters())", gradients=False)
+
+
+def test_a_hook_sees_what_an_in_place_layer_does_to_the_output_that_it_kept(behaves):
+    code = "model, kept = seeded(nn.Sequential(nn.Linear(2, 6), nn.ReLU(True))), []\n"
+    code += "model[0].register_forward_hook(lambda layer, inputs, output: kept.append(output))\n"
+    behaves(code + "model(f32(3, 2))\nresult = kept", gradients=False)
+
+
 def test_zeros_like_of_a_result_can_become_a_leaf(behaves):
     code = "h = f32(3).requires_grad_() * 2\ndelta = torch.zeros_like(h, requires_grad=True)\n"
     behaves(code + "((h + delta) ** 2).sum().backward()\nresult = delta.grad", gradients=False)

@@ -29,7 +29,8 @@ class InPlaceLayers:
 
     def is_observed(self, origin: ast.Call) -> bool:
         """`origin` is the call that builds the layer."""
-        if origin in self._observed:
+        is_watched = "register_forward_hook" in self.module.attributes_by_name  # a hook may keep any layer's output
+        if is_watched or origin in self._observed:
             return True
         if (earlier := self._earlier_layers(origin)) is not None:
             return bool(earlier) and all(map(self._may_pass_input, earlier))

@@ -19,7 +19,6 @@ from porter.mapping.forms import DROPPABLE, form_template
 from porter.mapping.validation import validate_row
 from porter.resources import data_folder
 from porter.rewrite.adapters import adapter_name, adapter_source
-from porter.rewrite.helper_index import helper_index
 from porter.rewrite.helper_package import helper_package
 from porter.rewrite.namespaces import FULL_NAMES
 
@@ -58,11 +57,11 @@ def test_every_row_of_torch_that_is_ported_has_a_sample():
 def test_every_helper_that_a_row_names_exists():
     named = {row.helper for row in TABLE.rows.values() if row.helper}
     named |= {name for row in TABLE.rows.values() for name in re.findall(r"ms_compat\.(\w+)", " ".join(templates(row)))}
-    assert named - helper_index().homes.keys() == set()
+    assert named - TABLE.helpers.homes.keys() == set()
 
 
 def test_no_two_helpers_or_adapters_share_a_name():
-    names = [name for topic in helper_index().topics.values() for name in topic.definitions if name[0] != "_"]
+    names = [name for topic in TABLE.helpers.topics.values() for name in topic.definitions if name[0] != "_"]
     names += [adapter_name(TABLE, row) for row in ADAPTED]
     assert sorted({name for name in names if names.count(name) > 1}) == []
 
@@ -70,7 +69,7 @@ def test_no_two_helpers_or_adapters_share_a_name():
 def test_every_adapter_can_be_generated():
     adapters = {adapter_name(TABLE, row): row.name for row in ADAPTED}
     assert all(adapter_source(TABLE, name, subject) for name, subject in adapters.items())
-    for text in helper_package(TABLE, [*adapters, *helper_index().homes], adapters).values():
+    for text in helper_package(TABLE, [*adapters, *TABLE.helpers.homes], adapters).values():
         ast.parse(text, feature_version=(3, 9))
 
 
@@ -162,9 +161,7 @@ def test_a_target_has_the_keywords_that_a_port_keeps():
         for callee, name in keywords_that_may_be_written(row):
             namespace, _, short = callee.partition(".")
             home = (
-                f"porter.compat.{helper_index().homes[short]}"
-                if namespace == "ms_compat"
-                else FULL_NAMES.get(namespace)
+                f"porter.compat.{TABLE.helpers.homes[short]}" if namespace == "ms_compat" else FULL_NAMES.get(namespace)
             )
             target = resolve(f"{home}.{short}") if home else None
             names = (

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
+from functools import lru_cache
 
 from porter.analysis.numbers.flow import Ancestry, Site, arguments_of, earlier
 from porter.analysis.numbers.hazards import Hazard
@@ -23,7 +24,7 @@ class Emptiness(Hazard):
     def starts_at(self, site: Site) -> bool:
         match site.node:
             case ast.Name(name) | ast.Attribute(_, name) | ast.Constant(str(name)):
-                return re.search(self.names["suggestive_names"], name) is not None
+                return _is_suggestive(name)
             case ast.Subscript(tensor, ast.Slice() as rows):
                 return not _keeps_some(rows) and self._is_tensor(site, tensor)
             case ast.Subscript(_, index, ast.Load()):
@@ -35,6 +36,10 @@ class Emptiness(Hazard):
             case ast.Call(callee):
                 return last_name(callee) in self.names["made_by"]
         return False
+
+    def spreads_in(self, sites: list[Site]) -> bool:
+        """The first test spares most files a search from each call."""
+        return any(map(self.starts_at, sites)) and super().spreads_in(sites)
 
     def spreads_from(self, site: Site) -> bool:
         """A call that hands something empty to a layer, or to code that may be out of sight."""
@@ -126,6 +131,11 @@ class Seeding(Hazard):
         if is_changed or isinstance(site.node, ast.BinOp):
             return Ancestry()
         return super().sources(site)
+
+
+@lru_cache(maxsize=4096)
+def _is_suggestive(name: str) -> bool:
+    return re.search(settings("numbers")["empty"]["suggestive_names"], name) is not None
 
 
 def _parts(index: ast.expr) -> list[ast.expr]:

@@ -198,19 +198,31 @@ def _parameter(inference: Inference, site: Site, parameter: ast.arg) -> Ancestry
 
 
 def _layer_inputs(inference: Inference, module: Module, forward: Function) -> Ancestry:
-    """What the instances of a class are called with. Once there is one, it may also be called out of sight."""
+    """What the instances of a class are called with. One that the project holds may also be called out of sight."""
     cls = inference.classes.around(module, forward)
     initializer = cls.method("__init__") if cls else None
     if cls is None or initializer is None:
         return Ancestry(is_open=True)
     built = inference.callers.references(*initializer)
     sources = Ancestry(is_from_outside=True)
-    sources.is_open = bool(built.values or cls.node.decorator_list) or not built.is_complete_here
+    sources.is_open = bool(cls.node.decorator_list) or not built.is_complete_here
     for home, name in built.values:
         construction = home.call_of(name)
+        if construction and _leaves_the_project(inference, home, construction):
+            continue
+        sources.is_open = True
         calls = calls_of(home, construction) if construction else None
         sources.sites += [Site(home, argument) for call in calls or () for argument in arguments_of(call)]
     return sources
+
+
+def _leaves_the_project(inference: Inference, module: Module, value: ast.expr) -> bool:
+    """It is the result of a factory function that nothing in the project uses."""
+    function = module.function(value)
+    if function is None or not isinstance(module.parents[value], ast.Return) or decorator_names(function):
+        return False
+    uses = inference.callers.references(module, function)
+    return uses.is_complete_here and not uses.values
 
 
 def reads_of(module: Module, value: ast.AST) -> list[ast.expr] | None:

@@ -72,9 +72,11 @@ class Hazard:
         known = _OCCURRENCES.setdefault(self.inference, {})
         key = (self.topic, module.path)
         if key not in known:
-            sites = (Site(module, node) for node in ast.walk(module.tree))
-            known[key] = any(map(self.spreads_from, sites))
+            known[key] = self.spreads_in([Site(module, node) for node in module.parents])
         return known[key]
+
+    def spreads_in(self, sites: list[Site]) -> bool:
+        return any(map(self.spreads_from, sites))
 
     def starts_at(self, site: Site) -> bool:
         """The expression may bring the hazard about."""

@@ -8,6 +8,7 @@ from collections.abc import Callable
 
 from porter.analysis.names.modules import Module
 from porter.analysis.numbers.emptiness import Emptiness, Seeding
+from porter.analysis.numbers.flow import Site
 from porter.analysis.numbers.hazards import DoublePrecision, MinusInfinity, Risk
 from porter.analysis.numbers.uses import is_roughly_used
 from porter.analysis.values import kinds
@@ -48,7 +49,7 @@ def has_finite_mean(inference: Inference, module: Module, node: ast.AST) -> bool
 
 def is_unmasked(inference: Inference, module: Module, node: ast.AST) -> bool:
     """It is proved to hold no -inf."""
-    return MinusInfinity(inference).risk(module, node) is Risk.NONE
+    return MinusInfinity(inference).search(Site(module, node))[0] is Risk.NONE
 
 
 def may_be_double(inference: Inference, module: Module, node: ast.AST) -> bool:

@@ -55,8 +55,7 @@ with torch.serialization.safe_globals({allowed}):
 def test_a_port_continues_a_pytorch_run(tmp_path):
     saved, for_port = tmp_path / "run.pt", tmp_path / "for_port.pt"
     unbroken = converted(RUN.format(resume="", save=str(saved))).original(tmp_path)
-    with pytest.raises(ValueError, match="is a PyTorch checkpoint"):
-        converted(RUN.format(resume=str(saved), save="")).ported(tmp_path / "refused")
+    assert_close(converted(RUN.format(resume=str(saved), save="")).ported(tmp_path / "direct"), unbroken)
     porter.convert_checkpoint(saved, for_port, to="mindspore")
     assert_close(converted(RUN.format(resume=str(for_port), save="")).ported(tmp_path), unbroken)
 

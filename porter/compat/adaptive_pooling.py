@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Optional, Union
+from typing import Any, Optional, Union
 
 import mindspore as ms
 from mindspore import nn, ops
@@ -16,7 +16,7 @@ _OutputSize = Union[int, Sequence[Optional[int]], None]
 
 
 def _output_size(input: ms.Tensor, output_size: _OutputSize, dims: int) -> tuple[int, ...]:
-    sizes = output_size if isinstance(output_size, (tuple, list)) else (output_size,) * dims
+    sizes: Sequence[Any] = output_size if isinstance(output_size, (tuple, list)) else (output_size,) * dims
     if len(sizes) != dims:
         raise ValueError(f"Expected {dims} output sizes, got {output_size}")
     return tuple([old if new is None else int(new) for new, old in zip(sizes, input.shape[-dims:])])

@@ -109,11 +109,7 @@ def _named_tensors(
 
 
 def named_parameters(
-    cell: nn.Cell,
-    prefix: str = "",
-    recurse: bool = True,
-    remove_duplicate: bool = True,
-    torch_names: bool = True,  # BRIDGE
+    cell: nn.Cell, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
 ) -> Iterator[tuple[str, ms.Parameter]]:
     """Under PyTorch's names; frozen parameters too, but no statistics."""
     return _named_tensors(cell, prefix, recurse, remove_duplicate, learned=True)

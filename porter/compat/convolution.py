@@ -170,7 +170,8 @@ class ConvBase(_ConvOptions):
         device: object = None,
         dtype: ms.Type = None,
     ) -> None:
-        vars(self).update(_dims=len(kernel_size), transposed=transposed)  # which the base class reads
+        self._dims = len(kernel_size)
+        self.transposed = transposed
         super().__init__(
             in_channels, out_channels, kernel_size, stride, padding, dilation, groups, bias, padding_mode, dtype=dtype
         )

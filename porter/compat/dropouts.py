@@ -112,8 +112,8 @@ class FeatureAlphaDropout(_DropoutOptions):
         return feature_alpha_dropout(input, self.p, self.training)
 
 
-def join_global_stream(layer: object) -> None:
-    """Makes a stock Dropout one of this package; leaves anything else alone."""
+def join_global_stream(layer: nn.Cell) -> None:
+    """Makes a stock Dropout one of this package; leaves any other object alone."""
     if type(layer) is nn.Dropout and layer.p is not None:
         layer.inplace = False
         layer.__class__ = Dropout

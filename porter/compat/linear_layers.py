@@ -46,8 +46,9 @@ class Linear(AnyWidth, nn.Dense, nn.Linear):
     def __setstate__(self, state: object) -> None:
         """Older ports saved layers that lack a Dense's names for the sizes."""
         super().__setstate__(state)
-        vars(self).setdefault("in_channels", self.in_features)
-        vars(self).setdefault("out_channels", self.out_features)
+        if not hasattr(self, "in_channels"):
+            self.in_channels = self.in_features
+            self.out_channels = self.out_features
 
     def reset_parameters(self) -> None:
         reset_weight_and_bias(self)

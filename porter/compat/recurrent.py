@@ -49,10 +49,8 @@ def _advance(mode: str, from_input: ms.Tensor, state: _State, weight_hh: ms.Tens
     return [ops.relu(from_input + from_state)]
 
 
-@ops.constexpr(reuse_result=False)
-def _device_target() -> str:
-    """As a constant of the graph, where ms.jit compiles the caller."""
-    return ms.get_context("device_target")
+# Where ms.jit compiles the caller, this is a constant of the graph.
+_device_target = ops.constexpr(lambda: ms.get_context("device_target"), reuse_result=False)
 
 
 def _fused_lstm(steps: ms.Tensor, state: _State, weights: _Weights) -> tuple[ms.Tensor, _State]:

@@ -28,7 +28,7 @@ class IncompatibleKeys(NamedTuple):
         return f"_IncompatibleKeys(missing_keys={self.missing_keys}, unexpected_keys={self.unexpected_keys})"
 
 
-class StateDict(OrderedDict):
+class StateDict(OrderedDict[str, Any]):
     """Lists PyTorch's keys, and also finds a tensor by MindSpore's."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -125,7 +125,7 @@ def load_state_dict(cell: Any, state_dict: Mapping[str, Any], strict: bool = Tru
     """Takes keys with MindSpore's parameter names or PyTorch's, and reports as PyTorch does."""
     if overrides(cell, "load_state_dict"):  # the author's method comes back here by `super()`
         return cell.load_state_dict(state_dict) if strict else cell.load_state_dict(state_dict, strict=False)
-    model = cell.__self__ if isinstance(cell, super) else cell
+    model = getattr(cell, "__self__", cell)  # which is the Cell behind a `super()`
     with ExitStack() as hooks:
         for layer in modules(model):
             handle = layer.register_load_state_dict_pre_hook(partial(_translate_keys, assign=assign))

@@ -132,5 +132,6 @@ def _is_loose_layer_call(port: Port, node: ast.expr) -> bool:
 def start_loose_layer(port: Port, call: ast.Call) -> None:
     if not isinstance(call.func, ast.Name) or (function := port.module.function(call)) is None:
         return
-    if _is_loose_layer_call(port, call) and port.modes.builds_parts(port.module, function):
+    is_built_here = _is_loose_layer_call(port, call) and port.kinds(call.func).surely(kinds.Layer, kinds.Null)
+    if is_built_here and port.modes.builds_parts(port.module, function):
         port.replace(call.func, port.helper("start_training", port.text(call.func)))

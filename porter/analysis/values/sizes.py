@@ -61,6 +61,13 @@ def _computed(function: _Arithmetic, operands: list[Numbers]) -> Numbers:
     return _any_of([Numbers(frozenset(results), any(operand.may_be_numpy for operand in operands))])
 
 
+def _item(node: ast.AST, index: int) -> ast.AST:
+    """One item of a list that is written out; else the whole, which stands for any item."""
+    if not isinstance(node, ast.List | ast.Tuple) or any(isinstance(item, ast.Starred) for item in node.elts):
+        return node
+    return node.elts[index] if 0 <= index < len(node.elts) else node
+
+
 def is_named_like_settings(node: ast.AST) -> bool:
     """`config.text.width` and `self.args` are: such objects hold plain Python values, and no layers."""
     while isinstance(node, ast.Attribute | ast.Subscript | ast.Name):
@@ -99,6 +106,8 @@ class NumberTracer:
                 return _any_of([self.of(module, first), self.of(module, second)])
             case ast.List(items) | ast.Tuple(items):
                 return _any_of(self.of(module, item) for item in items)
+            case ast.Subscript(ast.Name() as container, ast.Constant(int() as index)):
+                return self._indexed(module, container, index)
             case ast.Subscript(container):
                 return self.of(module, container)
             case ast.Name():
@@ -115,9 +124,17 @@ class NumberTracer:
             return _any_of(self._bound(target.module, binding) for binding in unnarrowed(target.bindings))
         return _any_of(self._bound(module, binding) for binding in unnarrowed(module.scopes.reaching.get(name, ())))
 
+    def _indexed(self, module: Module, container: ast.Name, index: int) -> Numbers:
+        match unnarrowed(module.scopes.reaching.get(container, ())):
+            case [binding] if binding.origin is Origin.VALUE and not binding.path:
+                return self.of(module, _item(binding.node, index))
+        return self.of(module, container)
+
     def _bound(self, module: Module, binding: Binding) -> Numbers:
         node = binding.node
         if binding.origin is Origin.VALUE:
+            for index in binding.path:
+                node = _item(node, index)
             return self.of(module, node)
         if binding.origin is Origin.PARAMETER and isinstance(node, ast.arg):
             return self._remembered(binding, lambda: self._passed(module, node))

@@ -17,7 +17,8 @@ _INPUTS = ("input", "target")
 
 def _gives_output_size(port: Port, call: ast.Call) -> bool:
     is_named = any(keyword.arg == "output_size" for keyword in call.keywords)
-    if not (is_named or len(call.args) == 2) or port.api(call.func):
+    may_be_second = len(call.args) == 2 and "ConvTranspose" in port.source.text
+    if not (is_named or may_be_second) or port.api(call.func):
         return False
     callee = port.kinds(call.func)
     if any("ConvTranspose" in layer.api for layer in callee.of(kinds.StockLayer)):
@@ -26,7 +27,7 @@ def _gives_output_size(port: Port, call: ast.Call) -> bool:
     return is_named and len(call.args) == 1 and port.uses_torch and may_be_any_layer
 
 
-@rule(ast.Call, stage=Stage.PREPARE)
+@rule(ast.Call, stage=Stage.PREPARE, when=lambda seen: not seen.external)
 def take_output_size(port: Port, call: ast.Call) -> None:
     if _gives_output_size(port, call):
         port.replace(call.func, port.helper("adjustable", port.text(call.func)))

@@ -6,6 +6,7 @@ layer gets it before that. Parts that the code put in eval mode stay there.
 
 import ast
 
+from porter.analysis.names.bindings import Origin
 from porter.analysis.names.classes import ClassInfo, receiver_of
 from porter.analysis.source.syntax import descendants
 from porter.analysis.training.early_runs import has_built_base
@@ -131,6 +132,9 @@ def _is_loose_layer_call(port: Port, node: ast.expr) -> bool:
 @rule(ast.Call, stage=Stage.PREPARE, when=lambda seen: not seen.external)
 def start_loose_layer(port: Port, call: ast.Call) -> None:
     if not isinstance(call.func, ast.Name) or (function := port.module.function(call)) is None:
+        return
+    bindings = port.module.scopes.reaching.get(call.func, ())
+    if getattr(function, "name", "") == "forward" or not any(binding.origin is Origin.VALUE for binding in bindings):
         return
     is_built_here = _is_loose_layer_call(port, call) and port.kinds(call.func).surely(kinds.Layer, kinds.Null)
     if is_built_here and port.modes.builds_parts(port.module, function):

@@ -80,19 +80,22 @@ def _constructions(layers: kinds.Value) -> set[ast.Call]:
     return found
 
 
+def _is_inside_class(port: Port, node: ast.AST) -> bool:
+    """There layers get what other layers gave, whose rank is hardly ever proved."""
+    return port.module.enclosing(node, (ast.ClassDef,)) is not None
+
+
 def _look_through_file(port: Port) -> _Evidence:
     evidence = _Evidence(_ranks_in_sight(port), set(), set())
-    for node in port.module.parents:
-        if not isinstance(node, ast.Call) or len(node.args) != 1 or port.api(node.func):
+    for call in port.module.scopes.calls:
+        if len(call.args) != 1 or port.api(call.func):
             continue
-        callee = port.kinds(node.func)
-        if not _may_convolve(callee):
-            continue
-        rank = contents_of(port.inference, port.module, node.args[0]).rank
-        if rank is not None:
-            evidence.ranks_given.add(rank)
-        elif _drops_axis(port, node.args[0]):
-            evidence.given_a_part.update(_constructions(callee))
+        given = call.args[0]
+        if not _is_inside_class(port, call) and _may_convolve(port.kinds(call.func)):
+            rank = contents_of(port.inference, port.module, given).rank
+            evidence.ranks_given.update([] if rank is None else [rank])
+        if _drops_axis(port, given):
+            evidence.given_a_part.update(_constructions(port.kinds(call.func)))
     return evidence
 
 

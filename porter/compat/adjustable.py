@@ -1,12 +1,14 @@
-"""Changing a layer's settings after it is built, which a stock layer would ignore."""
+"""Turning a stock layer into its helper, for settings that it would ignore and input that it would get wrong."""
 
 from __future__ import annotations
 
-from typing import TypeVar
+from typing import Any, Callable, TypeVar
 
+import mindspore as ms
 from mindspore import nn
 
-from .adaptive_pooling import AdaptiveAvgPool2d, AdaptiveAvgPool3d
+from .adaptive_pooling import AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d
+from .cell_contents import modules
 from .convolution import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
 from .dropouts import Dropout
 from .embeddings import Embedding
@@ -34,7 +36,7 @@ _OTHER_LAYERS: _Settings = {
     (BatchNorm1d, BatchNorm2d, BatchNorm3d): ("num_features", "affine", "track_running_stats"),
     (MaxPool1d, MaxPool2d, MaxPool3d): (*WINDOW_SETTINGS, "ceil_mode"),
     (AvgPool1d, AvgPool2d, AvgPool3d): _AVERAGING,
-    (AdaptiveAvgPool2d, AdaptiveAvgPool3d): ("output_size",),
+    (AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d): ("output_size",),
     (Embedding,): ("num_embeddings", "embedding_dim", "max_norm", "norm_type", "scale_grad_by_freq", "sparse"),
     (LayerNorm,): ("elementwise_affine",),
     (Dropout,): ("inplace",),
@@ -66,3 +68,15 @@ def with_adjustable_weight(layer: _Value) -> _Value:
 def adjustable(layer: _Value) -> _Value:
     """The same object; a stock layer becomes an instance of its subclass in this package."""
     return _converted(with_adjustable_weight(layer), _OTHER_LAYERS)
+
+
+def taking_empty(layer: Any) -> Callable[..., Any]:
+    """Calls the layer. An empty batch first makes its parts helpers: stock ones raise, or get garbage gradients."""
+
+    def call(input: Any, *args: Any, **kwargs: Any) -> Any:
+        if isinstance(input, ms.Tensor) and 0 in input.shape and isinstance(layer, nn.Cell):
+            for part in modules(layer):
+                adjustable(part)
+        return layer(input, *args, **kwargs)
+
+    return call

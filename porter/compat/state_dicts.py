@@ -118,7 +118,7 @@ def _translate_keys(layer: nn.Cell, state: dict[str, Any], prefix: str, *_: obje
             continue
         state[key] = in_cell_layout(layer, name, state[key])
         if assign and state[key].dtype != tensor.dtype:
-            tensor.assign_value(tensor.to(state[key].dtype))
+            tensor.set_dtype(state[key].dtype)
 
 
 def load_state_dict(cell: Any, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:

@@ -183,6 +183,22 @@ WITH_GRADIENTS = {
         first, second = seeded(nn.ConvTranspose2d(2, 1, 3, 2, 1)), seeded(nn.ConvTranspose1d(2, 1, 3, 2, 1))
         result = [first(f32(1, 2, 3, 3), (6, 5)), [grown][0](second, f32(1, 3, 2).permute(0, 2, 1))]
         """,
+    "a head gets no regions": """
+        class Head(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.body = nn.Sequential(nn.Conv2d(1, 2, 2), nn.BatchNorm2d(2), nn.AdaptiveAvgPool2d(1), nn.Flatten())
+                self.scores = nn.Linear(2, 3)
+
+            def forward(self, features, keep):
+                return self.scores(self.body(features[keep > 9])).sum() + features.sum()
+
+        def build():
+            return Head()
+
+        def run(model):
+            return model(f32(3, 1, 3, 3), f32(3))
+        """,
     "a single picture": """
         model = seeded(nn.Sequential(nn.Conv2d(1, 2, 2), nn.MaxPool2d(2), nn.ConvTranspose2d(2, 1, 2)))
         result = model(torch.ones(1, 5, 5))

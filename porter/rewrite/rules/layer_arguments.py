@@ -59,6 +59,12 @@ def _stock_refuses(port: Port, name: str, value: ast.expr) -> bool:
     return name in knowledge["windows"] and _numbers(port, value).may_be_numpy
 
 
+def _needs_cast(port: Port, row: Row, count: ast.expr) -> bool:
+    if port.kinds(count).shows(kinds.Array, kinds.Tensor):
+        return not any("plain(" in (form.when or "") for form in row.forms)  # such forms leave it to a later one
+    return _numbers(port, count).may_be_numpy
+
+
 @rule(ast.Call, stage=Stage.SPECIAL, when=_may_build_stock_layer)
 def port_layer_arguments(port: Port, call: ast.Call) -> None:
     row = port.row(call.func)
@@ -68,7 +74,5 @@ def port_layer_arguments(port: Port, call: ast.Call) -> None:
         port.replace(call, passed_on(port, call, marked(f"ms_compat.{row.helper}"), None))
         return
     for name, value in arguments:
-        is_count = name in settings("layers")["counts"] and "int" not in port.bound_names
-        # The row's own forms deal with what is known to be NumPy's.
-        if is_count and _numbers(port, value).may_be_numpy and not port.kinds(value).shows(kinds.Array, kinds.Tensor):
+        if name in settings("layers")["counts"] and "int" not in port.bound_names and _needs_cast(port, row, value):
             port.replace(value, f"int({port.text(value)})")

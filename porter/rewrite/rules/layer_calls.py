@@ -2,11 +2,15 @@
 
 `layer(input=x)` becomes `layer(x)`, since the stock layers name their inputs differently. A transposed convolution
 that is given an `output_size` passes through `ms_compat.adjustable`.
+A layer or model whose input shows a sign that it may be empty, such as `features[keep]`, passes through
+`ms_compat.taking_empty`.
 """
 
 import ast
 
+from porter.analysis.numbers.proofs import seems_empty
 from porter.analysis.values import kinds
+from porter.mapping import settings
 from porter.mapping.template import Item
 from porter.rewrite.layout import arranged
 from porter.rewrite.port import Port
@@ -27,10 +31,27 @@ def _gives_output_size(port: Port, call: ast.Call) -> bool:
     return is_named and len(call.args) == 1 and port.uses_torch and may_be_any_layer
 
 
+def _needs_elements(layer: kinds.Layer) -> bool:
+    if isinstance(layer, kinds.StockLayer):
+        return layer.api.rpartition(".")[2].startswith(tuple(settings("layers")["need_elements"]))
+    if isinstance(layer, kinds.OwnLayer):  # a loss has no layers inside
+        return any("__init__" in known.own_methods for known in layer.cls.lineage) and "Loss" not in layer.cls.node.name
+    return True
+
+
+def _may_give_empty_batch(port: Port, call: ast.Call) -> bool:
+    if not call.args or isinstance(call.args[0], ast.Starred):
+        return False
+    layers = port.kinds(call.func).of(kinds.Layer)
+    return any(map(_needs_elements, layers)) and seems_empty(port.inference, port.module, call.args[0])
+
+
 @rule(ast.Call, stage=Stage.PREPARE, when=lambda seen: not seen.external)
-def take_output_size(port: Port, call: ast.Call) -> None:
+def prepare_layer(port: Port, call: ast.Call) -> None:
     if _gives_output_size(port, call):
         port.replace(call.func, port.helper("adjustable", port.text(call.func)))
+    elif _may_give_empty_batch(port, call):
+        port.replace(call.func, port.helper("taking_empty", port.text(call.func)))
 
 
 @rule(ast.Call, stage=Stage.SPECIAL)

@@ -6,8 +6,6 @@ from typing import Any, Callable
 
 from mindspore import nn
 
-from .copies import deepcopy as deepcopy  # BRIDGE
-
 
 def start_training(cell: Any) -> Any:
     """Training mode for every part whose mode nobody has set; `set_train` would also undo a deliberate eval."""

@@ -7,10 +7,11 @@ from collections.abc import Iterable
 
 import mindspore as ms
 import numpy as np
-from mindspore import nn, ops
+from mindspore import nn
 from mindspore.common.initializer import Initializer, Normal, Uniform, initializer
 from numpy.typing import NDArray
 
+from .elementwise import erfinv
 from .in_place import assign
 
 _GAINS = {"sigmoid": 1, "linear": 1, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75}
@@ -92,7 +93,7 @@ def init_trunc_normal(
     low = min(max(math.erf((a - mean) / scale), -_ALMOST_ONE), _ALMOST_ONE)
     high = min(max(math.erf((b - mean) / scale), -_ALMOST_ONE), _ALMOST_ONE)
     evenly_spread = ms.tensor(_uniform(tensor.shape or (1,)) * (high - low) + low)
-    values = ops.erfinv(evenly_spread) * scale + float(mean)
+    values = erfinv(evenly_spread) * scale + float(mean)
     return assign(tensor, values.clamp(float(a), float(b)))
 
 

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import mindspore as ms
-from mindspore import nn
+from mindspore import nn, ops
 
 from .cell_contents import child_members, modules, tensor_members
 from .layer_classes import overrides
@@ -74,6 +74,12 @@ def _entries(layer: nn.Cell, torch_prefix: str, mindspore_prefix: str) -> Iterat
         yield from _entries(child, f"{torch_prefix}{name}.", f"{mindspore_prefix}{path}.")
 
 
+def _without_history(tensor: Any) -> Any:
+    """A buffer as another tensor in the same memory, so that writing to it does not put the buffer in a graph."""
+    is_buffer = isinstance(tensor, ms.Tensor) and not isinstance(tensor, ms.Parameter)
+    return ops.stop_gradient(tensor) if is_buffer else tensor
+
+
 def state_dict(cell: Any, *args: Any, **options: Any) -> Any:
     """The live tensors of a Cell. Anything else, such as an optimizer, gives its own state dict."""
     own = cell.state_dict(*args, **options)
@@ -85,7 +91,7 @@ def state_dict(cell: Any, *args: Any, **options: Any) -> Any:
     for layer, name, torch_key, mindspore_key in _entries(cell, prefix, prefix):
         tensor = rest.pop(mindspore_key, None)
         if tensor is not None and not is_placeholder(layer, name):
-            state.add(torch_key, mindspore_key, in_torch_layout(layer, name, tensor))
+            state.add(torch_key, mindspore_key, in_torch_layout(layer, name, _without_history(tensor)))
         elif name == _BATCH_COUNT and torch_key.replace(_BATCH_COUNT, "running_var") in state:
             state.add(torch_key, mindspore_key, ms.tensor(int(getattr(layer, _BATCH_COUNT, 0))))
     if not state:  # the author's own `state_dict` made something else of it

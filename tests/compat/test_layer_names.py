@@ -7,14 +7,14 @@ from mindspore import nn
 
 from porter.compat import layer_classes, layer_defaults, layer_names
 from porter.mapping import load_table
-from porter.rewrite.helper_index import helper_index
+from porter.mapping.helpers import built_in_helpers
 
 LAYERS = [row for row in load_table().layers if row.owner == "torch.nn"]
 
 
 def cell_class(dotted):
     namespace, _, name = dotted.partition(".")
-    home = nn if namespace == "nn" else importlib.import_module(f"porter.compat.{helper_index().homes[name]}")
+    home = nn if namespace == "nn" else importlib.import_module(f"porter.compat.{built_in_helpers().homes[name]}")
     return getattr(home, name)
 
 

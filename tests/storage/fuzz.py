@@ -7,6 +7,7 @@ prints each failing program, cut down to the statements that it needs, and the s
 
 import argparse
 import importlib
+import re
 import sys
 import tempfile
 import time
@@ -52,6 +53,19 @@ def _run(library, main, modules):
             del sys.modules[name]
 
 
+def _corrupts_backward_pass(program):
+    """Does a write through `.data` change what PyTorch saved? Through `detach()` it would notice, and raise."""
+
+    def checked(text):
+        return re.sub(r"\.data\b(?! =)", ".detach()", text.replace(".data += 1", ".detach().add_(1)"))
+
+    try:
+        _run(checked(program.library), checked(program.main), {})
+    except RuntimeError as error:
+        return "modified by an inplace operation" in str(error)
+    return False
+
+
 def _first_difference(wanted, found):
     for place, (want, got) in enumerate(zip(wanted, found, strict=True)):
         if np.shape(want) != np.shape(got) or not np.allclose(want, got, rtol=1e-4, atol=1e-4):
@@ -86,6 +100,8 @@ class Judge:
             wanted = _run(program.library, program.main, {})
         except Exception as error:
             return Outcome("invalid", repr(error))
+        if _corrupts_backward_pass(program):
+            return Outcome("invalid", "PyTorch's own gradient is wrong")
         sources = {PurePosixPath("parts.py"): Source(program.library), PurePosixPath("main.py"): Source(program.main)}
         project = Project(sources, sources.__getitem__)
         library, main = ports = [port_file(project, self.table, path) for path in sources]

@@ -169,7 +169,10 @@ class Generator:
 
     def assignment(self):
         tensor = self.tensor()
-        value = self.filled(self.random.choice(VIEWS if self.chance(0.65) else COPIES), tensor)
+        is_view = self.chance(0.65)
+        value = self.filled(self.random.choice(VIEWS if is_view else COPIES), tensor)
+        if not (is_view or eval(value, self.variables).is_contiguous()):
+            value = f"({value}).contiguous()"  # the layout of a new tensor is an accepted difference
         if self.chance(0.1):
             value = self.random.choice(KEPT_PLACES)
         elif self.chance(0.2):

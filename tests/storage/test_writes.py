@@ -92,6 +92,11 @@ def test_a_hook_sees_what_an_in_place_layer_does_to_the_output_that_it_kept(beha
     behaves(code + "model(f32(3, 2))\nresult = kept", gradients=False)
 
 
+def test_columns_of_a_selection_of_no_rows_give_zero_gradients(behaves):
+    code = "w = f32(2, 3, 4).requires_grad_()\nnone = torch.arange(3)[:0]\nchosen = (none, none)\nboxes = (w * 2)[chosen]\n"
+    behaves(code + "(boxes[:, 2:] - boxes[:, :2]).abs().sum().backward()\nresult = w.grad", gradients=False)
+
+
 def test_zeros_like_of_a_result_can_become_a_leaf(behaves):
     code = "h = f32(3).requires_grad_() * 2\ndelta = torch.zeros_like(h, requires_grad=True)\n"
     behaves(code + "((h + delta) ** 2).sum().backward()\nresult = delta.grad", gradients=False)

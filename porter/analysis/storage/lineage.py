@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from porter.analysis.names.bindings import Origin
+from porter.analysis.source.syntax import last_name
 from porter.analysis.storage.ownership import Ownership
 from porter.analysis.storage.variables import bindings_at
 from porter.analysis.values import kinds
@@ -54,6 +55,8 @@ def _selects(ownership: Ownership, node: ast.expr) -> bool:
 def _skips_memory(ownership: Ownership, call: ast.Call) -> bool:
     """Is its argument a column or a transpose of an array that is read again? MindSpore copies such an array."""
     for step in lineage(ownership, call.args[0]):
+        if isinstance(step, ast.Call) and last_name(step.func) in ("ascontiguousarray", "copy"):
+            return False
         parts = index_parts(step) if isinstance(step, ast.Subscript) else []
         is_column = len(parts) > 1 and isinstance(parts[0], ast.Slice)
         if is_column or _api_of(ownership, step) in ("T", "transpose", "swapaxes"):

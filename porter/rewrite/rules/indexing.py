@@ -9,10 +9,8 @@ of size 1.
 import ast
 
 from porter.analysis.names.bindings import Origin
-from porter.analysis.numbers.proofs import seems_empty
 from porter.analysis.storage.lineage import index_parts, lineage
 from porter.analysis.storage.variables import bindings_at
-from porter.analysis.training.history import gradient_block
 from porter.analysis.values import kinds
 from porter.analysis.values.contents import contents_of
 from porter.analysis.values.receivers import Receiver
@@ -92,19 +90,12 @@ def _separates_integer_from_tensor(port: Port, parts: list[ast.expr]) -> bool:
     return has_integer and any(value.shows(kinds.Tensor, kinds.List) for value in values)
 
 
-def _may_have_no_rows(port: Port, table: ast.expr) -> bool:
-    """The backward pass of a column of such a table raises."""
-    if not isinstance(table, ast.Name) or gradient_block(port.names, port.module, table):
-        return False
-    return port.kinds(table).shows(kinds.Tensor) and seems_empty(port.inference, port.module, table)
-
-
 def _loses_gradient(port: Port, node: ast.Subscript, parts: list[ast.expr]) -> bool:
     if _steps_inner_axis(parts):
         base = port.kinds(node.value)
         return base.shows(kinds.Tensor) or (base.may_be(kinds.Tensor) and len(parts) > 1)
     if _is_range(parts[0]):
-        return len(parts) == 2 and _may_have_no_rows(port, node.value)
+        return False
     if port.kinds(node.slice).of(kinds.Tuple) and not isinstance(node.slice, ast.Tuple):
         holds_tensors = port.kinds(node.slice).only(kinds.Tuple).element().shows(kinds.Tensor)
         return holds_tensors and port.kinds(node.value).may_be(kinds.Tensor)
@@ -114,7 +105,7 @@ def _loses_gradient(port: Port, node: ast.Subscript, parts: list[ast.expr]) -> b
 
 def _read_needs_helper(port: Port, node: ast.Subscript) -> bool:
     parts = index_parts(node)
-    if len(parts) == 1 and _is_literal(parts[0]) and not _steps_inner_axis(parts):
+    if all(map(_is_literal, parts)) and not _steps_inner_axis(parts):
         return False
     if any(_is_foreign_index(port, part) for part in parts) or _separates_integer_from_tensor(port, parts):
         if port.kinds(node.value).shows(kinds.Tensor):

@@ -8,7 +8,6 @@ from importlib import import_module
 from types import ModuleType
 
 from porter.rewrite import rules
-from porter.rewrite.old_style import old_style_rules
 from porter.rewrite.rule import Rule, Stage
 
 
@@ -21,7 +20,6 @@ def discover() -> list[Rule]:
     found = []
     for name, file in rule_files().items():
         found += [value for value in vars(file).values() if isinstance(value, Rule) and value.file == name]
-        found += old_style_rules(name, file)
     return found
 
 

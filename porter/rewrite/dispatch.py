@@ -8,13 +8,14 @@ from porter.analysis.source.file import SourceError
 from porter.analysis.source.syntax import children_of, last_name
 from porter.mapping import Table
 from porter.rewrite.discovery import discover, in_order
-from porter.rewrite.old_style import when as when
 from porter.rewrite.port import Port
-from porter.rewrite.rule import Rule, Seen
+from porter.rewrite.rule import Rule, Seen, Stage
 
 # A node's type, its last name, whether it is assigned to, and its full name if it is of another package.
 Glance = tuple[type[ast.AST], str, bool, str]
 Offer = tuple[ast.AST, Sequence[Rule]]
+
+_COMPETING = (Stage.SPECIAL, Stage.GENERAL)
 
 
 class RuleError(Exception):
@@ -28,12 +29,10 @@ class RuleError(Exception):
 def _take_turns(port: Port, node: ast.AST, rules: Sequence[Rule]) -> None:
     is_dealt_with = False
     for one in rules:
-        if not one.competes:
+        if one.stage not in _COMPETING:
             one.apply(port, node)
-        elif not (is_dealt_with or node in port.settled or port.is_rewritten(node)):
+        elif not (is_dealt_with or port.is_rewritten(node)):
             is_dealt_with = bool(one.apply(port, node))
-            if is_dealt_with:
-                port.settled.add(node)
 
 
 class Dispatch:

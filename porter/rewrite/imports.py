@@ -3,6 +3,7 @@
 import ast
 import re
 
+from porter.analysis.names.bindings import Binding
 from porter.analysis.names.optional_imports import missing_import
 from porter.analysis.names.regions import block_of
 from porter.analysis.names.targets import External
@@ -52,12 +53,14 @@ def _replacement(port: Port, statement: Import) -> list[str] | None:
     missing = _missing_imports(port, statement)
     stored = port.module.scopes.stored
     spare = [alias for alias in statement.names if alias in stored and is_spare_import(port, stored[alias])]
-    dropped = {*of_library, *missing, *spare}
+    inside_kept = [alias for alias in statement.names if _is_part_of_kept_library(port, alias)]
+    dropped = {*of_library, *missing, *spare, *inside_kept}
     if not dropped:
         return None
     statements = []
     if len(dropped) < len(statement.names):
         statements.append(_without(port, statement, dropped))
+    statements += [f"import {stored[alias].name}" for alias in inside_kept if _has_kept_use(port, stored[alias])]
     for alias, name in of_library.items():
         if _needs_value(port, alias, name):
             statements.append(f"{alias.asname or alias.name} = {imported_value(port, alias, name).text}")
@@ -65,6 +68,21 @@ def _replacement(port: Port, statement: Import) -> list[str] | None:
         message = f"{next(iter(missing.values()))} is not ported to MindSpore"
         statements.append(f"raise ModuleNotFoundError({literal_code(message).text})")
     return statements
+
+
+def _is_part_of_kept_library(port: Port, alias: ast.alias) -> bool:
+    """`import safetensors.torch` binds a package that stays, but would import a part that needs torch."""
+    if alias.asname or alias in port.skipped.aliases or not isinstance(port.parents[alias], ast.Import):
+        return False
+    if "." not in alias.name or not port.names.is_library(alias.name):
+        return False
+    package = port.names.of_binding(port.module, port.module.scopes.stored[alias])
+    return isinstance(package, External) and not port.names.is_library(package.name)
+
+
+def _has_kept_use(port: Port, binding: Binding) -> bool:
+    uses = [use for rival in binding.scope.bindings[binding.name] for use in rival.uses]
+    return any(not port.api(port.parents[use]) for use in uses)
 
 
 def _missing_imports(port: Port, statement: Import) -> dict[ast.alias, str]:

@@ -8,11 +8,11 @@ from porter.analysis.names.bindings import Binding
 from porter.analysis.names.externals import external_names
 from porter.analysis.names.modules import Module
 from porter.analysis.names.targets import External, Names
-from porter.analysis.storage.aliasing import Aliasing
+from porter.analysis.storage.ownership import Ownership
 from porter.analysis.training.modes import Modes
 from porter.analysis.training.steps import Steps
 from porter.analysis.values.inference import Inference
-from porter.analysis.values.kinds import Value, tags
+from porter.analysis.values.kinds import Value
 from porter.analysis.values.receivers import Receivers
 from porter.findings import Finding, Loop, Reason, Use
 from porter.mapping import Row
@@ -46,7 +46,7 @@ class Port:
         self._apis = {node: name for node, name in self.externals.items() if names.is_library(name)}
         self.inference = Inference(names)
         self.receivers = Receivers(self.inference, module, uses_torch=uses_torch)
-        self.aliasing = Aliasing(self.inference, module, self._apis)
+        self.ownership = self.aliasing = Ownership(self.inference, module)
         self.modes = Modes(self.inference)
         self.steps = Steps(self.receivers)
         self.skipped = Skipped(module, names)
@@ -58,16 +58,12 @@ class Port:
         self.loops: list[Loop] = []
         self.adapters: dict[str, str] = {}  # generated helpers, by name: the row or method that each stands for
         self.lookups: dict[str, Lookup] = {}  # by namespace
-        self.settled: set[ast.AST] = set()  # nodes that a rule has dealt with
         self._codes: dict[ast.AST, Code] = {}
         self._rewritten: set[ast.AST] = set()
         self._marks: set[tuple[int, str]] = set()
 
     def kinds(self, node: ast.AST) -> Value:
         return self.inference.kinds(self.module, node)
-
-    def tags(self, node: ast.AST) -> frozenset[str]:
-        return tags(self.kinds(node))
 
     def api(self, node: ast.AST) -> str | None:
         """The full dotted name, if the expression names something of torch or of a library that needs it."""
@@ -132,21 +128,18 @@ class Port:
         self.edits.replace(start, end, text)
         self._codes[node] = code
         self._rewritten.add(node)
-        self.settled.add(node)
 
     def replace_lines(self, statement: ast.stmt, text: str) -> None:
         """Replace all the lines that a statement stands on, with their indentation, comments and line ends."""
         starts = self.source.line_starts
         self.edits.replace(starts[statement.lineno - 1], starts[statement.end_lineno or statement.lineno], text)
         self._rewritten.add(statement)
-        self.settled.add(statement)
 
     def rename(self, node: ast.Attribute, name: str) -> None:
         """Change the name after the dot, and keep the layout before it."""
         end = self.source.span(node)[1]
         self.edits.replace(end - len(node.attr), end, name)
         self._rewritten.add(node)
-        self.settled.add(node)
 
     def starts_line(self, statement: ast.stmt) -> bool:
         return statement.col_offset == len(self.source.indent(statement.lineno))

@@ -53,7 +53,6 @@ class Rule:
     when: Filter | None
     before: Sequence[str]
     after: Sequence[str]
-    competes: bool
 
     @property
     def file(self) -> str:
@@ -81,7 +80,6 @@ def rule(
 
     def declare(function: Callable[[Port, Node], bool | None]) -> Rule:
         apply = cast(Callable[[Port, ast.AST], bool | None], function)
-        competes = stage in (Stage.SPECIAL, Stage.GENERAL)
-        return Rule(apply, node_types, stage, when, before, after, competes)
+        return Rule(apply, node_types, stage, when, before, after)
 
     return declare

@@ -121,3 +121,10 @@ def test_a_layer_whose_name_is_put_together(behaves, name):
 )
 def test_a_name_is_followed_through_its_aliases(ported, code, expected):
     assert expected in ported(code)
+
+
+def test_the_part_of_a_kept_library_that_needs_torch_is_not_imported(port_tree):
+    source = "import safetensors.torch\nstate = safetensors.torch.load_file('a')\n"
+    ports = port_tree({"a.py": source, "b.py": source + "print(safetensors.__version__)\n"})
+    assert "import safetensors" not in ports["a.py"].text
+    assert "import safetensors\n" in ports["b.py"].text and "safetensors.torch" not in ports["b.py"].text

@@ -5,7 +5,6 @@ from porter.measure.options import BenchOptions
 from porter.measure.results import BenchResult
 from porter.measure.stats import StatsComparison, compare_operations, count_operations
 from porter.measure.tally import ModelStats
-from porter.verify import verify_onnx
 
 __all__ = [
     "BenchOptions",
@@ -15,5 +14,4 @@ __all__ = [
     "benchmark",
     "compare_operations",
     "count_operations",
-    "verify_onnx",
 ]

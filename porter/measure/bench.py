@@ -16,7 +16,7 @@ from porter.measure.options import BenchOptions
 from porter.measure.results import Accuracy, BenchResult, Latency, Profile
 from porter.measure.runners import open_runner
 from porter.measure.runners.base import Runner, Unavailable
-from porter.measure.sources import Source, open_source
+from porter.measure.sources import ModelSource, open_source
 from porter.runtime.inputs import GivenInputs, Inputs
 from porter.runtime.tensors import Array, Layer
 
@@ -58,7 +58,7 @@ def benchmark(
     return first
 
 
-def _idle_options(sources: Sequence[Source], options: BenchOptions) -> list[str]:
+def _idle_options(sources: Sequence[ModelSource], options: BenchOptions) -> list[str]:
     formats = {source.format for source in sources}
     scopes = {
         "jit": ({"mindspore"}, "a Cell"),

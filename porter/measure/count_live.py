@@ -7,7 +7,7 @@ from porter.errors import PorterError
 from porter.mapping import Table, settings
 from porter.measure.counting import Operation, count, is_bias, rules_of
 from porter.measure.dispatch import observing_ops
-from porter.measure.sources import Source
+from porter.measure.sources import ModelSource
 from porter.measure.tally import LayerStats, ModelStats
 from porter.runtime import Inputs, is_tensor
 from porter.runtime.adapters import adapter_of
@@ -18,7 +18,7 @@ from porter.runtime.tensors import Nested, Tensor
 from porter.runtime.values import map_tensors, tensor_list
 
 
-def count_model(source: Source, inputs: Inputs, table: Table) -> ModelStats:
+def count_model(source: ModelSource, inputs: Inputs, table: Table) -> ModelStats:
     if not inputs.args and not inputs.kwargs:
         raise PorterError(f"Counting {source.label} needs its inputs.", "Give them, such as --input 1x3x224x224.")
     counter = _OperationCounter(source)
@@ -31,7 +31,7 @@ def count_model(source: Source, inputs: Inputs, table: Table) -> ModelStats:
 
 
 class _OperationCounter:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ModelSource) -> None:
         self.stats = ModelStats(source.label, source.format)
         self._model, self._rules = source.model, rules_of(source.format)
         self._adapter = adapter_of(source.model)

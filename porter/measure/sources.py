@@ -17,7 +17,7 @@ _SUFFIXES = {".onnx": "onnx", ".json": "mxnet", ".mindir": "mindir", ".ms": "lit
 
 
 @dataclass(frozen=True)
-class Source:
+class ModelSource:
     """`model` is a path for a file format, and else a Module or Cell. `borrowed` marks the caller's own object."""
 
     label: str
@@ -26,13 +26,13 @@ class Source:
     borrowed: bool = False
 
 
-def open_source(model: Any, formats: tuple[str, ...], command: str) -> Source:
+def open_source(model: Any, formats: tuple[str, ...], command: str) -> ModelSource:
     if not isinstance(model, str | os.PathLike):
-        return Source(type(model).__name__, framework_of(model), model, borrowed=True)
+        return ModelSource(type(model).__name__, framework_of(model), model, borrowed=True)
     text, path = str(model), Path(model)
     if not os.path.isfile(path) and _MODEL.match(text):
         built = load_model(text)
-        return Source(text, framework_of(built), built)
+        return ModelSource(text, framework_of(built), built)
     suffixes = " or ".join(suffix for suffix, name in _SUFFIXES.items() if name in formats)
     remedy = f"`porter {command}` takes a MODEL, such as 'model.py:Net()', or a {suffixes} file."
     if not os.path.isfile(path):
@@ -42,7 +42,7 @@ def open_source(model: Any, formats: tuple[str, ...], command: str) -> Source:
         raise PorterError(f"{text} is not a kind of model that `porter {command}` reads.", remedy)
     if kind == "onnx":
         require_extra("onnx")
-    return Source(text, kind, path)
+    return ModelSource(text, kind, path)
 
 
 def models_and_inputs(arguments: Sequence[str], inputs: Sequence[str]) -> tuple[str, str | None, list[str]]:

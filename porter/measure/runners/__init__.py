@@ -4,10 +4,10 @@ from contextlib import ExitStack
 
 from porter.measure.options import BenchOptions
 from porter.measure.runners.base import Runner
-from porter.measure.sources import Source
+from porter.measure.sources import ModelSource
 
 
-def open_runner(source: Source, options: BenchOptions, stack: ExitStack) -> Runner:
+def open_runner(source: ModelSource, options: BenchOptions, stack: ExitStack) -> Runner:
     """`stack` undoes whatever the runner sets or starts."""
     if source.format == "torch":
         from porter.measure.runners.pytorch import TorchRunner

@@ -11,7 +11,7 @@ from porter.measure.counters import Meter
 from porter.measure.dumps import Dump
 from porter.measure.options import BenchOptions
 from porter.measure.results import BenchResult, LayerCost
-from porter.measure.sources import Source
+from porter.measure.sources import ModelSource
 from porter.runtime import Inputs, is_tensor, to_numpy
 from porter.runtime.values import results_in
 
@@ -23,7 +23,7 @@ class Unavailable(PorterError):
 class Runner(ABC):
     declared: list[TensorView] | None = None  # the inputs, for a file that states them
 
-    def __init__(self, source: Source, options: BenchOptions, stack: ExitStack) -> None:
+    def __init__(self, source: ModelSource, options: BenchOptions, stack: ExitStack) -> None:
         self.source, self.options = source, options
         settings = {"device": options.device.lower(), "threads": options.threads, "cores": list(options.cores)}
         self.result = BenchResult(source.label, source.format, {**settings, "warmup": options.warmup})

@@ -15,7 +15,7 @@ from porter.measure.dumps import Dump
 from porter.measure.options import BenchOptions
 from porter.measure.results import LayerCost
 from porter.measure.runners.base import Runner
-from porter.measure.sources import Source
+from porter.measure.sources import ModelSource
 from porter.runtime import describe_failure, to_numpy
 from porter.runtime.adapters import adapter_of
 from porter.runtime.layers import LayerCall, watching
@@ -28,7 +28,7 @@ from porter.runtime.values import tensor_list
 class LayeredRunner(Runner):
     weights_suffix: str
 
-    def __init__(self, source: Source, options: BenchOptions, stack: ExitStack) -> None:
+    def __init__(self, source: ModelSource, options: BenchOptions, stack: ExitStack) -> None:
         super().__init__(source, options, stack)
         self.model = source.model
         self.adapter = adapter_of(source.model)

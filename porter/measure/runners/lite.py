@@ -22,7 +22,7 @@ from porter.measure.dumps import Dump
 from porter.measure.options import BenchOptions
 from porter.measure.results import LayerCost
 from porter.measure.runners.base import Runner, Unavailable
-from porter.measure.sources import Source
+from porter.measure.sources import ModelSource
 from porter.runtime import Inputs
 
 _NAME_PYTHON = "Name a Python that has mindspore_lite with --lite-python."
@@ -30,7 +30,7 @@ _NO_LAYERS = "Lite's Python package cannot stop between ops. Use its `benchmark`
 
 
 class LiteRunner(Runner):
-    def __init__(self, source: Source, options: BenchOptions, stack: ExitStack) -> None:
+    def __init__(self, source: ModelSource, options: BenchOptions, stack: ExitStack) -> None:
         super().__init__(source, options, stack)
         with source.model.open("rb") as stream:
             if stream.read(8)[4:7] != b"MSL":

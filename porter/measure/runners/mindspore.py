@@ -20,7 +20,7 @@ from porter.measure.options import BenchOptions
 from porter.measure.results import LayerCost
 from porter.measure.runners.base import Runner, Unavailable
 from porter.measure.runners.layered import LayeredRunner
-from porter.measure.sources import Source
+from porter.measure.sources import ModelSource
 from porter.runtime import Inputs, describe_failure, to_numpy, to_tensor
 from porter.runtime.adapters import adapter_named
 from porter.runtime.differences import compare
@@ -67,7 +67,7 @@ def _note_settings(runner: Runner) -> None:
 class CellRunner(LayeredRunner):
     weights_suffix = ".ckpt"
 
-    def __init__(self, source: Source, options: BenchOptions, stack: ExitStack) -> None:
+    def __init__(self, source: ModelSource, options: BenchOptions, stack: ExitStack) -> None:
         configure(options)
         super().__init__(source, options, stack)
         _note_settings(self)
@@ -98,7 +98,7 @@ class CellRunner(LayeredRunner):
 
 
 class MindIrRunner(Runner):
-    def __init__(self, source: Source, options: BenchOptions, stack: ExitStack) -> None:
+    def __init__(self, source: ModelSource, options: BenchOptions, stack: ExitStack) -> None:
         super().__init__(source, options, stack)
         if options.half:
             raise self.refuse("Half precision", "A MindIR file has fixed types: export the Cell after to_float.")

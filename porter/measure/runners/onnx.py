@@ -19,14 +19,14 @@ from porter.measure.dumps import Dump
 from porter.measure.options import BenchOptions
 from porter.measure.results import LayerCost
 from porter.measure.runners.base import Runner
-from porter.measure.sources import Source
+from porter.measure.sources import ModelSource
 from porter.runtime import Inputs
 
 _PROVIDERS = {"cpu": "CPU", "gpu": "CUDA", "cuda": "CUDA", "ascend": "CANN", "npu": "CANN"}
 
 
 class OnnxRunner(Runner):
-    def __init__(self, source: Source, options: BenchOptions, stack: ExitStack) -> None:
+    def __init__(self, source: ModelSource, options: BenchOptions, stack: ExitStack) -> None:
         super().__init__(source, options, stack)
         require_extra("onnxruntime")
         import onnxruntime

@@ -11,7 +11,7 @@ from porter.checkpoint import convert_checkpoint
 from porter.errors import PorterError
 from porter.measure.options import BenchOptions
 from porter.measure.runners.layered import LayeredRunner
-from porter.measure.sources import Source
+from porter.measure.sources import ModelSource
 from porter.runtime import Inputs, describe_failure
 from porter.runtime.layers import evaluating
 from porter.runtime.tensors import Tensor
@@ -21,7 +21,7 @@ from porter.runtime.values import map_tensors
 class TorchRunner(LayeredRunner):
     weights_suffix = ".pt"
 
-    def __init__(self, source: Source, options: BenchOptions, stack: ExitStack) -> None:
+    def __init__(self, source: ModelSource, options: BenchOptions, stack: ExitStack) -> None:
         name = options.device.lower()
         try:
             self._device = torch.empty(0, device={"gpu": "cuda", "ascend": "npu"}.get(name, name)).device

@@ -5,8 +5,10 @@ import numpy as np
 import pytest
 import torch
 
+from porter.mapping import load_table
 from porter.runtime.differences import largest_gap
 from porter.runtime.layers import distinct_layers, layers_by_path
+from porter.runtime.pairing.slots import module_slots
 from porter.runtime.values import map_tensors, tensors_in
 
 Pair = namedtuple("Pair", "first second")
@@ -48,3 +50,8 @@ def test_the_walk_sees_both_paths_to_a_shared_layer_and_ends_at_a_cycle():
 )
 def test_no_difference_is_lost(expected, actual, gap):
     assert largest_gap(np.array(expected), np.array(actual)) == gap
+
+
+def test_a_placeholders_size_may_be_a_numpy_integer():
+    slots = module_slots(torch.nn.BatchNorm1d(np.int64(3), affine=False), load_table())
+    assert {slot.shape for slot in slots if slot.torch_key is None} == {(3,)}

@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
+
 from porter.mapping import Row, Table, settings
 from porter.mapping.schema import ParameterRule
 from porter.runtime.adapters import adapter_named
@@ -113,7 +115,8 @@ def _fillers(row: Row, layer: Layer, ported_path: str) -> Iterator[Slot]:
     for name, rule in row.parameters.items():
         if rule.to and rule.fill is not None and getattr(layer, name, None) is None:
             size = getattr(layer, rule.fill_shape)
-            yield filler(row, name, ported_path, (size,) if isinstance(size, int) else tuple(size))
+            shape = tuple(map(int, np.atleast_1d(size)))  # a size may be a NumPy integer
+            yield filler(row, name, ported_path, shape)
 
 
 def _without_wrappers(slots: list[Slot], layers: Mapping[str, Layer]) -> list[Slot]:

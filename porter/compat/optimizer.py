@@ -91,7 +91,9 @@ class Optimizer:
     @property
     def parameters(self) -> Any:
         """Those of all groups, in order: the `weights` for `value_and_grad`. A subclass may store its own here."""
-        return vars(self).get("parameters", _tensors_of(self.param_groups))
+        if "parameters" in vars(self):
+            return vars(self)["parameters"]
+        return _tensors_of(self.param_groups)
 
     @parameters.setter
     def parameters(self, value: Any) -> None:

@@ -86,9 +86,13 @@ def move_to_new_memory(tensors: list[ms.Tensor]) -> None:
 @no_grad()
 def views_among(tensor: ms.Tensor, others: list[ms.Tensor]) -> list[ms.Tensor]:
     """Those of `others` that no `.data` or `detach()` separates from the tensor: they count a write to it."""
+    if not others:
+        return []
+    wait_for_kernels()  # a write is counted when it runs
     before = [write_count(other) for other in others]
     memory = _whole_memory(tensor)
     memory.copy_(memory.copy())
+    wait_for_kernels()
     return [other for other, count in zip(others, before) if write_count(other) != count]
 
 

@@ -46,7 +46,7 @@ class Port:
         self._apis = {node: name for node, name in self.externals.items() if names.is_library(name)}
         self.inference = Inference(names)
         self.receivers = Receivers(self.inference, module, uses_torch=uses_torch)
-        self.ownership = self.aliasing = Ownership(self.inference, module)
+        self.ownership = Ownership(self.inference, module)
         self.modes = Modes(self.inference)
         self.steps = Steps(self.receivers)
         self.skipped = Skipped(module, names)

@@ -107,7 +107,7 @@ def _port_attribute(port: Port, node: ast.AugAssign, target: ast.Attribute) -> N
     value = port.kinds(target)
     # A total that starts as a number, like a gradient, is a tensor that nothing else was given.
     starts_unshared = value.shows(kinds.Number) or target.attr == "grad"
-    if not (starts_unshared and port.aliasing.is_private_attribute(target.attr)) or value.shows(kinds.Buffer):
+    if not (starts_unshared and port.ownership.is_private_attribute(target.attr)) or value.shows(kinds.Buffer):
         _update(port, node)
 
 
@@ -117,7 +117,7 @@ def _port_item(port: Port, node: ast.AugAssign, target: ast.Subscript) -> None:
     is_sliced = any(isinstance(part, ast.Slice) for part in index_parts(target))
     if is_sliced or port.is_rewritten(target) or container.surely(kinds.Tensor, kinds.Array):
         return
-    if isinstance(target.value, ast.Name) and port.aliasing.is_private(target.value):
+    if isinstance(target.value, ast.Name) and port.ownership.is_private(target.value):
         return
     if container.likely(kinds.Container, kinds.Layer) and is_pure(port, target):
         _update(port, node)
@@ -137,5 +137,5 @@ def port_statement(port: Port, node: ast.AugAssign) -> None:
         _port_item(port, node, target)
     elif isinstance(target, ast.Attribute):
         _port_attribute(port, node, target)
-    elif not can_rebind(port, target) or may_change_dtype(port.aliasing, target, [node.value]):
+    elif not can_rebind(port, target) or may_change_dtype(port.ownership, target, [node.value]):
         _update(port, node)

@@ -22,7 +22,7 @@ from porter.rewrite.rules.methods import member_row
 
 
 def mark_if_copied(port: Port, write: ast.AST, target: ast.expr) -> None:
-    if name := copied_view(port.aliasing, target):
+    if name := copied_view(port.ownership, target):
         message = f"`{name}` gives a copy in MindSpore, so this write does not reach its base; assign to the base"
         port.mark(write, Reason.WRITE_THROUGH_VIEW, message)
 
@@ -31,7 +31,7 @@ def can_rebind(port: Port, target: ast.expr) -> bool:
     """Does giving the variable a new tensor do what changing its tensor would?"""
     if not isinstance(target, ast.Name) or port.kinds(target).shows(kinds.Parameter):
         return False
-    return port.aliasing.is_private(target)
+    return port.ownership.is_private(target)
 
 
 def _out_of_place(port: Port, call: ast.Call, row: Row, target: ast.expr) -> Code:
@@ -43,7 +43,7 @@ def _out_of_place(port: Port, call: ast.Call, row: Row, target: ast.expr) -> Cod
 def _keeps_dtype(port: Port, call: ast.Call, row: Row, target: ast.expr) -> bool:
     if row.short_name.removesuffix("_") in settings("contents")["gives"]["bool"]:
         return False
-    return not may_change_dtype(port.aliasing, target, list(operands_of(call)))
+    return not may_change_dtype(port.ownership, target, list(operands_of(call)))
 
 
 def _port_method(port: Port, call: ast.Call, row: Row, target: ast.expr) -> None:
@@ -51,7 +51,7 @@ def _port_method(port: Port, call: ast.Call, row: Row, target: ast.expr) -> None
     keeps_dtype = _keeps_dtype(port, call, row, target)
     if keeps_dtype and isinstance(statement, ast.Expr) and can_rebind(port, target):
         port.replace(statement, f"{port.text(target)} = {_out_of_place(port, call, row, target).text}")
-    elif keeps_dtype and port.aliasing.is_disposable(target):
+    elif keeps_dtype and port.ownership.is_disposable(target):
         port.replace(call, _out_of_place(port, call, row, target))
     else:
         port.replace(call, passed_on(port, call, torch_style_callable(port, call, row), describe(port, target)))
@@ -84,7 +84,7 @@ def port_flag(port: Port, call: ast.Call) -> bool:
         if code := port_call(port, call, row):
             port.replace(statement, f"{port.text(target)} = {code.text}")
             return True
-    if port.aliasing.is_disposable(target):
+    if port.ownership.is_disposable(target):
         return False
     mark_if_copied(port, call, target)
     function = port.helper("in_place_function", torch_style_callable(port, call, row))

@@ -14,8 +14,8 @@ from porter.rewrite.rule import Stage, rule
 def port_layer(port: Port, call: ast.Call) -> None:
     if not (port.api(call.func) or any(keyword.arg == "inplace" for keyword in call.keywords)):
         return
-    flag = flag_of(port.aliasing, call)
-    if flag is None or not in_place_layers(port.aliasing).is_observed(call):
+    flag = flag_of(port.ownership, call)
+    if flag is None or not in_place_layers(port.ownership).is_observed(call):
         return
     condition = [] if isinstance(flag, ast.Constant) else [port.source.segment(flag)]
     port.replace(call, port.helper("in_place_layer", port.text(call), *condition))

@@ -134,7 +134,7 @@ def _is_mask(port: Port, part: ast.expr) -> bool:
 
 def _has_literal_size(port: Port, tensor: ast.Name) -> bool:
     """Was it made as `torch.zeros(4, n)`, so that its first axis is not empty?"""
-    calls = [step for step in lineage(port.aliasing, tensor) if not isinstance(step, ast.Name)]
+    calls = [step for step in lineage(port.ownership, tensor) if not isinstance(step, ast.Name)]
     for call in calls:
         if not (isinstance(call, ast.Call) and port.api(call.func) and call.args):
             return False
@@ -180,7 +180,7 @@ def port_item(port: Port, node: ast.Subscript) -> None:
             _wrap(port, node, "indexable")
     elif isinstance(node.ctx, ast.Store) and _assigns_to_tensor(port, node):
         tensor = node.value
-        if isinstance(tensor, ast.Name) and port.aliasing.stands_alone(tensor):
+        if isinstance(tensor, ast.Name) and port.ownership.stands_alone(tensor):
             if _stock_assignment_works(port, node, tensor):
                 return
         mark_if_copied(port, node, tensor)

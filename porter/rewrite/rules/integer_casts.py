@@ -53,7 +53,7 @@ def _only_chooses(port: Port, node: ast.expr, depth: int = 0) -> bool:
         if parent.attr in (*settings("storage")["shape_attributes"], "item", "tolist", "numpy"):
             return True
         call = port.module.call_of(parent)
-        is_view = call is not None and bool(port.aliasing.sharing.effect(port.module, call).shares)
+        is_view = call is not None and bool(port.ownership.sharing.effect(port.module, call).shares)
         return call is not None and is_view and _only_chooses(port, call, depth)
     if call := port.module.call_taking(node):
         names = [kind.api.rpartition(".")[2] for kind in port.kinds(call.func).of(kinds.StockLayer)]

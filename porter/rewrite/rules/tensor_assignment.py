@@ -75,8 +75,8 @@ def _as_argument(port: Port, value: ast.expr) -> str:
 
 def _mark_if_part_is_copied(port: Port, node: ast.Assign) -> None:
     """`p.data = flat[:4]`: MindSpore's optimizers cannot write to a view, so a Parameter gets a copy."""
-    parts = [step for step in lineage(port.aliasing, node.value) if isinstance(step, ast.Subscript)]
-    if any(port.kinds(part.value).likely(kinds.Tensor) and meets_a_write(port.aliasing, part) for part in parts):
+    parts = [step for step in lineage(port.ownership, node.value) if isinstance(step, ast.Subscript)]
+    if any(port.kinds(part.value).likely(kinds.Tensor) and meets_a_write(port.ownership, part) for part in parts):
         message = "a Parameter gets a copy of this part, so later writes to the whole tensor do not reach it"
         port.mark(node, Reason.WRITE_THROUGH_VIEW, message)
 

@@ -22,7 +22,7 @@ def _live_receiver(port: Port, call: ast.Call) -> ast.expr | None:
     """The tensor whose method is called, if something else may see it."""
     if not isinstance(call.func, ast.Attribute) or member_row(port, call.func)[1] is not Receiver.TENSOR:
         return None
-    return None if port.aliasing.is_disposable(call.func.value) else call.func.value
+    return None if port.ownership.is_disposable(call.func.value) else call.func.value
 
 
 @rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "unfold" and not seen.external)
@@ -30,7 +30,7 @@ def port_windows(port: Port, call: ast.Call) -> None:
     tensor = _live_receiver(port, call)
     if tensor is None:
         return
-    if port.aliasing.destinations.of(port.module, call) != READ or meets_a_write(port.aliasing, call):
+    if port.ownership.destinations.of(port.module, call) != READ or meets_a_write(port.ownership, call):
         port.count(call, "torch.Tensor.unfold")
         port.replace(call, passed_on(port, call, marked("ms_compat.window_view"), describe(port, tensor)))
 
@@ -44,7 +44,7 @@ def port_cast(port: Port, call: ast.Call) -> None:
         return
     if any(port.kinds(argument).shows(kinds.DeviceObject, kinds.Str) for argument in call.args):
         return
-    if not meets_a_write(port.aliasing, call) or (tensor := _live_receiver(port, call)) is None:
+    if not meets_a_write(port.ownership, call) or (tensor := _live_receiver(port, call)) is None:
         return
     port.count(call, f"torch.Tensor.{call.func.attr}")
     if dtype:
@@ -57,5 +57,5 @@ def port_cast(port: Port, call: ast.Call) -> None:
 def port_parameter(port: Port, call: ast.Call) -> None:
     if not call.args or not isinstance(tensor := call.args[0], ast.Name | ast.Attribute) or not is_pure(port, tensor):
         return
-    if not port.aliasing.is_disposable(tensor) and meets_a_write(port.aliasing, call):
+    if not port.ownership.is_disposable(tensor) and meets_a_write(port.ownership, call):
         port.replace(call, port.helper("in_memory_of", port.text(call), port.text(tensor)))

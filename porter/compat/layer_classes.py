@@ -63,6 +63,12 @@ def is_instance(value: object, kinds: Any) -> bool:
     return isinstance(value, _stock_class(kinds))
 
 
+def is_subclass(kind: type, kinds: Any) -> bool:
+    if isinstance(kinds, tuple):
+        return any(is_subclass(kind, one) for one in kinds)
+    return issubclass(kind, _stock_class(kinds))
+
+
 def is_exactly(value: object, *kinds: type) -> bool:
     """`type(value) in kinds`."""
     return _stock_class(type(value)) in map(_stock_class, kinds)

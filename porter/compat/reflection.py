@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import sys
-from typing import Any, Callable
+from typing import Any
 
 import mindspore as ms
 from mindspore import nn, ops
@@ -16,53 +16,47 @@ from .layer_names import torch_names
 _CELL_METHODS = {"forward": "construct", "train": "set_train", "extra_repr": "extend_repr"}
 
 
-class _ClassValue:
-    """A class in a variable: calls take PyTorch's arguments, and type tests see MindSpore's class."""
+class _StandsForBase(type(ms.Tensor)):  # type: ignore[misc]
+    """Makes a class with a `_build` of its own count as its first base. Classes derived from that one are ordinary."""
 
-    def __init__(self, name: str, kind: type, build: Callable[..., Any]) -> None:
-        self.__name__ = name
-        self._kind = kind
-        self._build = build
+    def _meant(cls) -> Any:
+        return cls.__bases__[0] if "_build" in vars(cls) else cls
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._build(*args, **kwargs)
+    def __call__(cls, *args: Any, **kwargs: Any) -> Any:
+        if "_build" in vars(cls):
+            return cls._build(*args, **kwargs)
+        return super().__call__(*args, **kwargs)
 
-    def __instancecheck__(self, value: Any) -> bool:
-        return isinstance(value, self._kind)
+    def __instancecheck__(cls, value: object) -> bool:
+        return cls.__subclasscheck__(type(value))
 
-    def __subclasscheck__(self, kind: Any) -> bool:
-        return kind is self or issubclass(kind, self._kind)
-
-    def __mro_entries__(self, bases: Any) -> tuple[type]:
-        return (self._kind,)
-
-    def __eq__(self, other: object) -> bool:
-        return other is self or other is self._kind
-
-    def __hash__(self) -> int:
-        return hash(self._kind)
-
-    def __or__(self, other: Any) -> Any:
-        return self._kind | other
-
-    def __ror__(self, other: Any) -> Any:
-        return other | self._kind
-
-    def __deepcopy__(self, memo: Any) -> _ClassValue:
-        return self
+    def __subclasscheck__(cls, kind: type) -> bool:
+        return any(base is cls._meant() for base in kind.__mro__)
 
     @property
-    def dtype(self) -> Any:
+    def dtype(cls) -> Any:
         """For `x.type(Tensor)`."""
         return ms.float32
 
+    def __eq__(cls, other: object) -> bool:
+        return other is cls or other is cls._meant()
 
-def _new_parameter(data: Any = None, requires_grad: bool = True) -> ms.Parameter:
-    return ms.Parameter(ops.zeros(0) if data is None else data, requires_grad=bool(requires_grad))
+    def __hash__(cls) -> int:
+        return type.__hash__(cls._meant())
 
 
-TensorClass = _ClassValue("Tensor", ms.Tensor, FloatTensor)
-ParameterClass = _ClassValue("Parameter", ms.Parameter, _new_parameter)
+class TensorClass(ms.Tensor, metaclass=_StandsForBase):
+    """`torch.Tensor` in a variable: calls take PyTorch's arguments, and type tests see `ms.Tensor`."""
+
+    _build = FloatTensor
+
+
+class ParameterClass(ms.Parameter, ms.Tensor, metaclass=_StandsForBase):
+    """The same for `nn.Parameter`."""
+
+    @staticmethod
+    def _build(data: Any = None, requires_grad: bool = True) -> ms.Parameter:
+        return ms.Parameter(ops.zeros(0) if data is None else data, requires_grad=bool(requires_grad))
 
 
 def class_of(value: Any) -> Any:
@@ -132,6 +126,10 @@ def by_name(value: Any, tensor: dict[str, Any] | None = None, cell: dict[str, An
     return _ByName(value, {}) if is_cell_class else value
 
 
+class _DtypeName(str):
+    __repr__ = str.__str__  # a dtype shows no quotes
+
+
 def named_dtype(value: Any) -> Any:
     """PyTorch's text for a dtype, such as "torch.float32"; anything else as it is."""
-    return f"torch.{str(value).lower()}" if isinstance(value, ms.Type) else value
+    return _DtypeName(f"torch.{str(value).lower()}") if isinstance(value, ms.Type) else value

@@ -13,6 +13,7 @@ from porter.mapping.code import MARKER
 from porter.rewrite.edits import Edit, Edits
 
 _TOUCHED = 1
+_ANY_NAME = "name"  # not "_", which is a wildcard in a `case`
 
 
 def check_syntax(source: Source, tree: ast.Module, edits: Edits, text: str) -> None:
@@ -22,7 +23,7 @@ def check_syntax(source: Source, tree: ast.Module, edits: Edits, text: str) -> N
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             # This parses without building the tree's objects.
-            symtable.symtable(MARKER.sub("_", edits.result(omissions)), "<port>", "exec")
+            symtable.symtable(MARKER.sub(_ANY_NAME, edits.result(omissions)), "<port>", "exec")
     except (SyntaxError, RecursionError):  # it is stricter than the parser, and the source only had to parse
         _check_whole_text(text)
 
@@ -30,7 +31,7 @@ def check_syntax(source: Source, tree: ast.Module, edits: Edits, text: str) -> N
 def _check_whole_text(text: str) -> None:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        ast.parse(MARKER.sub("_", text))
+        ast.parse(MARKER.sub(_ANY_NAME, text))
 
 
 def _touched_lines(source: Source, edits: Edits) -> bytearray:

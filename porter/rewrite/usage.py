@@ -60,6 +60,8 @@ def is_only_a_type(port: Port, node: ast.AST) -> bool:
     parent = port.parents[node]
     if isinstance(parent, ast.Tuple | ast.BinOp):
         return is_only_a_type(port, parent)
+    if isinstance(parent, ast.MatchClass):
+        return True
     if isinstance(parent, ast.Subscript):
         return is_in_type_alias(port, node)
     if isinstance(parent, ast.Call):

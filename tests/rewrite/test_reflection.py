@@ -16,6 +16,8 @@ LAYERS = "layers = [nn.Conv2d(1, 1, 1), nn.BatchNorm2d(1), nn.ConvTranspose2d(1,
         "kinds = (nn.Conv2d, nn.GELU)\n    found = type(m) in kinds",
         "found = {nn.Linear: 1, nn.ConvTranspose2d: 2}.get(m.__class__, 0)",
         "found = nn.Conv2d == type(m)",
+        "found = issubclass(type(m), [(nn.BatchNorm2d, nn.GELU)][0])",
+        "match m:\n        case nn.Linear():\n            found = 1\n        case _:\n            found = 0",
         "found = isinstance(m, {'norms': (nn.BatchNorm2d, nn.LayerNorm)}['norms'])",
         "found = isinstance(m, tuple(c for name, c in vars(nn).items() if name.startswith('Conv')))",
         "found = isinstance(m, tuple(c for name, c in nn.__dict__.items() if 'Norm' in name))",
@@ -37,6 +39,8 @@ def test_tensor_and_parameter_in_variables(behaves):
         Kinds = {'tensor': torch.Tensor, 'parameter': nn.Parameter}
         values = [i64(2), nn.Parameter(f32(2)), 1]
         result = [[isinstance(v, kind), type(v) is kind] for v in values for kind in Kinds.values()]
+        result += [issubclass(Kinds['tensor'], int), issubclass(Kinds['parameter'], Kinds['tensor'])]
+        result += [{Kinds['tensor']: 1}.get(type(f32(1)).__mro__[0])]
         result += [Kinds['tensor']([1, 2]), Kinds['parameter'](torch.ones(2), requires_grad=False).requires_grad]
     """)
 
@@ -78,7 +82,7 @@ def test_members_said_to_be_in_both_frameworks_are(owner, stock):
     "code",
     [
         "result = [str(x.dtype) for x in (f32(1), i64(1), mask(1))] + [str(np.zeros(1).dtype)]",
-        "x = f16(1)\nresult = [f'{x.dtype}', '%s' % x.dtype, '{}'.format(x.dtype)]",
+        "x = f16(1)\nresult = [f'{x.dtype}', '%s' % x.dtype, '{}'.format(x.dtype), repr(x.dtype)]",
         "x = f64(1)\nresult = f32(1).to(getattr(torch, str(x.dtype).split('.')[1]))",
     ],
 )
@@ -111,6 +115,7 @@ def test_names_that_are_looked_up_at_run_time(behaves, code):
     [
         "def f(name):\n    return hasattr(nn, name)",
         "def f():\n    return [torch]",
+        "import operator\nspread = operator.methodcaller('std')",
         "exec('layer = nn.Linear(2, 2)')",
         "def f(x):\n    return eval('x.size(0)')",
         "def f(m):\n    return 'torch.nn' in str(type(m))",

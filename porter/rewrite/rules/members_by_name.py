@@ -87,6 +87,19 @@ def mark_forward_as_key(port: Port, node: ast.Constant) -> None:
         )
 
 
+@rule(
+    ast.Call, stage=Stage.PREPARE, when=lambda seen: seen.external in ("operator.methodcaller", "operator.attrgetter")
+)
+def mark_operator(port: Port, call: ast.Call) -> None:
+    if not (port.uses_torch and call.args):
+        return
+    for name in sorted(possible_strings(port.module, call.args[0]).known - {"forward"}):
+        row = port.table.member(TENSOR, name) or port.table.member(MODULE, name)
+        if row and not _is_same(row):
+            message = f"`{name}` by name is not ported, and differs on a MindSpore tensor or Cell; use a lambda"
+            port.mark(call, Reason.NAME_IN_TEXT, message, row.name)
+
+
 def _is_about_a_value(port: Port, call: ast.Call) -> bool:
     if len(call.args) < 2 or not port.is_builtin(call.func, *_VERBS):
         return False

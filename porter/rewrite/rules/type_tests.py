@@ -113,6 +113,14 @@ def port_isinstance(port: Port, call: ast.Call) -> None:
         port.replace(call.func, marked("ms_compat.is_instance"))
 
 
+@rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "issubclass")
+def port_issubclass(port: Port, call: ast.Call) -> None:
+    if not (port.uses_torch and len(call.args) == 2 and port.is_builtin(call.func, "issubclass")):
+        return
+    if not all(_is_written_out(port, one) or _is_no_torch_class(port, one) for one in items_of(call.args[1])):
+        port.replace(call.func, marked("ms_compat.is_subclass"))
+
+
 def _is_written_out(port: Port, node: ast.AST) -> bool:
     """Does it hold only classes that the port names by their stock class?"""
     if port.api(node):

@@ -1,4 +1,4 @@
-"""`nn.Softmax`, `nn.Tanh`, paddings and the simple losses stay stock layers only where their calls are safe.
+"""`nn.Softmax`, `nn.Tanh`, paddings, batch norms and simple losses stay stock layers only where that is safe.
 
 On CPU these layers go wrong on a row of `-inf`, near ±1, on empty tensors or on float64. Where one of those may reach
 the layer, or its calls are out of sight, it becomes the helper class of the same name.

@@ -34,9 +34,6 @@ class Argument:
     contents: Callable[[], Contents] = lambda: Contents(is_proved=False)
     proves: Callable[[str], bool] = lambda name: False  # does the source prove this of its numbers?
 
-    def tags(self) -> frozenset[str]:  # BRIDGE
-        return frozenset(kind.tag for kind in self.kinds()) or frozenset({"unknown"})  # BRIDGE
-
     @property
     def given(self) -> bool:
         return self.position is not None

@@ -8,15 +8,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Set
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Any, ClassVar, TypeVar
+from typing import TypeVar
 
 SomeKind = TypeVar("SomeKind", bound="Kind")
 
 
 class Kind:
     """One thing that a value may be. Two kinds of one class that have no fields are equal."""
-
-    __match_args__: ClassVar[tuple[str, ...]] = ("tag", "ref")  # BRIDGE
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self)
@@ -38,31 +36,6 @@ class Kind:
     def bare(self) -> Kind:
         """The kind without its details."""
         return self
-
-    # BRIDGE start
-    tag: ClassVar[str] = ""
-
-    @property
-    def ref(self) -> Any:
-        for name in ("cls", "api", "name", "definition", "fields"):
-            if hasattr(self, name):
-                return getattr(self, name) or ("",)
-        return {"Parameter": "parameter", "Buffer": "buffer"}.get(type(self).__name__)
-
-    @property
-    def items(self) -> tuple[Value, ...]:
-        if isinstance(self, FixedTuple):
-            return self.places
-        if isinstance(self, Holder) and self.held is not None:
-            return (self.held, self.first) if self.first else (self.held,)
-        return ()
-
-    def __getattr__(self, name: str) -> Any:
-        if name == "origin":
-            return None
-        raise AttributeError(name)
-
-    # BRIDGE end
 
 
 class Value(frozenset[Kind]):
@@ -158,7 +131,6 @@ def union(values: Iterable[Value]) -> Value:
     merged = NOTHING
     for value in values:
         merged = merged | value if merged else value
-    merged = merged if type(merged) is Value else Value(merged)  # BRIDGE
     if len(merged) > _MAX_KINDS:
         merged = Value(kind.without_origin() if isinstance(kind, Holder) else kind for kind in merged)
     if len(merged) > _MAX_KINDS:
@@ -169,12 +141,8 @@ def union(values: Iterable[Value]) -> Value:
 class Unknown(Kind):
     """Anything at all."""
 
-    tag = "unknown"  # BRIDGE
-
 
 class Tensor(Kind):
-    tag = "tensor"  # BRIDGE
-
     def item(self, index: int | None = None) -> Value:
         return TENSOR
 
@@ -193,16 +161,12 @@ class Buffer(Tensor):
 class Array(Kind):
     """An array or a scalar of NumPy's."""
 
-    tag = "array"  # BRIDGE
-
     def item(self, index: int | None = None) -> Value:
         return ARRAY
 
 
 class Other(Kind):
     """An object of a library that has no tensors, such as a path, an image or a data frame."""
-
-    tag = "other"  # BRIDGE
 
     def item(self, index: int | None = None) -> Value:
         return OTHER
@@ -213,32 +177,28 @@ class Number(Kind):
 
 
 class Int(Number):
-    tag = "int"  # BRIDGE
+    pass
 
 
 class Float(Number):
-    tag = "float"  # BRIDGE
+    pass
 
 
 class Bool(Number):
-    tag = "bool"  # BRIDGE
+    pass
 
 
 class Complex(Number):
-    tag = "complex"  # BRIDGE
+    pass
 
 
 class Str(Kind):
-    tag = "str"  # BRIDGE
-
     def item(self, index: int | None = None) -> Value:
         return STR
 
 
 class Null(Kind):
     """None."""
-
-    tag = "none"  # BRIDGE
 
     def item(self, index: int | None = None) -> Value:
         return NOTHING
@@ -247,11 +207,9 @@ class Null(Kind):
 class DtypeObject(Kind):
     """An object such as `torch.float32`."""
 
-    tag = "dtype"  # BRIDGE
-
 
 class DeviceObject(Kind):
-    tag = "device"  # BRIDGE
+    pass
 
 
 @dataclass(frozen=True)
@@ -282,11 +240,11 @@ class Sequence(Container):
 
 
 class List(Sequence):
-    tag = "list"  # BRIDGE
+    pass
 
 
 class Tuple(Sequence):
-    tag = "tuple"  # BRIDGE
+    pass
 
 
 @dataclass(frozen=True)
@@ -308,8 +266,6 @@ class FixedTuple(Tuple):
 class Dict(Container):
     """`held` is its values."""
 
-    tag = "dict"  # BRIDGE
-
     def item(self, index: int | None = None) -> Value:
         return super().item()
 
@@ -319,8 +275,6 @@ class Dict(Container):
 
 class Iterator(Container):
     """A generator, a range, or anything else that is only walked through."""
-
-    tag = "iterator"  # BRIDGE
 
 
 UNKNOWN = one(Unknown())

@@ -11,7 +11,6 @@ from porter.mapping.conditions import run_time_test
 from porter.mapping.forms import form_template, unused_parameters
 from porter.mapping.schema import MODULE, SAME, TENSOR, Form
 from porter.mapping.template import parse_template
-from porter.rewrite.helper_index import helper_index
 
 DISPATCH = "dispatch:"  # in place of a row's name: the adapter tests the receiver's type
 
@@ -27,7 +26,7 @@ def adapter_name(table: Table, row: Row) -> str:
     else:
         prefix = row.owner.rpartition(".")[2].lower() + "_"
     name = prefix + short
-    return f"ported_{name}" if name in helper_index().homes else name
+    return f"ported_{name}" if name in table.helpers.homes else name
 
 
 def stock_class(row: Row) -> str | None:

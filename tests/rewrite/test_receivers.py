@@ -100,3 +100,38 @@ def test_a_total_that_may_still_be_a_number_takes_a_format(behaves):
         "def show(flag):\n    total = 0\n    if flag:\n        total = torch.ones(())\n    return f'{total / 2:.2f}'\n"
     )
     behaves(code + "result = [show(False), show(True)]")
+
+
+def test_a_file_without_torch_is_ported_for_the_tensors_that_reach_it(port_tree):
+    files = {
+        "tools.py": "def spread(model, x):\n    model.eval()\n    return x.std()\n",
+        "main.py": "import torch\nfrom tools import spread\nspread(torch.nn.ReLU(), torch.ones(3))\n",
+    }
+    text = port_tree(files)["tools.py"].text
+    assert "model.set_train(False)" in text and "x.std()" not in text
+
+
+def test_results_that_passed_through_unseen_code(behaves):
+    behaves("""
+        import json, types
+
+        def run():
+            best, spectrum = map(lambda item: item, [f32(3, 4).max(1), torch.fft.fft(f32(4))])
+            other = next(map(lambda item: item, [types.SimpleNamespace(values=7)]))
+            return [best.values, best.indices, other.values, abs(spectrum), abs(json.loads("-2"))]
+    """)
+
+
+def test_a_mixin_calls_the_methods_of_the_module_that_it_joins(behaves):
+    behaves("""
+        class Sized:
+            def count(self):
+                return sum(p.numel() for p in self.parameters()), len(list(self.children()))
+
+        class Net(Sized, nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.norm = nn.BatchNorm1d(3)
+
+        result = Net().count()
+    """)

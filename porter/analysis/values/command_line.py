@@ -2,6 +2,7 @@
 
 import ast
 import re
+from typing import NamedTuple
 
 from porter.analysis.names.mentions import MAX_FILES, Mention
 from porter.analysis.names.modules import Module
@@ -24,7 +25,7 @@ def option_kinds(solver: Solver, home: Module, name: str) -> Value:
     def compute(home: Module, name: str) -> Value:
         files = [home] if _declarations(home, name) else _files(solver, Mention.OPTION.of(name))
         found = _declared_in(solver, files, name) | _stored_kinds(solver, name)
-        is_open = any(_SETS_ANY_OPTION.search(file.source.text) for file in (home, *files))
+        is_open = any(_command_line(file).sets_any_option for file in (home, *files))
         return (found or kinds.OTHER) | (UNKNOWN if is_open else NOTHING)
 
     return solver.memo.once(("option", home, name), compute, home, name)
@@ -65,8 +66,22 @@ def _stored_kinds(solver: Solver, name: str) -> Value:
 
 
 def _declarations(module: Module, name: str) -> list[ast.Call]:
-    calls = filter(None, map(module.call_of, module.attributes_by_name.get("add_argument", ())))
-    return [call for call in calls if _destination(call) == name]
+    return _command_line(module).declarations.get(name, [])
+
+
+class _CommandLine(NamedTuple):
+    declarations: dict[str, list[ast.Call]]  # by option
+    sets_any_option: bool
+
+
+def _command_line(module: Module) -> _CommandLine:
+    if _CommandLine not in module.facts:
+        declarations: dict[str, list[ast.Call]] = {}
+        for call in filter(None, map(module.call_of, module.attributes_by_name.get("add_argument", ()))):
+            declarations.setdefault(_destination(call), []).append(call)
+        module.facts[_CommandLine] = _CommandLine(declarations, bool(_SETS_ANY_OPTION.search(module.source.text)))
+    found: _CommandLine = module.facts[_CommandLine]
+    return found
 
 
 def _destination(call: ast.Call) -> str:

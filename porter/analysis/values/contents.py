@@ -36,19 +36,6 @@ def contents_of(solver: Solver, module: Module, node: ast.expr) -> Contents:
     return solver.contents[node]
 
 
-# BRIDGE start
-def changes_dtype(solver: Solver, module: Module, target: ast.expr, name: str, operands: list[ast.expr]) -> bool:
-    own = contents_of(solver, module, target).dtypes
-    if name in _dtype_by_name():
-        return own != {_dtype_by_name()[name]}
-    shown = {dtype for operand in operands for dtype in contents_of(solver, module, operand).dtypes}
-    narrowest = min(own or {Precision.FLOAT})
-    return any(dtype > narrowest for dtype in shown) and own.isdisjoint({Precision.INT, Precision.BOOL})
-
-
-# BRIDGE end
-
-
 @cache
 def _dtype_by_name() -> dict[str, Precision]:
     return {name: Precision[word.upper()] for word, names in settings("contents")["gives"].items() for name in names}

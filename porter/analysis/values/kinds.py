@@ -2,7 +2,6 @@
 
 import ast
 from dataclasses import dataclass, replace
-from typing import Any
 
 from porter.analysis.names.bindings import EACH, REST
 from porter.analysis.names.classes import ClassInfo, Definition
@@ -119,7 +118,6 @@ class Stock(Kind):
 class Layer(Holder):
     """An nn.Module. As such, one whose class is not known; a container's `held` is its children."""
 
-    tag = "module"  # BRIDGE
     origin: ast.Call | None = None  # where it was built
 
     def item(self, index: int | None = None) -> Value:
@@ -145,8 +143,6 @@ class OwnLayer(Layer, Own):
 class Instance(Kind):
     """An object that is no layer."""
 
-    tag = "instance"  # BRIDGE
-
     def bare(self) -> Kind:
         return Instance()
 
@@ -167,18 +163,15 @@ class Named(Kind):
 
 
 class OwnClass(Own, Named):
-    tag = "class"  # BRIDGE
+    pass
 
 
 class Super(Own, Named):
     """`super()` in a method of `cls`."""
 
-    tag = "super"  # BRIDGE
-
 
 @dataclass(frozen=True)
 class OwnFunction(Named):
-    tag = "function"  # BRIDGE
     definition: Definition
 
 
@@ -186,7 +179,6 @@ class OwnFunction(Named):
 class Api(Named):
     """A class, function or module of torch's, or of a library that needs torch."""
 
-    tag = "api"  # BRIDGE
     name: str
 
 
@@ -194,14 +186,11 @@ class Api(Named):
 class Foreign(Named):
     """A class, function, module or constant of any other package."""
 
-    tag = "external"  # BRIDGE
     name: str
 
 
 class OwnPackage(Named):
     """A module or package of the project."""
-
-    tag = "external"  # BRIDGE
 
 
 @dataclass(frozen=True)
@@ -240,8 +229,6 @@ def _fixed(places: list[Value], fields: tuple[str, ...]) -> FixedTuple:
 
 
 def container(sort: type[Container], held: Value, first: Value = NOTHING) -> Value:
-    if isinstance(sort, str):  # BRIDGE
-        sort = _BY_TAG[sort]  # BRIDGE
     return one(sort(shallow(held), shallow(first)))
 
 
@@ -290,71 +277,3 @@ RESULTS: dict[str, Value] = {
     "other": OTHER,
     "unknown": UNKNOWN,
 }
-
-# BRIDGE start
-MODULE = LAYER
-CONTAINERS = ("list", "tuple", "dict", "iterator")
-_BY_TAG: Any = {
-    c.tag: c
-    for c in (
-        Unknown,
-        Tensor,
-        Array,
-        Other,
-        Int,
-        Float,
-        Bool,
-        Complex,
-        Str,
-        Null,
-        DtypeObject,
-        DeviceObject,
-        List,
-        Tuple,
-        Dict,
-        Iterator,
-        Layer,
-        Instance,
-    )
-}
-
-
-def make(tag: str, ref: Any = None, items: Any = (), origin: Any = None) -> Kind:
-    inside = [Value(item) for item in items]
-    if tag == "module":
-        held, first = [*inside, None, None][0], [*inside, NOTHING, NOTHING][1]
-        if ref is None:
-            return Layer(held, first, origin)
-        return (
-            StockLayer(held, first, origin, api=ref) if isinstance(ref, str) else OwnLayer(held, first, origin, cls=ref)
-        )
-    if ref is None:
-        return _BY_TAG.get(tag, Other)(*inside)  # type: ignore[no-any-return]
-    if tag == "instance":
-        return StockInstance(api=ref) if isinstance(ref, str) else OwnInstance(cls=ref)
-    if tag in ("class", "super"):
-        return (OwnClass if tag == "class" else Super)(cls=ref)
-    return {"function": OwnFunction, "api": Api, "external": Foreign}[tag](ref)  # type: ignore[no-any-return]
-
-
-def of(tag: str, ref: Any = None) -> Value:
-    return one(make(tag, ref))
-
-
-def tags(value: frozenset[Kind]) -> frozenset[str]:
-    return frozenset([kind.tag for kind in value]) or frozenset({"unknown"})
-
-
-def contents(kind: Kind, index: int | None = None) -> Value:
-    return kind.item(index)
-
-
-def first_item(kind: Kind) -> Value:
-    return kind.first if isinstance(kind, Holder) else NOTHING
-
-
-def elements(value: Value, index: int | None = None) -> Value:
-    return Value(value).element(index)
-
-
-# BRIDGE end

@@ -2,7 +2,6 @@
 
 import ast
 import re
-from collections.abc import Iterator
 from functools import lru_cache
 
 from porter.analysis.names.bindings import Function
@@ -10,25 +9,10 @@ from porter.analysis.names.classes import ClassInfo, decorator_names, receiver_o
 from porter.analysis.names.modules import Module
 from porter.analysis.values import kinds
 from porter.analysis.values.annotations import annotated_kinds
-from porter.analysis.values.callers import default_of as default_of  # BRIDGE
+from porter.analysis.values.callers import default_of
 from porter.analysis.values.kinds import NOTHING, UNKNOWN, Value, union
 from porter.analysis.values.solver import Solver
 from porter.mapping import settings
-
-
-# BRIDGE start
-def references(solver: Solver, module: Module, function: Function) -> list[ast.expr]:
-    return [node for file, node in solver.callers.references(module, function).values if file is module]
-
-
-def passed_values(solver: Solver, module: Module, parameter: ast.arg) -> Iterator[ast.expr | None]:
-    passed = solver.callers.arguments(module, parameter)
-    yield from (node for file, node in passed.values if file is module)
-    if passed.has_unreadable_call:
-        yield None
-
-
-# BRIDGE end
 
 
 def parameter_kinds(solver: Solver, module: Module, parameter: ast.arg) -> Value:

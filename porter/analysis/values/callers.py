@@ -146,6 +146,10 @@ class Callers:
             return Found(is_complete_here=False)
         return self._method_uses(info, function.name)
 
+    def _is_imported(self, home: Module) -> bool:
+        """If no file imports it, whatever others call by one of its names is a namesake."""
+        return home.path.stem == "__init__" or self._names.any_file_mentions(import_key(self._names, home.path))
+
     def _files(self, home: Module, *keys: str) -> Found[Module]:
         """The other files that have all of these keys."""
         paths = self._names.files_that_mention(*keys)
@@ -171,7 +175,7 @@ class Callers:
         """Of a function or a class, by its name."""
         binding = home.scopes.stored[definition]
         found = Found([Place(home, use) for use in binding.uses])
-        if binding.scope is not home.scopes.top:
+        if binding.scope is not home.scopes.top or not self._is_imported(home):
             return found
         name = definition.name
         files = self._files(home, Mention.IMPORT.of(name))
@@ -247,7 +251,7 @@ class Callers:
 
     def direct_heirs(self, info: ClassInfo) -> Found[ClassInfo]:
         name = info.node.name
-        paths = self._names.files_that_mention(Mention.BASE.of(name))
+        paths = self._names.files_that_mention(Mention.BASE.of(name)) if self._is_imported(info.module) else ()
         is_complete = len(paths) <= MAX_FILES
         # The first two of very many heirs show what sort of class it serves.
         files = self._load(path for path in (paths if is_complete else paths[:2]) if path != info.module.path)

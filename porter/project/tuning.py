@@ -5,9 +5,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-_RECURSION_LIMIT = 10_000
+_RECURSION_LIMIT = 10_000  # several frames for each of the 1,000 levels that a syntax tree may have
 _ALLOCATIONS_PER_COLLECTION = 3_000_000  # within one file
-_ALLOCATIONS_BETWEEN_FILES = 2_000_000
+_ALLOCATIONS_BETWEEN_FILES = 2_000_000  # fewer, so that most collections fall between files
+_YOUNG_COLLECTIONS_PER_OLDER = 10_000  # in effect never
 
 
 @contextmanager
@@ -15,7 +16,7 @@ def tuned_interpreter() -> Iterator[None]:
     """Syntax trees are deep, and so many that the garbage collector must look at each at most once."""
     limit, thresholds = sys.getrecursionlimit(), gc.get_threshold()
     sys.setrecursionlimit(max(limit, _RECURSION_LIMIT))
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, 10_000, 2)
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION, _YOUNG_COLLECTIONS_PER_OLDER, 2)
     try:
         yield
     finally:

@@ -92,11 +92,11 @@ class _Worker:
 
     def answer(self) -> Outcome | None:
         """None if it has died."""
-        outcome: Outcome
         try:
-            outcome, self._parsed = self.connection.recv()
+            reply: tuple[Outcome, list[str]] = self.connection.recv()
         except (EOFError, OSError):
             return None
+        outcome, self._parsed = reply
         return outcome
 
     def stop(self) -> None:

@@ -12,6 +12,8 @@ from porter.analysis.names.targets import External, Local, Names
 from porter.analysis.source.syntax import last_name
 from porter.mapping import Row, settings
 
+_MAX_ALIASES = 8  # `Base = Other` steps; the bound ends a circle of them
+
 
 class Definition(NamedTuple):
     module: Module
@@ -75,10 +77,8 @@ class ClassInfo:
 
     @cached_property
     def own_methods(self) -> dict[str, ast.FunctionDef]:
-        bindings = self.module.scopes.of[self.node].bindings
-        return {
-            name: b.node for name, found in bindings.items() for b in found[:1] if isinstance(b.node, ast.FunctionDef)
-        }
+        first_bound = {name: found[0].node for name, found in self.module.scopes.of[self.node].bindings.items()}
+        return {name: node for name, node in first_bound.items() if isinstance(node, ast.FunctionDef)}
 
     def method(self, name: str, *, inherited_only: bool = False) -> Definition | None:
         for known in self.lineage[inherited_only:]:
@@ -168,5 +168,5 @@ class Classes:
         binding = unnarrowed(target.bindings)[-1]
         if isinstance(binding.node, ast.ClassDef):
             return self.info(target.module, binding.node)
-        is_alias = binding.origin is Origin.VALUE and not binding.path and depth < 8
+        is_alias = binding.origin is Origin.VALUE and not binding.path and depth < _MAX_ALIASES
         return self.named(target.module, binding.node, depth + 1) if is_alias else None

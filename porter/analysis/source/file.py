@@ -13,6 +13,7 @@ from typing import Any
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 1000  # of the syntax tree
+_CODING_LINE_BYTES = 4096  # a coding line must be one of the first two
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
@@ -35,7 +36,7 @@ class Source:
         if data.startswith((b"\xff\xfe", b"\xfe\xff")):
             raise SourceError("it is saved as UTF-16, which Python does not read; save it as UTF-8")
         try:
-            head = io.BytesIO(re.sub(rb"\r\n?", b"\n", data[:4096]).decode("ascii", "ignore").encode())
+            head = io.BytesIO(re.sub(rb"\r\n?", b"\n", data[:_CODING_LINE_BYTES]).decode("ascii", "ignore").encode())
             encoding = "utf-8-sig" if data.startswith(b"\xef\xbb\xbf") else tokenize.detect_encoding(head.readline)[0]
             return cls(data.decode(encoding), encoding)
         except SyntaxError as error:

@@ -5,6 +5,8 @@ import sys
 
 from porter.analysis.source.file import Source
 
+_MAX_FIELD_LENGTH = 2000  # each possible end is parsed, so a long text needs a bound
+
 
 def _fields(node: ast.JoinedStr) -> list[ast.expr]:
     found = []
@@ -23,7 +25,7 @@ def _locate(text: str, start: int, end: int, wanted: str) -> tuple[int, int, ast
         if text[opening + 1] == "{":
             opening += 1
         else:
-            for stop in range(opening + 2, min(end, opening + 2000)):
+            for stop in range(opening + 2, min(end, opening + _MAX_FIELD_LENGTH)):
                 if text[stop] not in "}!:=":
                     continue
                 try:

@@ -72,7 +72,7 @@ def _role(solver: Solver, module: Module, function: Function, parameter: ast.arg
     """What PyTorch itself is likely to pass."""
     if getattr(function, "name", "") in ("forward", "backward"):
         owner = solver.classes.around(module, function)
-        if (owner and _self_kinds(solver, owner).shows(kinds.Layer)) or (owner and owner.stock_base):
+        if owner and (owner.stock_base or _self_kinds(solver, owner).shows(kinds.Layer)):
             return NOTHING if parameter.arg == "ctx" else kinds.LIKELY_TENSOR
     for file, reference in solver.callers.references(module, function).values:
         match file.call_taking(reference):

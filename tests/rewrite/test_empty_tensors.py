@@ -19,6 +19,18 @@ def test_operations_on_a_selection_of_nothing(behaves, result):
     behaves(f"{NOTHING}result = {result}")
 
 
+def test_the_layer_behind_no_matches_gets_zero_gradients(behaves):
+    code = """
+        head = seeded(nn.Linear(4, 4))
+        matches = (torch.zeros(0, dtype=torch.long), torch.zeros(0, dtype=torch.long))
+        boxes = head(f32(2, 5, 4))[matches]
+        loss = F.l1_loss(boxes, torch.zeros(0, 4), reduction="none").sum()
+        loss.backward()
+        result = [loss.item(), head.weight.grad, head.bias.grad]
+    """
+    behaves(code, gradients=False)
+
+
 @pytest.mark.parametrize(
     "source",
     [

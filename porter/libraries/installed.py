@@ -25,7 +25,7 @@ class Installed:
         """By their path in a port."""
         if self.location.is_file():
             return {f"{self.name}.py": self.location}
-        found = {}
+        found: dict[str, Path] = {}
         for folder, subfolders, names in os.walk(self.location):
             subfolders[:] = [name for name in subfolders if name != "__pycache__" and not name.startswith(".")]
             inside = Path(self.name, Path(folder).relative_to(self.location)).as_posix()

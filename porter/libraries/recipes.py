@@ -35,7 +35,7 @@ class Recipe:
 
 def read_recipes(packs: Iterable[Pack]) -> dict[str, Recipe]:
     """By the library's import name. A later pack's recipe replaces an earlier one."""
-    recipes = {}
+    recipes: dict[str, Recipe] = {}
     for manifest in (pack.manifest for pack in packs if pack.manifest):
         document = read_toml(manifest)
         check_version(manifest, document.pop("version", FORMAT_VERSION))

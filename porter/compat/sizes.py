@@ -8,6 +8,8 @@ from typing import Any, Callable, Union
 import mindspore as ms
 from mindspore import nn, ops
 
+from .empty_tensors import with_zero_gradient
+
 # One size for every axis, or one for each.
 Sizes = Union[int, Sequence[int]]
 
@@ -72,7 +74,7 @@ def zeros_made_from(shape: tuple[int, ...], input: ms.Tensor, *weights: ms.Tenso
     for operand in (input, *weights):
         if operand is not None and 0 not in operand.shape:
             output = _with_zero_gradient(output, operand)
-    return output
+    return with_zero_gradient(output, input, *[weight for weight in weights if weight is not None])
 
 
 def _with_zero_gradient(output: ms.Tensor, operand: ms.Tensor) -> ms.Tensor:

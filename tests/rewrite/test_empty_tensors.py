@@ -31,6 +31,20 @@ def test_the_layer_behind_no_matches_gets_zero_gradients(behaves):
     behaves(code, gradients=False)
 
 
+def test_what_an_empty_loss_was_computed_from_gets_zeros(behaves):
+    behaves(
+        """
+        model = seeded(nn.Sequential(nn.Linear(4, 4), nn.Linear(4, 2)))
+        scale = torch.ones(2, requires_grad=True)
+        hidden = model[0](f32(5, 4).detach())
+        loss = (model[1](hidden.index_select(0, torch.nonzero(hidden[:, 0] > 99)[:, 0])) * scale).abs().sum()
+        loss.backward()
+        result = [loss.item(), scale.grad, [parameter.grad for parameter in model.parameters()]]
+    """,
+        gradients=False,
+    )
+
+
 @pytest.mark.parametrize(
     "source",
     [

@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from porter.errors import PorterError
+from porter.version import VERSION
 
 if TYPE_CHECKING:
     from porter.checkpoint import convert_checkpoint
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from porter.replay.api import replay_training
     from porter.verify import assert_parity, record_original, verify_onnx, verify_port
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = [
     "BenchOptions",
     "PorterError",

@@ -7,14 +7,14 @@ from typing import Annotated
 
 import typer
 
-from porter import __version__
 from porter.cli import commands
 from porter.errors import PorterError
+from porter.version import VERSION
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(f"porter {__version__}")
+        print(f"porter {VERSION}")
         raise typer.Exit
 
 

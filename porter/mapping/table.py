@@ -80,6 +80,14 @@ class Table:
             self._elsewhere[name] = self._by_name.get(next(public, ""))
         return self._elsewhere[name]
 
+    def is_library(self, dotted: str) -> bool:
+        """Is the name torch's, or of a package that needs torch?"""
+        root = dotted.partition(".")[0]
+        library = settings("libraries")["needs_torch"].get(root)
+        if library is None:
+            return root in self.roots
+        return "keep" not in library or not re.search(library["keep"], dotted)
+
     def member(self, owner: str, name: str) -> Row | None:
         return self._by_name.get(f"{owner}.{name}")
 

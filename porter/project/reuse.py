@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
-import porter
 from porter.errors import PorterError
 from porter.findings import Reason
 from porter.mapping import Table, load_table
@@ -14,6 +13,7 @@ from porter.mapping.packs import built_in_packs, read_packs
 from porter.project.sources import EVERY_FILE, Sources, answers_digest, digest_of
 from porter.project.state import FilePort
 from porter.resources import data_folder
+from porter.version import VERSION
 
 Progress = Callable[[str, int, int], None]
 _ENGINE = ("analysis", "compat", "mapping", "project", "rewrite")
@@ -24,7 +24,7 @@ class Engine:
 
     def __init__(self, mappings: list[Path]) -> None:
         self.packs = read_packs(mappings)
-        package = Path(porter.__file__).parent
+        package = Path(__file__).parents[1]
         files = [file for name in _ENGINE for file in sorted((package / name).rglob("*.py"))]
         files += sorted(data_folder("mappings").rglob("*.toml"))
         files += [file for pack in built_in_packs() for file in pack.helper_files]
@@ -33,7 +33,7 @@ class Engine:
             contents = [file.read_bytes() for file in files]
         except OSError as error:
             raise PorterError(f"Cannot read {error.filename}: {error.strerror}.", "Check the path.") from error
-        names = porter.__version__, sys.version_info[:2], [file.name for file in files], [p.name for p in self.packs]
+        names = VERSION, sys.version_info[:2], [file.name for file in files], [p.name for p in self.packs]
         self.digest = digest_of(b"\0".join([ascii(names).encode(), *contents]))
 
     @cached_property

@@ -5,8 +5,8 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from porter import __version__
 from porter.resources import data_folder
+from porter.version import VERSION
 
 
 @cache
@@ -22,4 +22,4 @@ def _environment() -> Environment:
 
 
 def render(template: str, **context: Any) -> str:
-    return _environment().get_template(template).render(version=__version__, **context)
+    return _environment().get_template(template).render(version=VERSION, **context)

@@ -89,7 +89,8 @@ def _missing_imports(port: Port, statement: Import) -> dict[ast.alias, str]:
     """Those that the code can do without, and that a port does not have."""
     stored = port.module.scopes.stored
     aliases = [alias for alias in statement.names if alias in stored and alias not in port.skipped.aliases]
-    return {alias: name for alias in aliases if (name := missing_import(port.names, port.module, stored[alias]))}
+    names = {alias: missing_import(port.names.project, port.table, port.module, stored[alias]) for alias in aliases}
+    return {alias: name for alias, name in names.items() if name}
 
 
 def _needs_value(port: Port, alias: ast.alias, name: str) -> bool:

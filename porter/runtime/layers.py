@@ -131,3 +131,8 @@ def evaluating(model: Layer, label: str) -> Iterator[None]:
         for layer, training in modes:  # parents come first, so a child that differs is put right after them
             if layer.training != training:
                 adapter.set_training(layer, training)
+
+
+def class_names(layer: Layer) -> list[str]:
+    """Its class and that one's bases, each with its module. A row is found by these."""
+    return [f"{kind.__module__}.{kind.__name__}" for kind in type(layer).__mro__[:-1]]

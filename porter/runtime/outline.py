@@ -10,9 +10,8 @@ import numpy as np
 from porter.errors import PorterError
 from porter.mapping import settings
 from porter.runtime.adapters import OwnTensor, Role, adapter_named, adapter_of
-from porter.runtime.layers import layers_by_path
+from porter.runtime.layers import class_names, layers_by_path
 from porter.runtime.loading import load_model
-from porter.runtime.pairing.rows import class_names
 from porter.runtime.paths import ancestors, join, last_name, parent_of
 from porter.runtime.sites import Sites, assigning_line, first_line_of, noting_sites
 from porter.runtime.tensors import Array, Framework, Layer, Tensor, dtype_name, framework_of, is_dense, to_numpy

@@ -13,7 +13,7 @@ from porter.findings import Reason
 from porter.mapping import load_table
 from porter.mapping.parsed_files import parsed_files
 from porter.mapping.toml_files import read_toml
-from porter.report.reference import stale_files, table_pages
+from porter.reference import stale_files, table_pages
 from tests.project.trees import write
 
 

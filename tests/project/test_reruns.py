@@ -47,7 +47,7 @@ def test_own_rows_and_the_version_count_as_changes(src, out, tmp_path, monkeypat
     edit(rows, "sin", "cos")
     convert(src, out, mappings=[rows])
     assert "ops.cos(1)" in (out / "todo.py").read_text()
-    monkeypatch.setattr("porter.__version__", "99")
+    monkeypatch.setattr("porter.project.reuse.VERSION", "99")
     assert convert(src, out, mappings=[rows]).reused == 0
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from porter.mapping import load_table
-from porter.report.reference import rules_page
+from porter.reference import rules_page
 from porter.rewrite.discovery import discover, in_order, rule_files
 from porter.rewrite.dispatch import Dispatch
 from porter.rewrite.rule import Stage, rule

@@ -4,30 +4,26 @@ In the port such an import fails, so its name means nothing of PyTorch's, and ne
 """
 
 import ast
-from typing import TYPE_CHECKING
 
 from porter.analysis.names.bindings import Binding
-from porter.analysis.names.modules import Module
+from porter.analysis.names.modules import Module, Project
 from porter.analysis.source.syntax import last_name
-from porter.mapping import settings
+from porter.mapping import Table, settings
 from porter.mapping.members import members_in
-
-if TYPE_CHECKING:
-    from porter.analysis.names.targets import Names
 
 _CATCHING_IMPORTS = frozenset({"ImportError", "ModuleNotFoundError", "Exception", "BaseException"})
 
 
-def missing_import(names: "Names", module: Module, binding: Binding) -> str | None:
+def missing_import(project: Project, table: Table, module: Module, binding: Binding) -> str | None:
     """The dotted name that an import asks for, if it is optional and not ported."""
     if not _is_optional(module, binding.node):
         return None
     name = binding.target
     root = name.partition(".")[0]
-    if not names.is_library(name) or names.project.top_level(module.path, root, library=True):
+    if not table.is_library(name) or project.top_level(module.path, root, library=True):
         return None
     is_accelerating = root in settings("reflection")["imports"]["accelerating"]
-    return name if is_accelerating or not members_in(names.table).is_ported(name) else None
+    return name if is_accelerating or not members_in(table).is_ported(name) else None
 
 
 def _is_optional(module: Module, alias: ast.AST) -> bool:

@@ -2,7 +2,6 @@
 
 import ast
 import builtins
-import re
 from collections.abc import Iterator
 from pathlib import PurePosixPath
 from typing import NamedTuple
@@ -12,7 +11,7 @@ from porter.analysis.names.modules import Module, Project
 from porter.analysis.names.optional_imports import missing_import
 from porter.analysis.names.reach import MAX_BINDINGS
 from porter.analysis.source.file import SourceError
-from porter.mapping import Table, settings
+from porter.mapping import Table
 
 
 class External(NamedTuple):
@@ -56,7 +55,7 @@ class Names:
         self.searched: set[str] = set()  # the searches of the whole tree that its port depends on
         self._long_lists: dict[int, Target] = {}
         self._stars: dict[ast.ImportFrom, Target] = {}
-        self._needs_torch = settings("libraries")["needs_torch"]
+        self.is_library = table.is_library
         self._members: dict[tuple[Module, str], Target] = {}
         self._apis: dict[ast.AST, str | None] = {}
         self._targets: dict[ast.AST | Binding, Target] = {}
@@ -81,13 +80,6 @@ class Names:
         query = " ".join(keys)
         self.searched.add(f"?{query}")
         return bool(self.project.mentions.search(query))
-
-    def is_library(self, dotted: str) -> bool:
-        """Is it torch's, or of a package that needs torch?"""
-        root = dotted.partition(".")[0]
-        if root not in self._needs_torch:
-            return root in self.table.roots
-        return "keep" not in self._needs_torch[root] or not re.search(self._needs_torch[root]["keep"], dotted)
 
     def api(self, module: Module, node: ast.AST) -> str | None:
         if node not in self._apis:
@@ -127,7 +119,7 @@ class Names:
         if binding not in self._targets:
             self._targets[binding] = None
             if binding.origin is Origin.IMPORT:
-                if not missing_import(self, module, binding):
+                if not missing_import(self.project, self.table, module, binding):
                     self._targets[binding] = self.imported(module, binding.target)
             else:
                 name = self.api(module, binding.node)

@@ -6,13 +6,9 @@ from dataclasses import replace
 from functools import cached_property, lru_cache
 
 from porter.mapping import Row, Table
+from porter.runtime.layers import class_names
 from porter.runtime.paths import last_name, names_in
 from porter.runtime.tensors import Layer
-
-
-def class_names(layer: Layer) -> list[str]:
-    """Its class and that one's bases, each with its module. A row is found by these."""
-    return [f"{kind.__module__}.{kind.__name__}" for kind in type(layer).__mro__[:-1]]
 
 
 def _table_names(class_name: str) -> Iterator[str]:

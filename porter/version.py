@@ -1,0 +1,3 @@
+"""The release of porter."""
+
+VERSION = "0.1.0"

@@ -84,9 +84,8 @@ def _finished(port: Port, helper_import: Callable[[str], list[str]]) -> PortedFi
 
 def _cut_cycles(port: Port) -> None:
     """So that the analysis is freed at once, and not by a slow pass of the garbage collector."""
-    classes = port.inference.classes
-    for part in (*classes.known.values(), classes, port.inference, port.names, port):
-        vars(part).clear()
+    port.inference.close()
+    vars(port).clear()
 
 
 def _uses_torch(port: Port) -> bool:

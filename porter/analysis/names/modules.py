@@ -112,6 +112,14 @@ class ImportFacts(NamedTuple):
     differentiates: bool  # it calls `backward` or `grad`
 
 
+class KeptAnswer(NamedTuple):
+    """An answer about one file that serves every port, and what it rests on."""
+
+    holds: bool
+    consulted: frozenset[PurePosixPath]
+    searched: frozenset[str]
+
+
 class TreeCache:
     """The parsed files. Those that were asked for longest ago leave first."""
 
@@ -175,6 +183,7 @@ class Project:
         self.mentions = Mentions(self.paths, read)
         self.import_facts: dict[PurePosixPath, ImportFacts] = {}
         self.with_global_tensor: dict[PurePosixPath, bool] = {}
+        self.answers: dict[tuple[Hashable, PurePosixPath], KeptAnswer] = {}  # by question and file
         # Building and comparing paths is slow, and every file asks the same questions.
         self.file_at = cache(self._file_at)
         self.above = cache(self._above)

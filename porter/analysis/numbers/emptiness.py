@@ -6,6 +6,7 @@ import ast
 import re
 from functools import lru_cache
 
+from porter.analysis.names.modules import Module
 from porter.analysis.numbers.flow import Ancestry, Site, arguments_of, earlier
 from porter.analysis.numbers.hazards import Hazard
 from porter.analysis.source.syntax import last_name
@@ -37,9 +38,25 @@ class Emptiness(Hazard):
                 return last_name(callee) in self.names["made_by"]
         return False
 
-    def spreads_in(self, sites: list[Site]) -> bool:
+    def spreads_in(self, module: Module) -> bool:
         """The first test spares most files a search from each call."""
-        return any(map(self.starts_at, sites)) and super().spreads_in(sites)
+        if not self._starts_in(module):
+            return False
+        return any(self.spreads_from(Site(module, call)) for call in module.scopes.calls)
+
+    def _starts_in(self, module: Module) -> bool:
+        names: set[str] = set()
+        operations: list[ast.AST] = []
+        for node in module.parents:
+            if type(node) is ast.Name:
+                names.add(node.id)
+            elif type(node) is ast.Attribute:
+                names.add(node.attr)
+            elif type(node) is ast.Constant and type(node.value) is str:
+                names.add(node.value)
+            elif type(node) is ast.Subscript or type(node) is ast.Call:
+                operations.append(node)
+        return any(map(_is_suggestive, names)) or any(self.starts_at(Site(module, node)) for node in operations)
 
     def spreads_from(self, site: Site) -> bool:
         """A call that hands something empty to a layer, or to code that may be out of sight."""
@@ -97,7 +114,7 @@ class Emptiness(Hazard):
             return False
         is_one_argument = name.endswith("full") or isinstance(call.args[0], ast.Tuple | ast.List)
         sizes = call.args[:1] if is_one_argument else call.args
-        return any(_Zero(self.inference).is_shown(site.at(size)) for size in sizes)
+        return any(self.inference.shared(_Zero).is_shown(site.at(size)) for size in sizes)
 
 
 class _Zero(Hazard):

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import ast
-from collections import deque
 from enum import IntEnum
-from pathlib import PurePosixPath
-from typing import ClassVar
-from weakref import WeakKeyDictionary
+from typing import ClassVar, NamedTuple
 
 from porter.analysis.names.modules import Module
 from porter.analysis.numbers.flow import Ancestry, Site, TensorCall, earlier, operation_of
 from porter.analysis.source.syntax import last_name
 from porter.analysis.values import kinds
+from porter.analysis.values.apart import asked_apart
 from porter.analysis.values.contents import contents_of
 from porter.analysis.values.inference import Inference
 from porter.mapping import settings
@@ -20,8 +18,6 @@ from porter.mapping.value import Precision
 
 _MAX_SITES = 300  # bounds the time of one search; a longer one ends as UNKNOWN
 _OVERFLOWS = 1e37  # the sum of a few such numbers is infinite in float32
-# Whether a hazard occurs in a file. The answer rests on other files, so it lasts only as long as one file's analysis.
-_OCCURRENCES: WeakKeyDictionary[Inference, dict[tuple[str, PurePosixPath], bool]] = WeakKeyDictionary()
 
 
 class Risk(IntEnum):
@@ -31,52 +27,101 @@ class Risk(IntEnum):
     SHOWN = 3
 
 
+class _Step(NamedTuple):
+    """What a search learns at one site."""
+
+    risk: Risk  # of the site itself
+    sources: list[int]  # the numbers of the sites that come next
+
+
+def _risk_of(sources: Ancestry) -> Risk:
+    if sources.is_open:
+        return Risk.UNKNOWN
+    return Risk.OUTSIDE if sources.is_from_outside else Risk.NONE
+
+
 class Hazard:
-    """A property of tensors, such as being empty. `mappings/settings/numbers.toml` has a table for each."""
+    """A property of tensors, such as being empty. `mappings/settings/numbers.toml` has a table for each.
+
+    Get one with `inference.shared(Emptiness)`. The searches of one port cross the same sites again and again, so it
+    numbers the sites and looks at each once.
+    """
 
     topic: ClassVar[str]
 
     def __init__(self, inference: Inference) -> None:
         self.inference = inference
         self.names = settings("numbers")[self.topic]
+        self._sites: list[Site] = []
+        self._numbers: dict[Site, int] = {}
+        self._steps: dict[int, _Step] = {}
+        self._operations: dict[ast.Call, TensorCall | None] = {}
+        self._occurrences: dict[Module, bool] = {}
 
     def risk(self, module: Module, node: ast.AST) -> Risk:
         found, open_ends = self.search(Site(module, node))
+        if found in (Risk.NONE, Risk.SHOWN):
+            return found
         # What comes from out of sight has likely been made by the code around it.
-        if found in (Risk.OUTSIDE, Risk.UNKNOWN) and any(map(self.occurs_in, [module, *open_ends])):
-            return Risk.SHOWN
-        return found
+        others = [other for other in dict.fromkeys(open_ends) if other is not module]
+        return Risk.SHOWN if self.occurs_in(module) or any(map(self._occurs_in_other, others)) else found
 
     def search(self, start: Site) -> tuple[Risk, list[Module]]:
-        """Also gives the files in which the trail went out of sight."""
-        pending, seen = deque([start]), {start}
+        """Breadth first. Also gives the files in which the trail went out of sight."""
+        reached = [self._number(start)]
+        seen = set(reached)
         found = Risk.NONE
         open_ends: list[Module] = []
-        while pending and len(seen) < _MAX_SITES:
-            site = pending.popleft()
-            if self.starts_at(site):
-                return Risk.SHOWN, []
+        for number in reached:
+            if len(reached) >= _MAX_SITES:
+                return Risk.UNKNOWN, open_ends
+            risk, sources = self._steps.get(number) or self._take_step(number)
+            if risk:
+                if risk is Risk.SHOWN:
+                    return risk, []
+                found = max(found, risk)
+                open_ends.append(self._sites[number].module)
+            for source in sources:
+                if source not in seen:
+                    seen.add(source)
+                    reached.append(source)
+        return found, open_ends
+
+    def _number(self, site: Site) -> int:
+        number = self._numbers.setdefault(site, len(self._sites))
+        if number == len(self._sites):
+            self._sites.append(site)
+        return number
+
+    def _take_step(self, number: int) -> _Step:
+        site = self._sites[number]
+        if self.starts_at(site):
+            step = _Step(Risk.SHOWN, [])
+        else:
             sources = self.sources(site)
-            if sources.is_open or sources.is_from_outside:
-                found = max(found, Risk.UNKNOWN if sources.is_open else Risk.OUTSIDE)
-                open_ends.append(site.module)
-            fresh = [source for source in dict.fromkeys(sources.sites) if source not in seen]
-            pending += fresh
-            seen.update(fresh)
-        return (Risk.UNKNOWN if pending else found), open_ends
+            step = _Step(_risk_of(sources), list(map(self._number, sources.sites)))
+        self._steps[number] = step
+        return step
 
     def is_shown(self, site: Site) -> bool:
         return self.search(site)[0] is Risk.SHOWN
 
     def occurs_in(self, module: Module) -> bool:
-        known = _OCCURRENCES.setdefault(self.inference, {})
-        key = (self.topic, module.path)
-        if key not in known:
-            known[key] = self.spreads_in([Site(module, node) for node in module.parents])
-        return known[key]
+        if module not in self._occurrences:
+            self._occurrences[module] = self.spreads_in(module)
+        return self._occurrences[module]
 
-    def spreads_in(self, sites: list[Site]) -> bool:
-        return any(map(self.spreads_from, sites))
+    def _occurs_in_other(self, module: Module) -> bool:
+        if module not in self._occurrences:
+            self._occurrences[module] = asked_apart(self.inference.names, module, self._occurs)
+        return self._occurrences[module]
+
+    @classmethod
+    def _occurs(cls, inference: Inference, module: Module) -> bool:
+        return inference.shared(cls).spreads_in(module)
+
+    def spreads_in(self, module: Module) -> bool:
+        return any(self.spreads_from(Site(module, node)) for node in module.parents)
 
     def starts_at(self, site: Site) -> bool:
         """The expression may bring the hazard about."""
@@ -88,7 +133,11 @@ class Hazard:
 
     def operation(self, site: Site) -> TensorCall | None:
         node = site.node
-        return operation_of(self.inference, site.module, node) if isinstance(node, ast.Call) else None
+        if not isinstance(node, ast.Call):
+            return None
+        if node not in self._operations:
+            self._operations[node] = operation_of(self.inference, site.module, node)
+        return self._operations[node]
 
     def sources(self, site: Site) -> Ancestry:
         """The values from which the expression would inherit the hazard."""

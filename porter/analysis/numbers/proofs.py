@@ -21,7 +21,7 @@ def has_elements(inference: Inference, module: Module, node: ast.AST) -> bool:
 
     Code outside the project is taken to pass elements, except for losses, which are often of a selection.
     """
-    risk = Emptiness(inference).risk(module, node)
+    risk = inference.shared(Emptiness).risk(module, node)
     if risk in (Risk.NONE, Risk.SHOWN):
         return risk is Risk.NONE
     if risk is Risk.OUTSIDE and not re.search(settings("numbers")["empty"]["loss_names"], ast.unparse(node)):
@@ -31,17 +31,17 @@ def has_elements(inference: Inference, module: Module, node: ast.AST) -> bool:
 
 def seems_empty(inference: Inference, module: Module, node: ast.AST) -> bool:
     """There is a sign that it may be empty."""
-    return Emptiness(inference).risk(module, node) is Risk.SHOWN
+    return inference.shared(Emptiness).risk(module, node) is Risk.SHOWN
 
 
 def seems_seeded(inference: Inference, module: Module, node: ast.AST) -> bool:
     """There is a sign that the list holds a tensor such as `torch.tensor([])`."""
-    return Seeding(inference).risk(module, node) is Risk.SHOWN
+    return inference.shared(Seeding).risk(module, node) is Risk.SHOWN
 
 
 def has_finite_mean(inference: Inference, module: Module, node: ast.AST) -> bool:
     """Or else nothing tells apart MindSpore's mean of no elements, an infinity, from PyTorch's NaN."""
-    risk = Emptiness(inference).risk(module, node)
+    risk = inference.shared(Emptiness).risk(module, node)
     if risk in (Risk.OUTSIDE, Risk.UNKNOWN):
         return module.attributes_by_name.keys().isdisjoint(settings("numbers")["tell_nan_from_infinity"])
     return risk is Risk.NONE
@@ -49,12 +49,12 @@ def has_finite_mean(inference: Inference, module: Module, node: ast.AST) -> bool
 
 def is_unmasked(inference: Inference, module: Module, node: ast.AST) -> bool:
     """It is proved to hold no -inf."""
-    return MinusInfinity(inference).search(Site(module, node))[0] is Risk.NONE
+    return inference.shared(MinusInfinity).search(Site(module, node))[0] is Risk.NONE
 
 
 def may_be_double(inference: Inference, module: Module, node: ast.AST) -> bool:
     """It comes from float64, or from out of sight in a file that uses float64."""
-    return DoublePrecision(inference).risk(module, node) is Risk.SHOWN
+    return inference.shared(DoublePrecision).risk(module, node) is Risk.SHOWN
 
 
 def roughly_used(inference: Inference, module: Module, node: ast.AST) -> bool:

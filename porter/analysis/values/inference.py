@@ -1,12 +1,14 @@
 """The kinds that an expression may have, worked out on demand and across files."""
 
 import ast
+from collections.abc import Callable
+from typing import TypeVar, cast
 
 from porter.analysis.names.bindings import Binding, Origin
 from porter.analysis.names.classes import Definition
 from porter.analysis.names.modules import Module
 from porter.analysis.names.reach import MAX_BINDINGS, Bindings
-from porter.analysis.names.targets import External, Local, Package, Target
+from porter.analysis.names.targets import External, Local, Names, Package, Target
 from porter.analysis.values import kinds
 from porter.analysis.values.annotations import annotated_kinds, failing, passing
 from porter.analysis.values.arithmetic import arithmetic, compared, negated
@@ -20,9 +22,26 @@ from porter.mapping import settings
 from porter.mapping.binding import literal_of
 from porter.mapping.value import literal_kinds
 
+Analysis = TypeVar("Analysis")
+
 
 class Inference(Solver):
     """One of these serves one converted file, so that no result depends on the order of the files."""
+
+    def __init__(self, names: Names) -> None:
+        super().__init__(names)
+        self._analyses: dict[object, object] = {}
+
+    def shared(self, build: Callable[["Inference"], Analysis]) -> Analysis:
+        """The one analysis of this sort that rests on this inference, so that all who ask share its answers."""
+        if build not in self._analyses:
+            self._analyses[build] = build(self)
+        return cast(Analysis, self._analyses[build])
+
+    def close(self) -> None:
+        """Cut the cycles, so that it is freed at once, and not by a slow pass of the garbage collector."""
+        for part in (*self.classes.known.values(), self.classes, self.names, self):
+            vars(part).clear()
 
     def kinds(self, module: Module, node: ast.AST) -> Value:
         memo = self.memo

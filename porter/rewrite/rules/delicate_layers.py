@@ -68,9 +68,9 @@ def _holds_out_of_sight(port: Port, built: ast.Call, need: str) -> bool:
             is_followed = _is_computing_layer(port, _neighbour(port, built, +1))
             return is_followed or leaves_harmlessly(port.inference, port.module, built)
         case "has_finite_mean" | "not seems_empty":
-            return not Emptiness(port.inference).occurs_in(port.module)
+            return not port.inference.shared(Emptiness).occurs_in(port.module)
         case "not may_be_double":
-            return not DoublePrecision(port.inference).occurs_in(port.module)
+            return not port.inference.shared(DoublePrecision).occurs_in(port.module)
     return False
 
 

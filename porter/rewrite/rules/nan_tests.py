@@ -37,7 +37,7 @@ def mark_self_comparison(port: Port, node: ast.Compare) -> None:
 def _mark(port: Port, test: ast.expr, value: ast.expr, *, is_tensor: bool) -> None:
     if not (port.uses_torch or is_tensor):
         return
-    risk = DroppedNan(port.inference).risk(port.module, value)
+    risk = port.inference.shared(DroppedNan).risk(port.module, value)
     if risk is Risk.SHOWN or (risk is not Risk.NONE and (is_tensor or _is_a_loss(value))):
         port.mark(test, Reason.NAN_TEST, _ADVICE)
 

@@ -212,7 +212,7 @@ def _log_gamma_draws(concentration: ms.Tensor, shape: tuple[int, ...]) -> np.nda
     return np.log(source.gamma(alpha + 1, size=shape)) - source.exponential(size=shape) / alpha
 
 
-def _times_log(factor: ms.Tensor, value: ms.Tensor) -> ms.Tensor:
+def times_log(factor: ms.Tensor, value: ms.Tensor) -> ms.Tensor:
     """0 log 0 is 0."""
     factor, value = broadcast_all(factor, value)
     return factor * value.masked_fill((factor == 0) & (value == 0), 1.0).log()
@@ -238,7 +238,7 @@ class Gamma(Distribution):
 
     def log_prob(self, value: ms.Tensor) -> ms.Tensor:
         alpha = self.concentration
-        return alpha * self.rate.log() + _times_log(alpha - 1, value) - self.rate * value - ops.lgamma(alpha)
+        return alpha * self.rate.log() + times_log(alpha - 1, value) - self.rate * value - ops.lgamma(alpha)
 
     def entropy(self) -> ms.Tensor:
         alpha = self.concentration
@@ -272,7 +272,7 @@ class Dirichlet(Distribution):
         return ops.digamma(self.concentration) - ops.digamma(self.concentration.sum(-1, True))
 
     def log_prob(self, value: ms.Tensor) -> ms.Tensor:
-        return _times_log(self.concentration - 1, value).sum(-1) - self._log_normalizer()
+        return times_log(self.concentration - 1, value).sum(-1) - self._log_normalizer()
 
     def entropy(self) -> ms.Tensor:
         return self._log_normalizer() - ((self.concentration - 1) * self._mean_log()).sum(-1)

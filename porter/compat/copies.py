@@ -45,11 +45,17 @@ def _with_new_stream(dropout: ops.Dropout) -> ops.Dropout:
     return nn.Dropout(p=1 - dropout.keep_prob).dropout
 
 
+def _copies_itself(part: object) -> bool:
+    if isinstance(part, ms.Parameter):
+        return True
+    return isinstance(part, ms.Tensor) and type(part).__deepcopy__ is not ms.Tensor.__deepcopy__
+
+
 def deepcopy(value: _Value, memo: dict[int, Any] | None = None) -> _Value:
     """`copy.deepcopy` alone leaves buffers and plain tensors sharing their memory with the original."""
     copies = {} if memo is None else memo
     for part in _parts(value):
-        if id(part) in copies or isinstance(part, ms.Parameter):
+        if id(part) in copies or _copies_itself(part):
             continue
         if isinstance(part, ms.Tensor) and not part.has_init:
             copies[id(part)] = ops.stop_gradient(part).copy() if part.numel() else ops.zeros(part.shape, part.dtype)

@@ -111,7 +111,9 @@ class DistributedDataParallel(_Wrapper):
     ) -> None:
         super().__init__(module, device_ids)
         self.require_backward_grad_sync = True
-        has_peers = get_world_size(process_group) > 1
+        if get_world_size(process_group) != get_world_size():
+            raise NotImplementedError("DistributedDataParallel is ported for the group of all processes only")
+        has_peers = get_world_size() > 1
         if forward_sync_buffers is None:  # the older `broadcast_buffers` decides about the start too
             syncs_at_start = forward_sync_buffers = broadcast_buffers is None or broadcast_buffers
         else:

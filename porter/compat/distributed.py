@@ -5,7 +5,8 @@ from __future__ import annotations
 import enum
 import os
 import pickle
-from typing import Any, Callable
+from collections.abc import Iterable
+from typing import Any, Callable, NamedTuple
 
 import mindspore as ms
 import numpy as np
@@ -32,6 +33,13 @@ class ReduceOp(enum.Enum):
     PRODUCT = "prod"
     MIN = "min"
     MAX = "max"
+
+
+class ProcessGroup(NamedTuple):
+    """Some of the job's processes, under the name that MindSpore knows them by."""
+
+    name: str
+    ranks: tuple[int, ...]
 
 
 def _is_started_by_msrun() -> bool:
@@ -77,7 +85,9 @@ def init_process_group(
 
 
 def destroy_process_group(group: Any = None) -> None:
-    if get_world_size(group) > 1:
+    if group is not None:  # it goes with the job
+        return
+    if get_world_size() > 1:
         mint.distributed.destroy_process_group()
     _job.clear()
 
@@ -94,25 +104,44 @@ def has_process_group() -> bool:
     return bool(_job)
 
 
-def _check_group(group: Any) -> None:
+def _ranks(group: ProcessGroup | None) -> tuple[int, ...]:
     if not _job:
         raise ValueError("Default process group has not been initialized, please make sure to call init_process_group.")
-    if group is not None:
-        raise NotImplementedError("only the default process group is ported")
+    return tuple(range(_job["size"])) if group is None else group.ranks
 
 
-def get_rank(group: Any = None) -> int:
-    _check_group(group)
-    return _job["rank"]
+def group_name(group: ProcessGroup | None) -> str:
+    return communication.GlobalComm.WORLD_COMM_GROUP if group is None else group.name
 
 
-def get_world_size(group: Any = None) -> int:
-    _check_group(group)
-    return _job["size"]
+def new_group(ranks: Iterable[int] | None = None, *_args: Any, **_options: Any) -> ProcessGroup:
+    """In MindSpore only the members build a group, and they build each one once."""
+    everyone = _ranks(None)
+    members = everyone if ranks is None else tuple(sorted(map(int, ranks)))
+    if not set(members) <= set(everyone):
+        raise ValueError(f"The job has {len(everyone)} processes, so it has no group {members}")
+    if members == everyone:
+        return ProcessGroup(group_name(None), members)
+    group = ProcessGroup("ranks_" + "_".join(map(str, members)), members)
+    built = _job.setdefault("groups", set())
+    if get_rank() in members and len(members) > 1 and group not in built:
+        communication.create_group(group.name, list(members))
+        built.add(group)
+    return group
 
 
-def get_backend(group: Any = None) -> str:
-    _check_group(group)
+def get_rank(group: ProcessGroup | None = None) -> int:
+    """-1 in a process that is no member."""
+    ranks = _ranks(group)
+    return ranks.index(_job["rank"]) if _job["rank"] in ranks else -1
+
+
+def get_world_size(group: ProcessGroup | None = None) -> int:
+    return len(_ranks(group)) if get_rank(group) >= 0 else -1
+
+
+def get_backend(group: ProcessGroup | None = None) -> str:
+    _ranks(group)
     return _job["backend"]
 
 
@@ -126,11 +155,11 @@ class _Finished:
         return True
 
 
-def _exchange(array: Any, collective: Callable[[ms.Tensor], ms.Tensor]) -> Any:
+def _exchange(array: Any, collective: Callable[[ms.Tensor], ms.Tensor], group: ProcessGroup | None) -> Any:
     """Each process's share of the result, bit for bit. On CPU, Broadcast narrows int64 and float64 with no error."""
     content = array.tobytes()
-    if get_world_size() == 1 or not content:
-        return np.stack([array] * get_world_size())
+    if get_world_size(group) == 1 or not content:
+        return np.stack([array] * get_world_size(group))
     padding = bytes(-len(content) % np.dtype(np.int32).itemsize)
     words = np.frombuffer(content + padding, np.int32)
     shares = collective(ms.Tensor(words)).asnumpy().reshape(-1, len(words)).view(np.uint8)
@@ -141,8 +170,8 @@ def _array(tensor: ms.Tensor) -> Any:
     return (tensor.float() if tensor.dtype == ms.bfloat16 else tensor).asnumpy()
 
 
-def _gathered(array: Any) -> Any:
-    return _exchange(array, lambda words: ops.AllGather()(words))
+def _gathered(array: Any, group: ProcessGroup | None) -> Any:
+    return _exchange(array, lambda words: ops.AllGather(group_name(group))(words), group)
 
 
 def _store(tensor: ms.Tensor, values: Any) -> None:
@@ -151,45 +180,55 @@ def _store(tensor: ms.Tensor, values: Any) -> None:
     tensor.data.copy_(values.astype(tensor.dtype).reshape(tensor.shape))
 
 
-def reduced_over_processes(tensor: ms.Tensor, op: ReduceOp = ReduceOp.SUM) -> ms.Tensor:
+def reduced_over_processes(tensor: ms.Tensor, op: ReduceOp = ReduceOp.SUM, group: Any = None) -> ms.Tensor:
     """On CPU, AllReduce can only add float32 and float16."""
-    if get_world_size() > 1 and tensor.dtype in (ms.float32, ms.float16) and op in (ReduceOp.SUM, ReduceOp.AVG):
-        return ops.AllReduce()(tensor / get_world_size() if op is ReduceOp.AVG else tensor.contiguous())
+    size = get_world_size(group)
+    if size > 1 and tensor.dtype in (ms.float32, ms.float16) and op in (ReduceOp.SUM, ReduceOp.AVG):
+        return ops.AllReduce(group=group_name(group))(tensor / size if op is ReduceOp.AVG else tensor.contiguous())
     reduce = getattr(np, op.value)
-    result = reduce(_gathered(_array(tensor)), axis=0)
+    result = reduce(_gathered(_array(tensor), group), axis=0)
     return ms.Tensor(np.asarray(result)).astype(tensor.dtype)
 
 
+# As in PyTorch, `src` and `dst` are ranks in the whole job, and a process outside the group does nothing.
+
+
 def all_reduce(tensor: ms.Tensor, op: ReduceOp = ReduceOp.SUM, group: Any = None, async_op: bool = False) -> Any:
-    return reduce_to_rank(tensor, get_rank(group), op, group, async_op)
+    return reduce_to_rank(tensor, get_rank(), op, group, async_op)
 
 
 def reduce_to_rank(
     tensor: ms.Tensor, dst: int, op: ReduceOp = ReduceOp.SUM, group: Any = None, async_op: bool = False
 ) -> Any:
-    result = reduced_over_processes(ops.stop_gradient(tensor), op)
-    if get_rank(group) == dst:
+    if get_rank(group) < 0:
+        return None
+    result = reduced_over_processes(ops.stop_gradient(tensor), op, group)
+    if get_rank() == dst:
         _store(tensor, result)
     return _Finished() if async_op else None
 
 
 def broadcast_from_rank(tensor: ms.Tensor, src: int, group: Any = None, async_op: bool = False) -> Any:
-    if get_world_size(group) > 1:
+    if get_world_size(group) == get_world_size() > 1:
         broadcast = ops.Broadcast(int(src))
-        (received,) = _exchange(_array(tensor), lambda words: broadcast((words,))[0])
+        (received,) = _exchange(_array(tensor), lambda words: broadcast((words,))[0], None)
         _store(tensor, received)
+    elif get_world_size(group) > 1:  # gathering needs no root, which back ends number in different ways
+        _store(tensor, _gathered(_array(tensor), group)[_ranks(group).index(src)])
     return _Finished() if async_op else None
 
 
 def all_gather(tensor_list: Any, tensor: ms.Tensor, group: Any = None, async_op: bool = False) -> Any:
-    return gather_to_rank(tensor, tensor_list, get_rank(group), group, async_op)
+    return gather_to_rank(tensor, tensor_list, get_rank(), group, async_op)
 
 
 def gather_to_rank(
     tensor: ms.Tensor, gather_list: Any = None, dst: int | None = None, group: Any = None, async_op: bool = False
 ) -> Any:
-    shares = _gathered(_array(tensor))
-    if get_rank(group) == (dst or 0):
+    if get_rank(group) < 0:
+        return None
+    shares = _gathered(_array(tensor), group)
+    if get_rank() == (dst or 0):
         if len(gather_list) != len(shares):
             raise ValueError(f"the list has {len(gather_list)} tensors for {len(shares)} processes")
         for target, share in zip(gather_list, shares):
@@ -200,23 +239,24 @@ def gather_to_rank(
 def all_gather_into_tensor(
     output_tensor: ms.Tensor, input_tensor: ms.Tensor, group: Any = None, async_op: bool = False
 ) -> Any:
-    _check_group(group)
-    _store(output_tensor, _gathered(_array(input_tensor)))
+    if get_rank(group) >= 0:
+        _store(output_tensor, _gathered(_array(input_tensor), group))
     return _Finished() if async_op else None
 
 
 def all_gather_object(object_list: list[Any], obj: Any, group: Any = None) -> None:
     """Pickled, as in PyTorch: the processes of one job trust each other."""
-    _check_group(group)
+    if get_rank(group) < 0:
+        return
     content = pickle.dumps(obj)
-    longest = int(_gathered(np.array([len(content)])).max())
-    shares = _gathered(np.frombuffer(content.ljust(longest, b"\0"), np.uint8))
+    longest = int(_gathered(np.array([len(content)]), group).max())
+    shares = _gathered(np.frombuffer(content.ljust(longest, b"\0"), np.uint8), group)
     object_list[:] = [pickle.loads(share.tobytes()) for share in shares]
 
 
 def gather_object(obj: Any, object_gather_list: Any = None, dst: int | None = None, group: Any = None) -> None:
-    is_receiver = get_rank(group) == (dst or 0)
-    all_gather_object(object_gather_list if is_receiver else [], obj)
+    is_receiver = get_rank() == (dst or 0)
+    all_gather_object(object_gather_list if is_receiver else [], obj, group)
 
 
 def broadcast_object_list(
@@ -224,11 +264,12 @@ def broadcast_object_list(
 ) -> None:
     src = src or 0
     shares: list[Any] = []
-    all_gather_object(shares, object_list if get_rank(group) == src else None)
-    if get_rank() != src:
-        object_list[:] = shares[src]
+    all_gather_object(shares, object_list if get_rank() == src else None, group)
+    if shares and get_rank() != src:
+        object_list[:] = shares[_ranks(group).index(src)]
 
 
 def barrier(group: Any = None, async_op: bool = False, device_ids: Any = None) -> Any:
-    _gathered(np.array([get_rank(group)], np.int32))
+    if get_rank(group) >= 0:
+        _gathered(np.array([get_rank()], np.int32), group)
     return _Finished() if async_op else None

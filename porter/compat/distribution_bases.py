@@ -39,13 +39,14 @@ class Distribution:
     """mindspore.nn.probability has other arguments and methods, and no reparameterised samples."""
 
     has_rsample = False
+    _validates_by_default = True
 
     def __init__(
         self, batch_shape: Sequence[int] = (), event_shape: Sequence[int] = (), validate_args: bool | None = None
     ) -> None:
         self.batch_shape = tuple(batch_shape)
         self.event_shape = tuple(event_shape)
-        self._validate_args = validate_args is None or validate_args
+        self._validate_args = self._validates_by_default if validate_args is None else validate_args
 
     def _require(self, holds: ms.Tensor, what: str) -> None:
         if self._validate_args and holds.numel() and not holds.all():
@@ -78,6 +79,10 @@ class Distribution:
 
     def entropy(self) -> ms.Tensor:
         raise NotImplementedError(f"{type(self).__name__}.entropy is not ported")
+
+    @staticmethod
+    def set_default_validate_args(value: bool) -> None:
+        Distribution._validates_by_default = bool(value)
 
     def sample_n(self, n: int) -> ms.Tensor:
         return self.sample((n,))
@@ -158,6 +163,15 @@ class _Bijection:
     def inv(self, y: ms.Tensor) -> ms.Tensor:
         last_input, last_result = self._cached
         return last_input if y is last_result else self._inverse(y)
+
+
+class BijectiveTransform(_Bijection):
+    """The base for an author's own transforms."""
+
+    def __call__(self, x: ms.Tensor) -> ms.Tensor:
+        if getattr(self, "event_dim", 0):
+            raise NotImplementedError("a Transform is ported only if it acts on each element")
+        return super().__call__(x)
 
 
 class ExpTransform(_Bijection):

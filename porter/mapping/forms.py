@@ -35,7 +35,7 @@ def template_text(form: Form, signature: str | None, short_name: str) -> str:
     """`same` and a bare `ops.sin` are short for a call that passes PyTorch's parameters in order."""
     if signature is None:
         return f"$self.{short_name}" if form.to == SAME else form.to
-    is_bare = form.to.replace(".", "").replace("_", "").isalnum() and form.to not in ("None", "True", "False")
+    is_bare = form.to.replace(".", "").isidentifier() and form.to not in ("None", "True", "False")
     if form.to != SAME and not is_bare:
         return form.to
     parsed = parse_signature(signature if form.signature is None else form.signature)

@@ -86,6 +86,13 @@ def branch_gradients(rank):
         model(torch.tensor([[rank + 1.0]]), rank).sum().backward()
     return [None if p.grad is None else p.grad.item() for p in model.parameters()]
 
+def in_groups(rank):
+    alone, both = dist.new_group([1]), dist.new_group([0, 1])
+    values = [torch.tensor(rank + 1.0), torch.tensor(rank + 1.0)]
+    dist.all_reduce(values[0], group=alone)
+    dist.all_reduce(values[1], group=both)
+    return [dist.get_rank(alone), dist.get_world_size(alone), *(value.item() for value in values)]
+
 def work(local_rank):
     seen = [int(os.environ["RANK"]), int(os.getenv("LOCAL_RANK", default=-1)), os.environ.get("WORLD_SIZE"), local_rank]
     dist.init_process_group("nccl")
@@ -93,6 +100,7 @@ def work(local_rank):
     report = {"seen": seen, "backend": dist.get_backend(), "sampled": list(DistributedSampler(range(6)))}
     report |= {"weights": train(DistributedDataParallel, rank, size), "mean": statistics(rank), **collectives(rank)}
     report["branches"] = branch_gradients(rank)
+    report["groups"] = in_groups(rank)
     dist.destroy_process_group()
     with open(f"rank{rank}.json", "w") as file:
         json.dump(report, file)
@@ -139,6 +147,10 @@ def test_the_job_sees_torchruns_variables_and_its_share(reports):
 
 def test_processes_may_use_different_parameters(reports):
     assert [report["branches"] for report in reports] == [[1, 2, None]] * 2
+
+
+def test_a_collective_stays_inside_its_group(reports):
+    assert [report["groups"] for report in reports] == [[-1, -1, 1, 3], [0, 1, 2, 3]]
 
 
 def test_buffers_follow_rank_0(reports):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import mindspore as ms
 from mindspore import ops
@@ -105,7 +106,7 @@ class HalfCauchy(_Folded):
 
 class MixtureSameFamily(Distribution):
     def __init__(
-        self, mixture_distribution: Categorical, component_distribution: Distribution, validate_args: bool | None = None
+        self, mixture_distribution: Categorical, component_distribution: Any, validate_args: bool | None = None
     ) -> None:
         self.mixture_distribution = mixture_distribution
         self.component_distribution = component_distribution

@@ -23,9 +23,10 @@ class _Lazy(nn.Cell):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(0, *args, **kwargs)
         self._other_arguments = (args, kwargs)
+        self._has_width = False
 
     def has_uninitialized_params(self) -> bool:
-        return self._other_arguments is not None
+        return not self._has_width
 
     def _take_width(self, width: int) -> None:
         args, kwargs = self._other_arguments
@@ -34,7 +35,7 @@ class _Lazy(nn.Cell):
             own.assign_value(ms.Tensor(grown.asnumpy()))
         for (_, own), (_, grown) in zip(self.cells_and_names(), full.cells_and_names()):
             vars(own).update({name: width for name in _WIDTH_NAMES if name in vars(grown)})
-        self._other_arguments = None
+        self._has_width = True
 
     def _stored_width(self, shape: tuple[int, ...]) -> int:
         if len(shape) == 1 or getattr(self, "transposed", False):

@@ -13,14 +13,20 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import torch
 
 import porter
 
+Builder = Callable[[str], tuple[torch.nn.Module, tuple[int, ...]]]
+
 TOLERANCE = 1e-3  # of the largest output, which allows for MindSpore's tanh
-SECONDS_EACH = 300
+SHARE_OF_EFFECT = 0.01  # of what the image does to the output, so that a model cannot match by its last bias alone
+SECONDS_EACH = 600
+WITHOUT_TORCH = "import sys, mindspore; sys.modules['torch'] = None; mindspore.runtime.launch_blocking(); import run"
 BUILDERS = {
     "torchvision": """
 import torchvision
@@ -38,36 +44,28 @@ def build(name):
     return model, model.default_cfg.get("input_size", (3, 224, 224))
 """,
 }
-# A PyTorch program. The original saves weights and the port loads them; each model runs in a fork of its own.
-PROGRAM = """
+# The PyTorch program that is ported. Each model runs in a fork of its own, so that a crash costs only that one.
+PROGRAM = f"""
 import os, signal, sys, traceback
 import numpy as np
 import torch
 
-def run(name, weights, result):
-    model, shape = build(name)
-    if os.path.exists(weights):
-        model.load_state_dict(torch.load(weights))
-    else:
-        with torch.no_grad():
-            for parameter in model.parameters():
-                if parameter.min() == parameter.max():  # zeros and ones would hide faults
-                    parameter.add_(0.05 * torch.randn(parameter.shape))
-        torch.save(model.state_dict(), weights)
-    image = np.random.RandomState(0).randn(1, *shape).astype(np.float32)
+def run(name):
+    model, _ = build(name)
+    model.load_state_dict(torch.load("../weights.pt"))
     model.eval()
     with torch.no_grad():
-        output = model(torch.from_numpy(image))
-    np.save(result, output.numpy())
+        output = model(torch.from_numpy(np.load("../images.npy")))
+    np.save("../output.npy", output.numpy())
 
 for line in sys.stdin:
-    name, weights, result = line.rstrip().split("\\t")
+    name = line.strip()
     if os.fork() == 0:
-        signal.alarm(SECONDS_EACH)
+        signal.alarm({SECONDS_EACH})
         try:
-            run(name, weights, result)
+            run(name)
         except BaseException:
-            with open(result + ".error", "w") as file:
+            with open("../" + name + ".error", "w") as file:
                 traceback.print_exc(file=file)
         os._exit(0)
     os.wait()
@@ -89,29 +87,66 @@ def size_rank(name: str) -> int:
     return next((rank for rank, word in enumerate(SIZE_WORDS) if re.search(word, name)), len(SIZE_WORDS))
 
 
-class Side:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+def calibrate(model: torch.nn.Module, images: torch.Tensor) -> None:
+    """Fresh weights would hide faults: many are all zeros or ones, and a deep net's signal fades to nothing."""
+    for parameter in model.parameters():
+        if parameter.min() == parameter.max():
+            parameter.add_(0.05 * torch.randn(parameter.shape))
+    norms = [layer for layer in model.modules() if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm)]
+    for norm in norms:
+        norm.momentum = 0.99  # not 1, since two samples may show next to no variance
+        norm.train()
+    if norms:
+        model(images)
+
+
+@torch.no_grad()
+def original_output(build: Builder, name: str, work: Path) -> np.ndarray:
+    """It leaves the weights and the two images for the port."""
+    torch.manual_seed(0)
+    model, shape = build(name)
+    images = torch.randn(2, *shape)
+    images[1] += torch.randn(shape[0], 1, 1)  # another colour, since pooling makes all noise look alike
+    calibrate(model.eval(), images)
+    torch.save(model.state_dict(), work / "weights.pt")
+    np.save(work / "images.npy", images.numpy())
+    return model.eval()(images).numpy()
+
+
+class Port:
+    def __init__(self, work: Path) -> None:
+        self.work = work
         environment = os.environ | {"OMP_NUM_THREADS": "1", "PYTHONWARNINGS": "ignore"}
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        self.process = subprocess.Popen([sys.executable, "run.py"], cwd=folder, env=environment, **pipes)
+        command = [sys.executable, "-c", WITHOUT_TORCH]
+        self.process = subprocess.Popen(command, cwd=work / "port", env=environment, **pipes)
 
-    def output(self, name: str, weights: Path) -> np.ndarray | str:
+    def output(self, name: str) -> np.ndarray | str:
         """The model's output, or why there is none."""
-        result = self.folder.parent / "results" / f"{name}.{self.folder.name}.npy"
-        error = Path(f"{result}.error")
-        result.parent.mkdir(exist_ok=True)
+        result, error = self.work / "output.npy", self.work / f"{name}.error"
         result.unlink(missing_ok=True)
         error.unlink(missing_ok=True)
-        print(name, weights, result, sep="\t", file=self.process.stdin, flush=True)
+        print(name, file=self.process.stdin, flush=True)
         if "done\n" not in self.process.stdout:
-            sys.exit(f"{self.folder / 'run.py'} stopped")
+            sys.exit("The port stopped.")
         if result.exists():
             return np.load(result)
         lines = error.read_text().splitlines() if error.exists() else []
-        return next(
-            (line for line in reversed(lines) if re.match(r"\w+(Error|Exception)", line)), "crashed or timed out"
-        )
+        messages = (line for line in reversed(lines) if re.match(r"\w+(Error|Exception)", line))
+        return next(messages, "crashed or timed out")
+
+
+def judge(want: np.ndarray, got: np.ndarray | str) -> tuple[str, str]:
+    if isinstance(got, str):
+        return "raises", got[:200]
+    if got.shape != want.shape:
+        return "differs", f"shape {got.shape}, not {want.shape}"
+    error = np.abs(got - want).max() / np.abs(want).max()
+    effect = np.abs(want[0] - want[1]).max() / np.abs(want).max()
+    figures = f"off by {error:.0e}; the two images differ by {effect:.0e}"
+    if not effect > 0:
+        return "unjudged", figures
+    return "matches" if error <= min(TOLERANCE, effect * SHARE_OF_EFFECT) else "differs", figures
 
 
 def main() -> None:
@@ -121,30 +156,22 @@ def main() -> None:
     parser.add_argument("--work", type=Path, help="keeps the port, and each failure's traceback")
     options = parser.parse_args()
     work = (options.work or Path(tempfile.mkdtemp())).resolve()
-    (work / "original").mkdir(parents=True, exist_ok=True)
-    program = BUILDERS[options.library] + PROGRAM.replace("SECONDS_EACH", str(SECONDS_EACH))
-    (work / "original/run.py").write_text(program)
-    porter.convert(work / "original", work / "port")
-    original, port = Side(work / "original"), Side(work / "port")
+    source = work / "original/run.py"
+    source.parent.mkdir(parents=True, exist_ok=True)
+    source.write_text(BUILDERS[options.library] + PROGRAM)
+    porter.convert(source.parent, work / "port")
+    port = Port(work)
+    definitions: dict[str, Builder] = {}
+    exec(BUILDERS[options.library], definitions)
     patterns = options.only or ["*"]
     names = [name for name in model_names(options.library) if any(fnmatch.fnmatch(name, one) for one in patterns)]
-    matched = judged = 0
+    matched = 0
     for name in names:
-        weights = work / "weights.pt"
-        weights.unlink(missing_ok=True)
-        want = original.output(name, weights)
-        if isinstance(want, str) or not np.isfinite(want).all():
-            print(f"not judged  {name}: in PyTorch, {want if isinstance(want, str) else 'not finite'}", flush=True)
-            continue
-        got = port.output(name, weights)
-        judged += 1
-        if isinstance(got, str):
-            print(f"raises      {name}: {got[:200]}", flush=True)
-            continue
-        error = np.abs(got - want).max() / np.abs(want).max() if got.shape == want.shape else np.inf
-        matched += error <= TOLERANCE
-        print(f"{'matches' if error <= TOLERANCE else 'differs':11} {name}: {error:.0e}", flush=True)
-    print(f"{matched} of {judged} match")
+        verdict, detail = judge(original_output(definitions["build"], name, work), port.output(name))
+        matched += verdict == "matches"
+        print(f"{verdict:8} {name}: {detail}", flush=True)
+    (work / "weights.pt").unlink(missing_ok=True)
+    print(f"{matched} of {len(names)} match")
 
 
 if __name__ == "__main__":

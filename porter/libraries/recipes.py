@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from porter.errors import PorterError
+from porter.findings import Finding
 from porter.mapping.packs import Pack
 from porter.mapping.parsed_files import Document
 from porter.mapping.toml_files import FORMAT_VERSION, check_version, read_toml
@@ -31,6 +32,11 @@ class Recipe:
     replace: dict[str, str] = field(default_factory=dict)
     changes: tuple[TextChange, ...] = ()
     harmless: dict[str, str] = field(default_factory=dict)
+
+    def is_harmless(self, finding: Finding) -> bool:
+        file = finding.path.partition("/")[2]
+        keys = (finding.api, f"{file}: {finding.api}", f"{file}: {finding.code}")
+        return any(key in self.harmless for key in keys)
 
 
 def read_recipes(packs: Iterable[Pack]) -> dict[str, Recipe]:

@@ -107,7 +107,7 @@ class Libraries:
     def _result(self, library: Library, findings: Mapping[str, list[Finding]]) -> LibraryResult:
         paths = [path for path in library.code if path in self.selection.code]
         every = [finding for path in paths for finding in findings[path]]
-        harmful = (finding for finding in every if finding.api not in library.recipe.harmless)
+        harmful = (finding for finding in every if not library.recipe.is_harmless(finding))
         reached = [finding for finding in harmful if self.selection.concerns_project(finding)]
         misfits = [finding for finding in library.misfits if finding.path in self.selection.code]
         installed = library.installed

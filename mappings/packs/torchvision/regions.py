@@ -119,6 +119,11 @@ def ps_roi_align(
     return own.reshape(*own.shape[:2], down, across)
 
 
+def _whole_pixels(corners: np.ndarray, spatial_scale: float) -> np.ndarray:
+    scaled = corners * np.float32(spatial_scale)
+    return np.trunc(scaled + np.copysign(0.5, scaled)).astype(int)  # halves go away from zero, as in C
+
+
 def _bin_slices(start: int, end: int, bins: int, size: int) -> list[slice]:
     bin_size = np.float32(max(end - start + 1, 1)) / np.float32(bins)
     edges = np.arange(bins + 1, dtype=np.float32) * bin_size
@@ -139,8 +144,7 @@ def roi_pool(
     images, corners = _regions(boxes)
     if not len(images):
         return ops.zeros((0, channels, bins_down, bins_across), input.dtype)
-    scaled = corners * np.float32(spatial_scale)
-    rounded = np.trunc(scaled + np.copysign(0.5, scaled)).astype(int)  # halves go away from zero, as in C
+    rounded = _whole_pixels(corners, spatial_scale)
     values = input.asnumpy()
     numbers = np.arange(values.size).reshape(values.shape)
     largest = np.full((len(images), channels, bins_down, bins_across), -1)  # it stays -1 for an empty bin
@@ -152,3 +156,32 @@ def roi_pool(
                 places = values[window].reshape(channels, -1).argmax(1)
                 largest[box, :, down, across] = numbers[window].reshape(channels, -1)[np.arange(channels), places]
     return ops.gather(input.reshape(-1), ms.Tensor(largest.clip(0)), 0).masked_fill(ms.Tensor(largest < 0), 0.0)
+
+
+def _bin_shares(start: int, end: int, bins: int, size: int) -> np.ndarray:
+    """Each pixel's share in each bin's mean. torchvision leaves out the last pixel, of the box and of the image."""
+    shares = np.zeros((bins, size))
+    for row, window in zip(shares, _bin_slices(start, end - 1, bins, size - 1)):
+        row[window] = 1 / max(window.stop - window.start, 1)
+    return shares
+
+
+def ps_roi_pool(
+    input: ms.Tensor,
+    boxes: ms.Tensor | Sequence[ms.Tensor],
+    output_size: int | Sequence[int],
+    spatial_scale: float = 1.0,
+) -> ms.Tensor:
+    """Each bin averages channels of its own."""
+    _, channels, height, width = input.shape
+    down, across = image_pair(output_size)
+    images, corners = _regions(boxes)
+    if not len(images):
+        return ops.zeros((0, channels // (down * across), down, across), input.dtype)
+    pooled = []
+    for image, (left, top, right, bottom) in zip(images, _whole_pixels(corners, spatial_scale)):
+        rows, columns = _bin_shares(top, bottom, down, height), _bin_shares(left, right, across, width)
+        shares = ms.Tensor(np.einsum("dh,aw->dahw", rows, columns), input.dtype)
+        by_bin = input[int(image)].reshape(-1, down, across, height, width)
+        pooled.append((by_bin * shares).sum((3, 4)))
+    return ops.stack(pooled)

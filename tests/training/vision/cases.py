@@ -121,6 +121,7 @@ def on_boxes():
         "roi_align, sampled": lambda: torchvision.ops.roi_align(features, rows, 2, sampling_ratio=2),
         "ps_roi_align": lambda: torchvision.ops.ps_roi_align(features, rows, (2, 3), 0.5, 2),
         "roi_pool": lambda: torchvision.ops.roi_pool(features, rows, (2, 3), 0.5),
+        "ps_roi_pool": lambda: torchvision.ops.ps_roi_pool(features, rows, (2, 3), 0.5),
         "deform_conv2d": lambda: torchvision.ops.deform_conv2d(
             features, offset, weight, bias, (2, 1), (1, 1), (1, 2), mask
         ),

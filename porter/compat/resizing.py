@@ -29,6 +29,7 @@ _MODES_WITH_CORNERS = ("linear", "bilinear", "bicubic", "trilinear")
 # The free parameter of the cubic filter. With antialiasing, PyTorch takes Pillow's.
 _CUBIC_SLOPE = -0.75
 _ANTIALIASED_CUBIC_SLOPE = -0.5
+_MOST_WEIGHT_BITS = 22  # after the point, so that a sum over bytes fits in 32
 
 
 class _Resampling(NamedTuple):
@@ -100,6 +101,22 @@ def _resampled(input: ms.Tensor, axis: int, resampling: _Resampling) -> ms.Tenso
     return ops.matmul(input.swapaxes(axis, -1), weights).swapaxes(axis, -1)
 
 
+def _resampled_bytes(pixels: np.ndarray, axis: int, resampling: _Resampling) -> np.ndarray:
+    """PyTorch computes with 16-bit weights for uint8, and rounds after each axis."""
+    if resampling.new == resampling.old:
+        return pixels
+    weights = resampling.weights()
+    precision = max(bits for bits in range(_MOST_WEIGHT_BITS + 1) if int(weights.max() * 2**bits + 0.5) < 2**15)
+    whole_weights = np.trunc(weights * 2**precision + np.copysign(0.5, weights)).astype(np.int32)
+    is_unused = whole_weights == 0
+    taps = np.argsort(is_unused, axis=0, kind="stable")[: (~is_unused).sum(0).max()]  # a few old positions for each new
+    rows = np.ascontiguousarray(np.moveaxis(pixels, axis, 0))
+    total = np.full((resampling.new, *rows.shape[1:]), 1 << (precision - 1), np.int32)  # a half, for rounding
+    for sources in taps:
+        total += rows[sources] * whole_weights[sources, np.arange(resampling.new)].reshape(-1, 1, 1, 1)
+    return np.moveaxis((total >> precision).clip(0, 255).astype(np.uint8), 0, axis)
+
+
 def _sizes_and_steps(
     old: tuple[int, ...], size: _Size, scale_factor: _Scale, recompute_scale_factor: bool | None
 ) -> tuple[tuple[int, ...], list[float]]:
@@ -132,12 +149,19 @@ def interpolate(
     new, steps = _sizes_and_steps(old, size, scale_factor, recompute_scale_factor)
     if input.numel() == 0:
         return constant_from((*input.shape[:2], *new), 0, input.dtype, input)
+    resamplings = [
+        _Resampling(before, after, step, mode, bool(align_corners), antialias)
+        for before, after, step in zip(old, new, steps)
+    ]
+    if input.dtype == ms.uint8 and mode in ("bilinear", "bicubic"):
+        vertical, horizontal = resamplings
+        return ms.Tensor(_resampled_bytes(_resampled_bytes(input.asnumpy(), 3, horizontal), 2, vertical).copy())
     has_kernel = input.ndim == 4 and mode in ("nearest", "bilinear") and not antialias and input.dtype != ms.float64
     if has_kernel and new != old and steps == [before / after for before, after in zip(old, new)]:
         return ops.interpolate(input, new, mode=mode, align_corners=bool(align_corners) or None)
     output = input
-    for axis, (before, after, step) in enumerate(zip(old, new, steps), 2):
-        output = _resampled(output, axis, _Resampling(before, after, step, mode, bool(align_corners), antialias))
+    for axis, resampling in enumerate(resamplings, 2):
+        output = _resampled(output, axis, resampling)
     return ms.Tensor.copy(input) if output is input else output.contiguous()
 
 

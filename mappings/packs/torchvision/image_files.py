@@ -27,7 +27,7 @@ def write_image_file(path: str, data: ms.Tensor) -> None:
 
 
 def decode_image_file(data: ms.Tensor, mode: int = 0, apply_exif_orientation: bool = False) -> ms.Tensor:
-    image = Image.open(io.BytesIO(data.asnumpy().tobytes()))
+    image: Image.Image = Image.open(io.BytesIO(data.asnumpy().tobytes()))
     if image.format == "GIF":
         frames = [pil_to_tensor(frame.convert("RGB")) for frame in ImageSequence.Iterator(image)]
         return frames[0] if len(frames) == 1 else ms.ops.stack(frames)

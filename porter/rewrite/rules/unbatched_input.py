@@ -2,6 +2,7 @@
 
 A 1-D or 3-D layer stays stock in a file that shows tensors of its batched rank. A 2-D convolution stays stock unless
 its file shows a single picture going into a model, or gives it a tensor that has just lost an axis.
+`F.conv2d` stays stock unless its function counts axes from the end, as in `c, h, w = image.shape[-3:]`.
 """
 
 import ast
@@ -121,4 +122,22 @@ def port_layer(port: Port, call: ast.Call) -> None:
     row = port.row(call.func)
     assert row is not None
     if _may_get_one_sample(port, call, settings("layers")["batched_ranks"][row.name]):
+        port.replace(call, passed_on(port, call, marked(f"ms_compat.{row.helper}"), None))
+
+
+def _counts_axes_from_the_end(function: ast.AST) -> bool:
+    """Such code takes a picture with or without a batch axis."""
+    for node in ast.walk(function):
+        match node:
+            case ast.Subscript(ast.Attribute(_, "shape"), ast.Slice(lower=place) | place) if place is not None:
+                if literal_of(place) == 1 - _PICTURES:
+                    return True
+    return False
+
+
+@rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.is_api and seen.name == "conv2d")
+def port_function(port: Port, call: ast.Call) -> None:
+    row, function = port.row(call.func), port.module.function(call)
+    if row and row.helper and function and _counts_axes_from_the_end(function):
+        port.count(call, row.name)
         port.replace(call, passed_on(port, call, marked(f"ms_compat.{row.helper}"), None))

@@ -10,7 +10,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import ops
 
-from .optimizer import Optimizer, averaged, checked_options, count_step, decayed, descend
+from .optimizer import Optimizer, averaged, checked_options, count_step, decayed, descend, plus, times
 
 
 @functools.cache
@@ -40,7 +40,7 @@ def _fused_step(param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group:
 
 def _spread(square: ms.Tensor, step: float, group: dict[str, Any]) -> ms.Tensor:
     """The root of the averaged square, corrected for the average's start at zero."""
-    return square.sqrt() * (1 - float(group["betas"][1]) ** step) ** -0.5 + float(group["eps"])
+    return plus(times(square.sqrt(), (1 - float(group["betas"][1]) ** step) ** -0.5), group["eps"])
 
 
 class Adam(Optimizer):
@@ -121,8 +121,8 @@ class Adamax(Optimizer):
         beta1, beta2 = map(float, group["betas"])
         grad = decayed(grad, param, group)
         mean = averaged(state, "exp_avg", grad, beta1)
-        size = grad.abs() + float(group["eps"])
-        state["exp_inf"] = ops.maximum(state["exp_inf"] * beta2, size) if "exp_inf" in state else size
+        size = plus(grad.abs(), group["eps"])
+        state["exp_inf"] = ops.maximum(times(state["exp_inf"], beta2), size) if "exp_inf" in state else size
         descend(param, mean / state["exp_inf"], group["lr"] / (1 - beta1**step))
 
 
@@ -160,7 +160,7 @@ class NAdam(Optimizer):
         product = state["mu_product"] = float(np.float32(state.get("mu_product", 1.0) * mu))  # PyTorch keeps a float32
         mean = averaged(state, "exp_avg", grad, beta1)
         square = averaged(state, "exp_avg_sq", grad * grad, beta2)
-        direction = grad * ((1 - mu) / (1 - product)) + mean * (next_mu / (1 - product * next_mu))
+        direction = times(grad, (1 - mu) / (1 - product)) + times(mean, next_mu / (1 - product * next_mu))
         descend(param, direction / _spread(square, step, group), group["lr"])
 
 
@@ -197,5 +197,5 @@ class RAdam(Optimizer):
             descend(param, mean, rate)
             return
         rectifier = (length - 4) * (length - 2) * limit / ((limit - 4) * (limit - 2) * length)
-        direction = mean / (square.sqrt() + float(group["eps"]))
+        direction = mean / plus(square.sqrt(), group["eps"])
         descend(param, direction, rate * math.sqrt(rectifier * (1 - beta2**step)))

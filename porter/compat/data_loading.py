@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import copy
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Sequence
@@ -199,6 +200,30 @@ class _PlainIndices:
         return len(self.sampler)
 
 
+def _batch_getter(dataset: Any) -> Callable[[list[Any]], Any] | None:
+    """The data set's `__getitems__`, which fetches a whole batch at once."""
+    if hasattr(dataset, "__getitems__") or not isinstance(dataset, Subset):
+        return getattr(dataset, "__getitems__", None)
+    inner = _batch_getter(dataset.dataset)
+    if inner is None:
+        return None
+    return lambda indices: inner([_plain_index(dataset.indices[index]) for index in indices])
+
+
+class _WholeBatches:
+    """A data set whose items are the batches of another."""
+
+    def __init__(self, dataset: Any) -> None:
+        self.whole = dataset
+
+    def __getitem__(self, indices: list[Any]) -> Any:
+        return _batch_getter(self.whole)(indices)
+
+    def __getattr__(self, name: str) -> Any:
+        """A `worker_init_fn` gets this in place of the data set."""
+        return getattr(vars(self).get("whole"), name)
+
+
 class DataLoader(stock.DataLoader[_Item]):
     """MindSpore's own ignores every seed unless it is given a generator."""
 
@@ -242,6 +267,16 @@ class DataLoader(stock.DataLoader[_Item]):
             persistent_workers=bool(persistent_workers),
             in_order=bool(in_order),
         )
+
+    def __iter__(self) -> Any:
+        if not self.auto_collation or _batch_getter(self.dataset) is None:
+            return super().__iter__()
+        # MindSpore's loader fetches item by item, so a twin of this one takes each batch for an item.
+        if not (self.persistent_workers and "_twin" in vars(self)):
+            twin = copy.copy(self)
+            vars(twin).update(dataset=_WholeBatches(self.dataset), auto_collation=False)
+            vars(self)["_twin"] = twin
+        return stock.DataLoader.__iter__(self._twin)
 
     @property
     def index_sampler(self) -> _PlainIndices:

@@ -9,6 +9,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import ops
 
+from .empty_tensors import with_zero_gradient
 from .indices import chosen_positions, gives_view, index_parts
 from .internals import grad_mode, grad_node, indexed_parent, is_graph_leaf, is_tracked, set_tracked
 from .python_numbers import number_for
@@ -215,6 +216,8 @@ class _Writable:
         if positions.size:
             value = _fitted(value, positions.shape, tensor.dtype)
             assign(tensor, _merged(tensor, value, _choices(tensor.numel(), positions)))
+        elif isinstance(value, ms.Tensor) and is_tracked(value) and _joins_graph(tensor, value):
+            assign(tensor, with_zero_gradient(ms.Tensor.copy(tensor), value))  # as for an expert that got no token
 
 
 def writable(value: Any) -> Any:
@@ -237,10 +240,21 @@ def update(target: Any, symbol: str, operand: Any) -> Any:
     return assign(target, _OPERATORS[symbol](old, number_for(old, operand)))
 
 
+def in_place_operator(symbol: str) -> Callable[[Any, Any], Any]:
+    """`operator.iadd` and its like."""
+    return lambda target, operand: update(target, symbol, operand)
+
+
 def update_item(container: Any, key: Any, symbol: str, operand: Any) -> None:
     """`container[key] += operand` and its like, for a list, a dict or a tensor."""
     container = writable(container)
     container[key] = update(container[key], symbol, operand)
+
+
+def _announce_layout(parameter: ms.Parameter, value: ms.Tensor) -> None:
+    """Operators remember a Parameter's shape and dtype. Only a change of its dtype makes them look again."""
+    parameter.data = ops.zeros(value.shape, ms.float16 if value.dtype == ms.float32 else ms.float32)
+    parameter.set_dtype(value.dtype)
 
 
 def set_data(tensor: Any, value: Any) -> None:
@@ -249,6 +263,8 @@ def set_data(tensor: Any, value: Any) -> None:
         value = ops.stop_gradient(_in_layout_of(tensor, value))
         if isinstance(tensor, ms.Parameter) and not owns_its_memory(value):
             value = value.copy()  # MindSpore's optimizers cannot write to a view
+        if isinstance(tensor, ms.Parameter) and (value.shape, value.dtype) != (tensor.shape, tensor.dtype):
+            _announce_layout(tensor, value)
     tensor.data = value
 
 

@@ -106,7 +106,23 @@ def layer_parameter(layer: Any, name: str) -> Any:
         return getattr(layer, name)
     if is_placeholder(layer, name):
         return None
+    if name == "num_batches_tracked" and isinstance(tensor_holder(layer), StockBatchNorm):
+        return _batch_count(layer)
     return getattr(*_place(layer, name))
+
+
+def _batch_count(norm: nn.Cell) -> ms.Tensor | None:
+    """A Python number until code asks for it, and from then on a tensor, as in PyTorch."""
+    count = getattr(norm, "num_batches_tracked", 0)
+    if isinstance(count, int):
+        count = vars(norm)["num_batches_tracked"] = ms.tensor(count)
+    return count
+
+
+def weight_gradient(layer: Any) -> Any:
+    """`layer.weight.grad`, with PyTorch's axes."""
+    gradient = getattr(layer_parameter(layer, "weight"), "grad", None)
+    return None if gradient is None else in_torch_layout(layer, "weight", gradient)
 
 
 def _first_values(layer: nn.Cell, name: str) -> Any:
@@ -131,7 +147,7 @@ def layer_attribute(layer: Any, name: str) -> Any:
     if has_extra_axis(layer, name):
         return in_torch_layout(layer, name, layer.weight)
     is_mindspores = isinstance(layer, nn.Cell) and type(layer).__module__.startswith("mindspore.")
-    if not is_mindspores or name in layer_paths(layer):
+    if not is_mindspores or name in layer_paths(layer) or name == "num_batches_tracked":
         return layer_parameter(layer, name)
     if name == "reset_parameters" and own_parameters(tensor_holder(layer)):
         return partial(_reset, layer, tuple(_BATCH_NORM))

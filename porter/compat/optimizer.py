@@ -18,6 +18,7 @@ from .grad_mode import enable_grad, no_grad
 from .gradients import clear_gradients, own_gradient
 from .internals import is_graph_leaf, is_tracked
 from .leaves import graph_nodes, node_address
+from .python_numbers import number_for
 
 
 def _copied(value: Any, parameter: ms.Tensor | None = None) -> Any:
@@ -223,13 +224,28 @@ def checked_options(arguments: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
+def times(tensor: ms.Tensor, factor: float) -> ms.Tensor:
+    return tensor * number_for(tensor, float(factor))
+
+
+def plus(tensor: ms.Tensor, number: float) -> ms.Tensor:
+    return tensor + number_for(tensor, float(number))
+
+
+def add_scaled(tensor: ms.Tensor, other: ms.Tensor, factor: float) -> ms.Tensor:
+    """`tensor + other * factor`. The one kernel for it would round the factor to float32."""
+    if tensor.dtype == ms.float64:
+        return tensor + times(other, factor)
+    return ms.mint.add(tensor, other, alpha=float(factor))
+
+
 def decayed(grad: ms.Tensor, param: ms.Tensor, group: dict[str, Any]) -> ms.Tensor:
     """The gradient with the L2 penalty. A decoupled penalty shrinks the parameter instead."""
     decay = float(group["weight_decay"])
     if decay and group.get("decoupled_weight_decay"):
-        ops.assign(param, param * (1 - float(group["lr"]) * decay))
+        ops.assign(param, times(param, 1 - float(group["lr"]) * decay))
     elif decay:
-        return ms.mint.add(grad, param, alpha=decay)
+        return add_scaled(grad, param, decay)
     return grad
 
 
@@ -237,14 +253,14 @@ def averaged(state: dict[str, Any], name: str, value: ms.Tensor, decay: float) -
     """Move a running average, which starts at zero, towards `value`."""
     weight = 1 - float(decay)
     if name in state:
-        state[name] = ms.mint.add(state[name] * float(decay), value, alpha=weight)
+        state[name] = add_scaled(times(state[name], decay), value, weight)
     else:
-        state[name] = value * weight
+        state[name] = times(value, weight)
     return state[name]
 
 
 def descend(param: ms.Tensor, direction: ms.Tensor, rate: float) -> None:
-    ops.assign(param, ms.mint.add(param, direction, alpha=-float(rate)))
+    ops.assign(param, add_scaled(param, direction, -float(rate)))
 
 
 def count_step(state: dict[str, Any]) -> float:

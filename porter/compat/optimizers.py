@@ -8,7 +8,8 @@ from typing import Any
 import mindspore as ms
 from mindspore import ops
 
-from .optimizer import Optimizer, averaged, checked_options, count_step, decayed, descend
+from .optimizer import Optimizer, add_scaled, averaged, checked_options, count_step, decayed, descend, plus, times
+from .python_numbers import number_for
 
 
 @functools.cache
@@ -54,9 +55,9 @@ class SGD(Optimizer):
             _momentum_kernel()(param, buffer, float(group["lr"]), grad, momentum)
             return
         else:
-            buffer = ms.mint.add(buffer * momentum, grad, alpha=1 - float(group["dampening"]))
+            buffer = add_scaled(times(buffer, momentum), grad, 1 - float(group["dampening"]))
         state["momentum_buffer"] = buffer
-        direction = ms.mint.add(grad, buffer, alpha=momentum) if group["nesterov"] else buffer
+        direction = add_scaled(grad, buffer, momentum) if group["nesterov"] else buffer
         descend(param, direction, group["lr"])
 
 
@@ -86,9 +87,10 @@ class RMSprop(Optimizer):
         if group["centered"]:
             mean = averaged(state, "grad_avg", grad, group["alpha"])
             square = square - mean * mean
-        direction = grad / (square.sqrt() + float(group["eps"]))
+        direction = grad / plus(square.sqrt(), group["eps"])
         if group["momentum"] > 0:
-            direction = direction + state.get("momentum_buffer", 0.0) * float(group["momentum"])
+            if "momentum_buffer" in state:
+                direction = add_scaled(direction, state["momentum_buffer"], group["momentum"])
             state["momentum_buffer"] = direction
         descend(param, direction, group["lr"])
 
@@ -114,7 +116,7 @@ class Adadelta(Optimizer):
     def _move_param(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
         count_step(state)
         grad = decayed(grad, param, group)
-        eps = float(group["eps"])
+        eps = number_for(grad, float(group["eps"]))
         square = averaged(state, "square_avg", grad * grad, group["rho"])
         delta = ((state.get("acc_delta", 0.0) + eps) / (square + eps)).sqrt() * grad
         averaged(state, "acc_delta", delta * delta, group["rho"])
@@ -144,8 +146,9 @@ class Adagrad(Optimizer):
         step = count_step(state)
         rate = group["lr"] / (1 + (step - 1) * group["lr_decay"])
         grad = decayed(grad, param, group)
-        state["sum"] = grad * grad + state.get("sum", float(self.defaults["initial_accumulator_value"]))
-        descend(param, grad / (state["sum"].sqrt() + float(group["eps"])), rate)
+        start = number_for(grad, float(self.defaults["initial_accumulator_value"]))
+        state["sum"] = grad * grad + state.get("sum", start)
+        descend(param, grad / plus(state["sum"].sqrt(), group["eps"]), rate)
 
 
 class ASGD(Optimizer):
@@ -171,7 +174,7 @@ class ASGD(Optimizer):
         eta = float(state.get("eta", group["lr"]))  # this step's rate
         mu = state.get("mu", 1.0)  # this step's share in `ax`, the average of the weights
         grad = decayed(grad, param, group)
-        ops.assign(param, param * (1 - float(group["lambd"]) * eta) - grad * eta)
+        ops.assign(param, times(param, 1 - float(group["lambd"]) * eta) - times(grad, eta))
         state["ax"] = param * 1 if mu == 1 else state["ax"] + (param - state["ax"]) * mu
         state["eta"] = group["lr"] / (1 + group["lambd"] * group["lr"] * step) ** group["alpha"]
         state["mu"] = 1 / max(1.0, step - float(group["t0"]))
@@ -198,9 +201,9 @@ class Rprop(Optimizer):
         count_step(state)
         shrink, grow = map(float, group["etas"])
         agreement = grad * state.get("prev", 0.0)
-        size = state["step_size"] if "step_size" in state else ops.ones_like(grad) * float(group["lr"])
-        size = ops.where(agreement > 0, size * grow, size)
-        size = ops.where(agreement < 0, size * shrink, size)
+        size = state["step_size"] if "step_size" in state else times(ops.ones_like(grad), group["lr"])
+        size = ops.where(agreement > 0, times(size, grow), size)
+        size = ops.where(agreement < 0, times(size, shrink), size)
         state["step_size"] = size.clamp(*map(float, group["step_sizes"]))
         state["prev"] = ops.where(agreement < 0, ops.zeros_like(grad), grad)
         descend(param, state["prev"].sign() * state["step_size"], 1)

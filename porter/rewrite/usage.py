@@ -55,6 +55,11 @@ def is_in_type_alias(port: Port, node: ast.AST) -> bool:
     return any(kind.name.startswith("typing") for kind in port.kinds(parent.value).of(kinds.Foreign))
 
 
+def _is_dispatch_registration(port: Port, call: ast.Call) -> bool:
+    """`function.register(HERE)`, for `functools.singledispatch`."""
+    return last_name(call.func) == "register" and "singledispatch" in port.source.text
+
+
 def is_only_a_type(port: Port, node: ast.AST) -> bool:
     """In `isinstance(x, HERE)`, in an alias such as `Optional[HERE]`, or in a local variable that goes only there."""
     parent = port.parents[node]
@@ -64,6 +69,8 @@ def is_only_a_type(port: Port, node: ast.AST) -> bool:
         return True
     if isinstance(parent, ast.Subscript):
         return is_in_type_alias(port, node)
+    if isinstance(parent, ast.Call) and _is_dispatch_registration(port, parent):
+        return parent.args[:1] == [node]
     if isinstance(parent, ast.Call):
         return port.is_builtin(parent.func, "isinstance", "issubclass") and parent.args[1:] == [node]
     reads = None if isinstance(node, ast.Name) and not port.api(node) else local_reads(port, node)

@@ -66,3 +66,14 @@ def meets_a_write(ownership: Ownership, node: ast.expr) -> bool:
     scope = ownership.module.function(node) or ownership.module.tree
     written = _written_in(ownership, scope)
     return bool(written) and not written.isdisjoint(_sources(ownership, node))
+
+
+@lru_cache(maxsize=1)
+def _written_as_arrays_in(ownership: Ownership, scope: ast.AST) -> set[object]:
+    targets = (target for node in ast.walk(scope) for target in _targets(node))
+    return {step for target in targets for step in lineage(ownership, target)}
+
+
+def is_written_array(ownership: Ownership, call: ast.Call) -> bool:
+    """Does the function around `x.numpy()` write to that very array?"""
+    return call in _written_as_arrays_in(ownership, ownership.module.function(call) or ownership.module.tree)

@@ -1,19 +1,22 @@
 """`x += y` changes a tensor in PyTorch, and rebinds the name in MindSpore.
 
 It stays as written for numbers, texts and lists, and for a tensor that has no other name. Otherwise it becomes
-`ms_compat.update(x, "+=", y)`, which is right for a value of any kind.
+`ms_compat.update(x, "+=", y)`, which is right for a value of any kind. `operator.iadd` and its like do the same.
 """
 
 import ast
 
+from porter.analysis.numbers.widening import may_be_wider
 from porter.analysis.storage.lineage import index_parts, may_change_dtype
 from porter.analysis.storage.variables import bindings_at
 from porter.analysis.values import kinds
+from porter.analysis.values.contents import contents_of
 from porter.analysis.values.receivers import Receiver
 from porter.mapping.code import TERNARY
+from porter.mapping.value import Precision
 from porter.rewrite.arguments import is_pure
 from porter.rewrite.port import Port
-from porter.rewrite.rule import Stage, rule
+from porter.rewrite.rule import Seen, Stage, rule
 from porter.rewrite.rules.in_place import can_rebind, mark_if_copied
 
 _SYMBOLS: dict[type, str] = {
@@ -28,6 +31,7 @@ _SYMBOLS: dict[type, str] = {
     ast.BitOr: "|=",
     ast.BitXor: "^=",
 }
+_FUNCTIONS = {"operator.iadd": "+=", "operator.isub": "-=", "operator.imul": "*=", "operator.itruediv": "/="}
 _EXAMINED_USES = 8  # of each binding, which keeps the time linear
 _NO_OPERANDS_OF_TENSORS = (kinds.Str, kinds.Container, kinds.Layer)
 
@@ -128,6 +132,15 @@ def _port_item(port: Port, node: ast.AugAssign, target: ast.Subscript) -> None:
     port.replace(node, port.helper("update_item", port.text(target.value), key, *_operation(port, node)))
 
 
+def _may_widen(port: Port, target: ast.expr, operand: ast.expr) -> bool:
+    if may_change_dtype(port.ownership, target, [operand]):
+        return True
+    if not port.kinds(operand).may_be(kinds.Tensor) or port.kinds(target).shows(kinds.Number):
+        return False
+    is_double = contents_of(port.inference, port.module, target).surely(Precision.DOUBLE)
+    return not is_double and may_be_wider(port.inference, port.module, operand)
+
+
 @rule(ast.AugAssign, stage=Stage.SPECIAL)
 def port_statement(port: Port, node: ast.AugAssign) -> None:
     if type(node.op) not in _SYMBOLS or not _may_be_tensor(port, node):
@@ -137,5 +150,15 @@ def port_statement(port: Port, node: ast.AugAssign) -> None:
         _port_item(port, node, target)
     elif isinstance(target, ast.Attribute):
         _port_attribute(port, node, target)
-    elif not can_rebind(port, target) or may_change_dtype(port.ownership, target, [node.value]):
+    elif not can_rebind(port, target) or _may_widen(port, target, node.value):
         _update(port, node)
+
+
+def _is_operator_function(seen: Seen) -> bool:
+    return seen.external in _FUNCTIONS
+
+
+@rule(ast.Name, ast.Attribute, stage=Stage.SPECIAL, when=_is_operator_function)
+def port_operator_function(port: Port, node: ast.Name | ast.Attribute) -> None:
+    if port.uses_torch and isinstance(node.ctx, ast.Load):
+        port.replace(node, port.helper("in_place_operator", f'"{_FUNCTIONS[port.externals[node]]}"'))

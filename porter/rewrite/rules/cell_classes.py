@@ -88,6 +88,8 @@ def port_reference(port: Port, node: ast.Attribute) -> bool:
     classes = [kind.cls for kind in owner if isinstance(kind, kinds.Own)]
     is_layer = is_stock_class or owner.shows(kinds.Layer) or any(info.is_module for info in classes)
     is_stock_train = node.attr == "train" and not any(info.method("train") for info in classes)  # its row ports it
+    if node.attr == "train" and any(not info.is_module and info.method("train") for info in classes):
+        return False  # it may be the `train` of a plain class, so run time decides
     if is_layer and not is_stock_train:
         port.rename(node, cell_name(port, node.attr))
     return False

@@ -64,10 +64,16 @@ def port_class_name(port: Port, node: ast.Attribute) -> None:
         port.replace(node, port.helper("class_name", port.text(layer)))
 
 
+def _may_be_stock_class(port: Port, kind: ast.expr) -> bool:
+    """Of a layer or a tensor."""
+    subject = subject_of_type(port, kind)
+    return bool(_layer_of(port, kind)) or (subject is not None and port.kinds(subject).shows(kinds.Tensor))
+
+
 @rule(ast.Call, ast.Attribute, stage=Stage.PREPARE, when=lambda seen: seen.name in ("str", "repr", "__module__"))
 def mark_class_as_text(port: Port, node: ast.Call | ast.Attribute) -> None:
     match node:
-        case ast.Call(ast.Name(), [kind]) | ast.Attribute(kind, "__module__") if _layer_of(port, kind):
+        case ast.Call(ast.Name(), [kind]) | ast.Attribute(kind, "__module__") if _may_be_stock_class(port, kind):
             test = port.module.enclosing(node, (ast.Compare, ast.Call))
         case _:
             return

@@ -1,16 +1,20 @@
 """Reading and assigning items of a tensor, where MindSpore's own indexing is wrong or raises.
 
-`ms_compat.indexable(x)[i]` takes NumPy's indices, and gives the right gradient for a negative value in an index tensor
-and for a step on an inner axis. `ms_compat.writable(x)[i] = y` also reaches the tensor's views and base, leaves alone
+`ms_compat.indexable(x)[i]` takes NumPy's indices, and gives the right gradient for a negative value in an index tensor,
+for a step on an inner axis, and for a mask that selects nothing for a loss.
+`ms_compat.writable(x)[i] = y` also reaches the tensor's views and base, leaves alone
 the tensor that a mask or index tensor copied it from, and takes an empty tensor, or a value with leading axes
 of size 1.
 """
 
 import ast
+import re
 
 from porter.analysis.names.bindings import Origin
+from porter.analysis.numbers.proofs import seems_empty
 from porter.analysis.storage.lineage import index_parts, lineage
 from porter.analysis.storage.variables import bindings_at
+from porter.analysis.training.history import gradient_block
 from porter.analysis.values import kinds
 from porter.analysis.values.contents import contents_of
 from porter.analysis.values.receivers import Receiver
@@ -90,10 +94,29 @@ def _separates_integer_from_tensor(port: Port, parts: list[ast.expr]) -> bool:
     return has_integer and any(value.shows(kinds.Tensor, kinds.List) for value in values)
 
 
+def _serves_training(port: Port, node: ast.AST) -> bool:
+    """Is it in a loss, or in a file that takes gradients?"""
+    if gradient_block(port.names, port.module, node):
+        return False
+    names = " ".join(getattr(outer, "name", None) or "" for outer in port.module.ancestors(node))
+    is_in_loss = re.search(settings("numbers")["empty"]["loss_names"], names) is not None
+    return is_in_loss or "backward" in port.module.attributes_by_name
+
+
+def _may_select_nothing_to_train(port: Port, node: ast.Subscript, parts: list[ast.expr]) -> bool:
+    """MindSpore's `x[mask]` then has no link to `x`, whose parameters get no gradient where PyTorch gives zeros."""
+    if not any(_is_mask(port, part) for part in _index_tensors(port, parts)):
+        return False
+    is_float = not contents_of(port.inference, port.module, node.value).shows(Precision.INT, Precision.BOOL)
+    return is_float and port.kinds(node.value).shows(kinds.Tensor) and _serves_training(port, node)
+
+
 def _loses_gradient(port: Port, node: ast.Subscript, parts: list[ast.expr]) -> bool:
     if _steps_inner_axis(parts):
         base = port.kinds(node.value)
         return base.shows(kinds.Tensor) or (base.may_be(kinds.Tensor) and len(parts) > 1)
+    if _may_select_nothing_to_train(port, node, parts):
+        return True
     if _is_range(parts[0]):
         return False
     if port.kinds(node.slice).of(kinds.Tuple) and not isinstance(node.slice, ast.Tuple):
@@ -144,6 +167,16 @@ def _has_literal_size(port: Port, tensor: ast.Name) -> bool:
     return bool(calls)
 
 
+def _changes_gradient(port: Port, node: ast.Subscript, value: ast.expr) -> bool:
+    """MindSpore passes a gradient through an integer tensor, and none to a value that is empty."""
+    target, given = (contents_of(port.inference, port.module, one) for one in (node.value, value))
+    if given.shows(Precision.INT, Precision.BOOL) or not port.kinds(value).shows(kinds.Tensor):
+        return False
+    if target.shows(Precision.INT, Precision.BOOL):
+        return _serves_training(port, node)
+    return isinstance(value, ast.Call) and seems_empty(port.inference, port.module, value)
+
+
 def _stock_assignment_works(port: Port, node: ast.Subscript, tensor: ast.Name) -> bool:
     """For a tensor that shares its memory with nothing."""
     statement, parts = port.module.statement(node), index_parts(node)
@@ -163,6 +196,8 @@ def _stock_assignment_works(port: Port, node: ast.Subscript, tensor: ast.Name) -
         return False
     if value.surely(kinds.Number):
         return True
+    if _changes_gradient(port, node, statement.value):
+        return False
     if isinstance(statement, ast.AugAssign):  # a product's gradient needs the values that are overwritten
         return isinstance(statement.op, ast.Add | ast.Sub)
     # An integer takes the first axis away, which the value may still have.

@@ -81,3 +81,15 @@ def stop_gradient(port: Port, call: ast.Call) -> None:
     is_tensor = value.likely(kinds.Tensor) or (port.uses_torch and value.is_unknown)
     if is_tensor and not _has_no_gradient(port, tensor) and not _only_chooses(port, call):
         port.replace(tensor, f"{marked('ops.stop_gradient')}({port.code(tensor).within(TERNARY)})")
+
+
+@rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "type_as", after=["written_views"])
+def port_cast_by_example(port: Port, call: ast.Call) -> None:
+    """`x.type_as(y)`, where `y` is integral on some of its paths."""
+    if not isinstance(call.func, ast.Attribute) or len(call.args) != 1 or _is_integral(port, call.args[0]):
+        return
+    tensor, model = call.func.value, call.args[0]
+    may_be_integral = contents_of(port.inference, port.module, model).shows(Precision.BOOL, Precision.INT)
+    if may_be_integral and not _has_no_gradient(port, tensor) and not _only_chooses(port, call):
+        port.count(call, "torch.Tensor.type_as")
+        port.replace(call, port.helper("to", port.code(tensor).within(TERNARY), port.text(model)))

@@ -5,6 +5,7 @@ Where the layer's class is not known, a helper finds the attribute at run time.
 
 import ast
 
+from porter.analysis.names.mentions import Mention
 from porter.analysis.values import kinds
 from porter.analysis.values.receivers import Receiver
 from porter.analysis.values.sizes import is_named_like_settings
@@ -149,3 +150,30 @@ def port_attribute(port: Port, node: ast.Attribute) -> None:
     else:
         helper = "layer_parameter" if _wants_parameter(port, node) else "layer_attribute"
         port.replace(node, port.helper(helper, port.text(node.value), literal_code(node.attr).text))
+
+
+def has_1d_convolutions(port: Port) -> bool:
+    """Anywhere in the project."""
+    ways = (Mention.ATTRIBUTE, Mention.IMPORT)
+    return any(port.names.any_file_mentions(way.of(name)) for name in ("Conv1d", "ConvTranspose1d") for way in ways)
+
+
+def _may_have_extra_axis(port: Port, weight: ast.Attribute) -> bool:
+    options = spellings(port, weight.value, "weight")
+    if any(".squeeze(" in option for option in options):
+        return True
+    is_unknown_layer = _AT_RUN_TIME in options or (not options and _looks_like_layer(port, weight))
+    return is_unknown_layer and has_1d_convolutions(port)
+
+
+@rule(ast.Attribute, stage=Stage.SPECIAL, when=lambda seen: seen.name == "grad" and not seen.is_stored)
+def port_weight_gradient(port: Port, node: ast.Attribute) -> None:
+    """`conv.weight.grad` of a Conv1d has rank 4, as its Parameter does."""
+    weight = node.value
+    if not (isinstance(weight, ast.Attribute) and weight.attr == "weight") or _is_none_test(port, node):
+        return
+    parent = port.parents[node]
+    is_assigned_to = parent in getattr(port.parents[parent], "targets", ()) and isinstance(parent, ast.Attribute)
+    if not is_assigned_to and _may_have_extra_axis(port, weight):
+        port.count(node, "torch.Tensor.grad")
+        port.replace(node, port.helper("weight_gradient", port.text(weight.value)))

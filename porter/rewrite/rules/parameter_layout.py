@@ -1,4 +1,4 @@
-"""Shows a Conv1d's weight with rank 3 to code that goes through `parameters()` and looks at axes.
+"""Shows a Conv1d's weight with rank 3 to code that goes through `parameters()` and looks at axes, or names one.
 
 MindSpore keeps it with rank 4. Tests that cannot tell the two apart, such as `p.dim() > 1`, stay as they are.
 """
@@ -16,6 +16,7 @@ from porter.rewrite.arguments import describe
 from porter.rewrite.calls import passed_on
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Seen, Stage, rule
+from porter.rewrite.rules.layer_attributes import has_1d_convolutions
 
 _RANKS = ("dim", "ndim", "ndimension")
 _SHAPES = ("shape", "size")
@@ -95,11 +96,38 @@ def _sensitive_uses(port: Port, binding: Binding) -> Iterator[ast.Name]:
         yield from (use for use in binding.uses if _observes_layout(port, use) or _names_axes(port, use))
 
 
-def _uses_to_port(port: Port) -> set[ast.Name]:
+def _names_late_axis(port: Port, use: ast.expr) -> bool:
+    """`p.abs().sum((1, 2))` and `p[:, :, 0]` mean another axis at rank 4."""
+    parent = port.parents[use]
+    if isinstance(parent, ast.Subscript):
+        return _names_axes(port, use) and len(getattr(parent.slice, "elts", ())) == _EXTRA_AXIS + 1
+    if not isinstance(parent, ast.Attribute) or parent.attr == "grad":
+        return False
+    call = port.module.call_of(parent)
+    if call is None or parent.attr not in _WITH_AXES:
+        return not parent.attr.endswith("_") and _names_late_axis(port, call or parent)
+    given = call.args[1:] if parent.attr == "norm" else call.args  # which takes its order first
+    given = [*given, *(keyword.value for keyword in call.keywords if keyword.arg in _AXIS_KEYWORDS)]
+    axes = [literal_of(axis) for one in given for axis in getattr(one, "elts", [one])]
+    return (_EXTRA_AXIS in axes or -_EXTRA_AXIS in axes) and _EXTRA_AXIS + 1 not in axes
+
+
+def _given_late_axes(port: Port) -> Iterator[ast.expr]:
+    """The parameters, other than `layer.weight`, of which the code names the axis that MindSpore adds."""
+    if not has_1d_convolutions(port):
+        return
+    for node in port.parents:
+        if isinstance(node, ast.Name | ast.Subscript | ast.Call) and _names_late_axis(port, node):
+            if port.kinds(node).shows(kinds.Parameter):
+                yield node
+
+
+def _uses_to_port(port: Port) -> set[ast.expr]:
     facts = port.module.facts
     if _uses_to_port not in facts:
-        facts[_uses_to_port] = {use for binding in _measured(port) for use in _sensitive_uses(port, binding)}
-    uses: set[ast.Name] = facts[_uses_to_port]
+        measured = (use for binding in _measured(port) for use in _sensitive_uses(port, binding))
+        facts[_uses_to_port] = {*measured, *_given_late_axes(port)}
+    uses: set[ast.expr] = facts[_uses_to_port]
     return uses
 
 

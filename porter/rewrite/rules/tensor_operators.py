@@ -1,7 +1,8 @@
 """Operators that mean something else on MindSpore's tensors, or raise.
 
 `~` and shifts of integer tensors go through a helper, and so does arithmetic where the code shows a complex tensor.
-In a project that makes complex numbers anywhere, so does each `abs(x)` that is not proved to be real.
+In a project that makes complex numbers anywhere, so does each `abs(x)` that is not proved to be real, and
+`x.abs()` of what an unknown function gave.
 """
 
 import ast
@@ -72,3 +73,22 @@ def port_abs(port: Port, call: ast.Call) -> bool:
         return False
     port.replace(call.func, marked("ms_compat.absolute_value"))
     return True
+
+
+@rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "abs")
+def port_abs_of_unknown_result(port: Port, call: ast.Call) -> None:
+    """`transform(x).abs()`, near code that makes complex numbers."""
+    if not isinstance(call.func, ast.Attribute) or not port.uses_torch:
+        return
+    operands = call.args if port.api(call.func) else [call.func.value, *call.args]
+    if len(operands) != 1 or call.keywords or (call.func in port.externals and not port.api(call.func)):
+        return
+    if not port.inference.neighbourhood.has(port.module, USES_COMPLEX):
+        return
+    tensor = operands[0]
+    calls = [part for part in ast.walk(tensor) if isinstance(part, ast.Call)]
+    variables = [one.func for one in calls if isinstance(one.func, ast.Name) and not port.api(one.func)]
+    is_unseen = any(not port.kinds(one).surely(kinds.OwnFunction, kinds.Layer, kinds.Foreign) for one in variables)
+    if is_unseen and _contents(port, tensor).may_be(Precision.COMPLEX):
+        port.count(call, "torch.abs")
+        port.replace(call, port.helper("absolute_value", port.code(tensor).within(TERNARY)))

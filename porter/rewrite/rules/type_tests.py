@@ -138,3 +138,13 @@ def _is_written_out(port: Port, node: ast.AST) -> bool:
 def _is_spelled(port: Port, value: ast.AST) -> bool:
     items = value.elts if isinstance(value, ast.Tuple) else [value]
     return all(port.api(item) and is_only_a_type(port, item) for item in items)
+
+
+@rule(ast.MatchClass, stage=Stage.PREPARE)
+def mark_pattern(port: Port, pattern: ast.MatchClass) -> None:
+    """`case nn.Linear(in_features=n)` would just not match a Dense."""
+    row = port.row(pattern.cls)
+    renamed = [name for name in pattern.kwd_attrs if row and (name in row.attributes or name in row.parameters)]
+    if renamed:
+        message = f"MindSpore's layer may keep `{renamed[0]}` under another name; read it in the body of the case"
+        port.mark(pattern, Reason.MAY_DIFFER, message)

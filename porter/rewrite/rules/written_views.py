@@ -1,14 +1,17 @@
 """`x.unfold(…)`, and a cast of a slice to the dtype that it has, give a view in PyTorch and a copy in MindSpore.
 
 So does `nn.Parameter(x)`. Where a write may show the difference, the port calls a helper that gives a view.
+`x[0].numpy()` is a copy too, and a write to it is marked.
 """
 
 import ast
 
 from porter.analysis.storage.destinations import READ
-from porter.analysis.storage.writes import meets_a_write
+from porter.analysis.storage.lineage import lineage
+from porter.analysis.storage.writes import is_written_array, meets_a_write
 from porter.analysis.values import kinds
 from porter.analysis.values.receivers import Receiver
+from porter.findings import Reason
 from porter.mapping import settings
 from porter.mapping.code import TERNARY, marked
 from porter.rewrite.arguments import describe, is_pure
@@ -59,3 +62,20 @@ def port_parameter(port: Port, call: ast.Call) -> None:
         return
     if not port.ownership.is_disposable(tensor) and meets_a_write(port.ownership, call):
         port.replace(call, port.helper("in_memory_of", port.text(call), port.text(tensor)))
+
+
+def _is_part_or_rearranged(port: Port, node: ast.expr) -> bool:
+    if isinstance(node, ast.Subscript):
+        return port.kinds(node.value).likely(kinds.Tensor)
+    row = port.ownership.sharing.row(port.module, node) if isinstance(node, ast.Call) else None
+    return getattr(node, "attr", "") in ("T", "mT") or (row is not None and row.returns in ("view", "views"))
+
+
+@rule(ast.Call, stage=Stage.PREPARE, when=lambda seen: seen.name == "numpy" and not seen.external)
+def mark_array_of_view(port: Port, call: ast.Call) -> None:
+    if not isinstance(call.func, ast.Attribute) or not is_written_array(port.ownership, call):
+        return
+    tensor = _live_receiver(port, call)
+    if tensor and any(_is_part_or_rearranged(port, step) for step in lineage(port.ownership, tensor)):
+        message = "`numpy` of a view gives a copy in MindSpore, so the later write misses the tensor; assign to that"
+        port.mark(call, Reason.WRITE_THROUGH_VIEW, message)

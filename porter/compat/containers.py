@@ -80,6 +80,10 @@ class Sequential(_ChildList, nn.SequentialCell):
         for name, child in args[0].items() if has_names else enumerate(args):
             _attach(self, str(name), child)
 
+    def insert_child_to_cell(self, child_name: str, child_cell: nn.Cell | None) -> None:
+        """The stock one would never run the new child."""
+        add_module(self, child_name, child_cell)
+
     def __getitem__(self, index: int | slice) -> nn.Cell:
         if not isinstance(index, slice):
             return list(self)[index]

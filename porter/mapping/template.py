@@ -227,7 +227,7 @@ def _needs_no_conversion(argument: Argument, conversion: str) -> bool:
         return False
     value = argument.kinds()
     if conversion == "bool":  # MindSpore raises on a flag that is no bool, so a wrong guess is not silent
-        return value.is_unknown or value.likely(Bool)
+        return value.likely(Bool)
     return value.surely(_CONVERSIONS[conversion])
 
 

@@ -18,7 +18,8 @@ FULL_NAMES = {
     "initializer": "mindspore.common.initializer",
     "ms_compat": "ms_compat",
 }
-_SECOND_CHOICES = {"nn": "ms_nn", "ops": "ms_ops", "mint": "ms_mint"}
+_FIRST_CHOICES = {"initializer": "init"}  # as MindSpore's own model libraries import it
+_SECOND_CHOICES = {"nn": "ms_nn", "ops": "ms_ops", "mint": "ms_mint", "init": "initializer"}
 
 
 def import_lines(spellings: Mapping[str, str]) -> list[str]:
@@ -36,7 +37,7 @@ def import_lines(spellings: Mapping[str, str]) -> list[str]:
 
 def local_spelling(module: Module, names: Names, namespace: str, taken: set[str]) -> str:
     """A name that nothing else in the file takes."""
-    candidate = namespace
+    candidate = _FIRST_CHOICES.get(namespace, namespace)
     while candidate in taken or not _is_free(module, names, candidate, namespace):
         candidate = _SECOND_CHOICES.get(candidate, f"{candidate}_")
     return candidate

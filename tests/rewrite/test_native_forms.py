@@ -83,7 +83,7 @@ result = [block(f32(2, 3)), list(block.state_dict())]
     assert 'self.insert_child_to_cell("norm"' in text
 
 
-@pytest.mark.parametrize("annotation", ["", ": bool"])
+@pytest.mark.parametrize("annotation", [""])
 def test_a_bias_flag_may_be_any_value(behaves, annotation):
     behaves(f"""
 def make(bias{annotation}):

@@ -10,6 +10,8 @@ from porter.mapping import settings
 
 # What a Parameter is usually called where a loop over `parameters()` does not say.
 _USUAL_NAMES = ("weight", "bias")
+# These reach a Parameter without naming it.
+_LISTINGS = ("parameters", "named_parameters", "state_dict")
 
 
 def _is_nearby(ownership: Ownership, *keys: str) -> bool:
@@ -21,12 +23,18 @@ def _may_be_computed(ownership: Ownership) -> bool:
     return _is_nearby(ownership, *(how.of(name) for name in names for how in (Mention.ATTRIBUTE, Mention.IMPORT)))
 
 
+def _may_be_listed(ownership: Ownership) -> bool:
+    if not ownership.module.attributes_by_name.keys().isdisjoint(_LISTINGS):
+        return True
+    return _is_nearby(ownership, *map(Mention.ATTRIBUTE.of, _LISTINGS))
+
+
 def _is_in(module: Module, node: ast.AST, method: str) -> bool:
     return getattr(module.function(node), "name", "") == method
 
 
 def _only_builds(ownership: Ownership, function: Function | None) -> bool:
-    """Is it a constructor, or used by constructors alone? No state dict of the new layers can exist yet."""
+    """Is it a constructor, or used by constructors alone? Then nothing outside has seen the new layers yet."""
     if function is None:
         return False
     if getattr(function, "name", "") == "__init__":
@@ -42,6 +50,15 @@ def _same_parameter(module: Module, parameter: ast.expr) -> list[ast.expr]:
     assert isinstance(parameter, ast.Name)
     uses = [use for binding in unnarrowed(module.scopes.reaching.get(parameter, ())) for use in binding.uses]
     return [*uses, *(use for name in _USUAL_NAMES for use in module.attributes_by_name.get(name, ()))]
+
+
+def _listed_in(ownership: Ownership, function: Function | None) -> list[ast.Name]:
+    """The uses of `p` in the function's loops such as `for p in self.parameters()`."""
+    module = ownership.module
+    listings = [use for name in _LISTINGS for use in module.attributes_by_name.get(name, ())]
+    calls = [module.call_of(use) for use in listings if module.function(use) is function]
+    variables = [name for call in calls if call for name in ownership.destinations.of(module, call).names]
+    return [use for variable in variables for use in variable.uses]
 
 
 def _leaves_a_view(ownership: Ownership, use: ast.expr, function: Function | None) -> bool:
@@ -72,7 +89,9 @@ def may_get_new_memory(ownership: Ownership, parameter: ast.Name | ast.Attribute
         return False
     if _is_nearby(ownership, Mention.STORE.of("data")):
         return False
-    shows_state = "state_dict" in module.attributes_by_name or _is_nearby(ownership, Mention.ATTRIBUTE.of("state_dict"))
-    if shows_state and not _only_builds(ownership, function):
+    if _may_be_listed(ownership) and not _only_builds(ownership, function):
         return False
-    return not any(_leaves_a_view(ownership, use, function) for use in _same_parameter(module, parameter))
+    if any(module.function(use) is function for use in module.attributes_by_name.get("state_dict", ())):
+        return False
+    uses = [*_same_parameter(module, parameter), *_listed_in(ownership, function)]
+    return not any(_leaves_a_view(ownership, use, function) for use in uses)

@@ -8,16 +8,16 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from porter.errors import PorterError
 from porter.mapping import Table, table_for
 from porter.replay import notes
 from porter.replay.compare import ROUNDED_KINDS, Errors, Judgement, judge, step_errors
 from porter.replay.launch import ScriptRun, run_script
-from porter.replay.records import RunOrder, RunRole, StepRecord, Tally
+from porter.replay.records import Observer, RunOrder, RunRole, Script, StepRecord, Tally
 from porter.replay.result import Closeness, ReplayResult, StepDifference
-from porter.runtime.watching import Progress
+from porter.runtime.watching import Position, Progress
 
 PathLike = str | os.PathLike[str]
 _Named = TypeVar("_Named", StepDifference, Closeness)
@@ -52,12 +52,11 @@ def replay_training(
         raise PorterError("The steps, the tolerance and the timeout must be positive.", "Try --steps 20.")
     if cwd is not None and not Path(cwd).is_dir():
         raise PorterError(f"{cwd} is no folder.", "Give the folder in which both scripts are to run.")
-    replay = _Replay(
-        original=_Script(str(original), _script(original), _python(original_python)),
-        ported=_Script(str(ported), _script(ported), _python(ported_python)),
+    replay = Replay(
+        original=_script(original, original_python, cwd),
+        ported=_script(ported, ported_python, cwd),
         arguments=list(map(str, arguments)),
         steps=steps,
-        cwd=Path(cwd) if cwd else None,
         table=table_for(mappings, near=[Path(original), Path(ported)]),
         keep_weights=keep_weights,
         lockstep=lockstep,
@@ -65,62 +64,67 @@ def replay_training(
         timeout=timeout,
         progress=progress,
     )
-    result = replay.run()
-    if lockstep or not _may_be_amplified(result.differences):
-        return result
-    in_lockstep = replace(replay, lockstep=True).run()
-    if not in_lockstep.ok:
-        return result
-    in_lockstep.notes.insert(0, notes.about_free_run(result))
-    return in_lockstep
-
-
-class _Script(NamedTuple):
-    title: str
-    path: Path
-    python: str
+    return replay.run()
 
 
 @dataclass(frozen=True)
-class _Replay:
-    original: _Script
-    ported: _Script
+class Replay:
+    """`run` does it all. Its parts are for a caller who has work to do between the two scripts."""
+
+    original: Script
+    ported: Script
     arguments: list[str]
     steps: int
-    cwd: Path | None
     table: Table
-    keep_weights: bool
-    lockstep: bool
-    rtol: float
     timeout: float
     progress: Progress | None
+    keep_weights: bool = False
+    lockstep: bool = False
+    rtol: float = 1e-4
+    inference_calls: int = 0
 
     def run(self) -> ReplayResult:
         with tempfile.TemporaryDirectory(prefix="porter-replay-") as name:
             folder = Path(name)
-            original = self._run_script(folder, "original", self.steps)
+            original = self.run_script(folder, "original", self.steps)
             _require_steps(original, self.original.title)
-            # One step more shows whether the port would go on where the original ends.
-            port = self._run_script(folder, "port", min(self.steps, len(original.steps) + 1))
-            noise: list[list[Errors]] = []
-            judgement = judge(original.steps, port.steps, noise, self.rtol)
-            while len(noise) < _MOST_NOISE_RUNS and _may_be_noise(judgement.differences, is_measured=bool(noise)):
-                rerun = self._run_script(folder, "noise", len(judgement.steps), seed=len(noise) + 1)
-                noise.append(step_errors(original.steps, rerun.steps))
-                judgement = judge(original.steps, port.steps, noise, self.rtol)
-        return self._result(original, port, judgement, len(noise))
+            return self.compare(folder, original, self.run_port(folder, original))
 
-    def _run_script(self, folder: Path, role: RunRole, steps: int, seed: int = 0) -> ScriptRun:
-        script = self.ported if role == "port" else self.original
+    def run_port(self, folder: Path, original: ScriptRun, observers: Sequence[Observer] = ()) -> ScriptRun:
+        # One step more shows whether the port would go on where the original ends.
+        return self.run_script(folder, "port", min(self.steps, len(original.steps) + 1), observers=observers)
+
+    def compare(self, folder: Path, original: ScriptRun, port: ScriptRun) -> ReplayResult:
+        """Runs the original again, or both in lockstep, where rounding may be the cause of a difference."""
+        noise: list[list[Errors]] = []
+        judgement = judge(original.steps, port.steps, noise, self.rtol)
+        while len(noise) < _MOST_NOISE_RUNS and _may_be_noise(judgement.differences, is_measured=bool(noise)):
+            rerun = self.run_script(folder, "noise", len(judgement.steps), seed=len(noise) + 1)
+            noise.append(step_errors(original.steps, rerun.steps))
+            judgement = judge(original.steps, port.steps, noise, self.rtol)
+        result = self._result(original, port, judgement, len(noise))
+        if self.lockstep or not _may_be_amplified(result.differences):
+            return result
+        in_lockstep = replace(self, lockstep=True).run()
+        if not in_lockstep.ok:
+            return result
+        in_lockstep.notes.insert(0, notes.about_free_run(result))
+        return in_lockstep
+
+    def run_script(
+        self, folder: Path, role: RunRole, steps: int, seed: int = 0, observers: Sequence[Observer] = ()
+    ) -> ScriptRun:
         stage = "PyTorch's own noise" if role == "noise" else f"the {role}"
 
-        def report(done: int) -> None:
-            if self.progress:
-                self.progress(stage, done, steps)
+        def report(at: Position) -> None:
+            if self.progress and at.stage in ("starting", "training"):
+                self.progress(stage, at.done, steps)
+            elif self.progress:  # an observer's work
+                self.progress(f"{at.side}: {at.stage}", at.done, max(at.total, at.done + 1))
 
         order = RunOrder(
             role=role,
-            script=script.path,
+            script=self.ported if role == "port" else self.original,
             arguments=self.arguments,
             steps=steps,
             shared=folder,
@@ -129,8 +133,10 @@ class _Replay:
             keep_weights=self.keep_weights,
             lockstep=self.lockstep,
             seed=seed,
+            inference_calls=self.inference_calls,
+            observers=tuple(observers),
         )
-        return run_script(order, script.python, self.cwd or script.path.parent, self.timeout, report)
+        return run_script(order, self.timeout, report)
 
     def _result(self, original: ScriptRun, port: ScriptRun, judgement: Judgement, noise_runs: int) -> ReplayResult:
         result = ReplayResult(self.original.title, self.ported.title, self.arguments, judgement.steps)
@@ -149,10 +155,11 @@ class _Replay:
         return result
 
 
-def _script(path: PathLike) -> Path:
+def _script(path: PathLike, python: PathLike | None, cwd: PathLike | None) -> Script:
     if not Path(path).is_file():
         raise PorterError(f"{path} is no file.", "Give the training script, such as train.py.")
-    return Path(path).resolve()
+    file = Path(path).resolve()
+    return Script(str(path), file, _python(python), Path(cwd) if cwd else file.parent)
 
 
 def _python(given: PathLike | None) -> str:

@@ -13,6 +13,7 @@ from porter.replay.packing import Unpacker, first_mismatch, pack
 from porter.replay.patching import Hooked
 from porter.replay.state import RunState
 from porter.runtime.exchange import read_record, write_record
+from porter.runtime.sites import calling_line
 from porter.runtime.tensors import Nested
 
 _LONGEST_ORDER = 10_000_000  # a longer sampler is meant to be endless
@@ -61,6 +62,7 @@ class Batches:
         with self._draws.paused():
             batch = inner(iterator)
         known.batches += 1
+        self._state.step.lines["batch"] = calling_line()
         if not self._state.adapter.is_grad_enabled():
             return batch  # an evaluation, which may be of any size
         path = self._state.order.shared / f"batch-{known.number}-{known.batches}"

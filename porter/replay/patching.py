@@ -3,6 +3,7 @@
 import functools
 import re
 import sys
+import threading
 from collections.abc import Callable
 from importlib.machinery import PathFinder
 from types import ModuleType
@@ -12,6 +13,14 @@ Hooked: TypeAlias = Any  # a framework's own object, such as an optimizer or a l
 Around = Callable[..., Any]  # takes the wrapped function, then its arguments
 
 
+_hooks_off = threading.Event()
+
+
+def switch_hooks_off() -> None:
+    """For good, also in the modules that have imported a wrapped function by name."""
+    _hooks_off.set()
+
+
 def wrap(owner: Any, name: str, around: Around) -> None:
     inner = getattr(owner, name, None)
     if inner is None:
@@ -19,6 +28,8 @@ def wrap(owner: Any, name: str, around: Around) -> None:
 
     @functools.wraps(inner, updated=())
     def wrapper(*args: Any, **kwargs: Any) -> Any:
+        if _hooks_off.is_set():
+            return inner(*args, **kwargs)
         return around(inner, *args, **kwargs)
 
     setattr(owner, name, wrapper)

@@ -3,13 +3,18 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 import numpy as np
 
 from porter.mapping import Table
 from porter.replay.result import StepCheck
+from porter.replay.stage import Stage
 from porter.runtime.tensors import Array
+from porter.runtime.watching import Monitor
+
+if TYPE_CHECKING:
+    from porter.replay.session import Session
 
 RunRole = Literal["original", "port", "noise"]
 Tally = Literal["batches", "checked batches", "unshared objects", "draws", "own draws", "unused draws"]
@@ -20,11 +25,34 @@ _SKETCH_WIDTH = 4093  # a prime, so that the rows do not line up with a tensor's
 
 
 @dataclass(frozen=True)
+class Script:
+    """One side of a replay."""
+
+    title: str
+    path: Path
+    python: str
+    cwd: Path
+    module: str = ""  # it runs as `python -m` would run this
+    environment: dict[str, str] = field(default_factory=dict)
+    stage: Stage | None = None  # which then holds `path` and `cwd`
+
+
+class Observer(Protocol):
+    """Learns more from a run than its steps. It must pickle, and leaves what it finds in files."""
+
+    def start(self, session: "Session") -> None:
+        """Before the script."""
+
+    def finish(self, session: "Session", monitor: Monitor) -> None:
+        """After the script, however that ended, and with the replay's hooks switched off."""
+
+
+@dataclass(frozen=True)
 class RunOrder:
     """What one process is to do."""
 
     role: RunRole
-    script: Path
+    script: Script
     arguments: list[str]
     steps: int
     shared: Path  # the original's weights, draws and batches
@@ -33,6 +61,8 @@ class RunOrder:
     keep_weights: bool
     lockstep: bool
     seed: int  # of a noise run
+    inference_calls: int = 0  # if not 0, a script that does not train is one step, of at most so many calls of a model
+    observers: tuple[Observer, ...] = ()
 
 
 class StepFault(NamedTuple):
@@ -55,16 +85,17 @@ class StepRecord:
     modes: set[bool] = field(default_factory=set)  # `training`, in each call of a model
     faults: list[StepFault] = field(default_factory=list)
     counts: Counter[Tally] = field(default_factory=Counter)
+    lines: dict[StepCheck, str] = field(default_factory=dict)  # the last to produce each, as `file:line: code`
 
 
-def sketch(array: Array) -> Array:
+def sketch(array: Array, width: int = _SKETCH_WIDTH) -> Array:
     """A tensor folded into a few thousand sums with random signs. Every entry counts, and distances keep their size."""
     flat = np.asarray(array).reshape(-1)
     if flat.dtype.kind == "c":
         flat = flat.view(flat.real.dtype)
-    if flat.size <= _SKETCH_WIDTH:
+    if flat.size <= width:
         return flat.astype(np.float64)
-    rows, rest = divmod(flat.size, _SKETCH_WIDTH)
+    rows, rest = divmod(flat.size, width)
     signs = np.random.RandomState(0).randint(2, size=rows) * 2.0 - 1
     folded = np.einsum("r,rc->c", signs, flat[: flat.size - rest].reshape(rows, -1), dtype=np.float64)
     folded[:rest] += flat[flat.size - rest :]

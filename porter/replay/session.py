@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Sequence
 from numbers import Real
 
@@ -10,16 +11,18 @@ import numpy as np
 from porter.mapping import settings
 from porter.replay.batches import Batches
 from porter.replay.draws import Draws
-from porter.replay.patching import Hooked, argument, wrap
+from porter.replay.patching import Hooked, argument, switch_hooks_off, wrap
 from porter.replay.records import GroupSettings, Sketches, StepRecord, sketch
 from porter.replay.state import RunState
 from porter.replay.user_files import FileJournal
 from porter.replay.weights import SharedWeights
 from porter.runtime.exchange import write_record
+from porter.runtime.sites import calling_line
 from porter.runtime.tensors import Layer, Nested, Tensor, is_tensor, to_numpy
 from porter.runtime.watching import Monitor
 
 Closure = Callable[[], Tensor]
+CallListener = Callable[[Layer, tuple[Nested, ...], dict[str, Nested]], None]
 
 
 class Finished(BaseException):
@@ -33,12 +36,16 @@ class Session:
         self.draws = Draws(state)
         self.batches = Batches(state, self.draws)
         self.has_optimizer = False
+        self.failure = ""  # what the script raised
         self._is_inside_model = self._is_inside_step = False
-        self._unscaled: dict[
-            int, tuple[Tensor, Tensor]
-        ] = {}  # the latest scaled loss and its source, by the former's id
+        self.call_listeners: list[CallListener] = []  # told of each outermost call of a model, or of a part of one
+        self._has_differentiated = self._is_finished = False
+        self._inference_calls: Counter[int] = Counter()  # by the layer's id
+        self._optimizer_lines: dict[int, str] = {}  # where each was built, by its id
+        # The latest scaled loss and its source, by the former's id.
+        self._unscaled: dict[int, tuple[Tensor, Tensor]] = {}
         self._before_update: Sketches | None = None
-        journal = FileJournal(state.order.folder)
+        journal = FileJournal(state.order.folder, state.order.script.stage)
         for name, position in settings("replay")["savers"].items():
             state.patcher.around(name, _saver(journal, position))
 
@@ -47,12 +54,40 @@ class Session:
             return call(model, *args, **kwargs)
         self.close_hand_step()
         if self.weights.meet(model):
+            self._count_inference_call(model)
             self.state.step.modes.add(bool(model.training))
+            self.state.step.lines |= dict.fromkeys(("model", "first weights", "dropout"), calling_line())
+            for listener in self.call_listeners:
+                listener(model, args, kwargs)
         self._is_inside_model = True
         try:
             return call(model, *args, **kwargs)
         finally:
             self._is_inside_model = False
+
+    def _count_inference_call(self, model: Layer) -> None:
+        limit = self.state.order.inference_calls
+        may_train = model.training and self.state.adapter.is_grad_enabled()
+        if not limit or may_train or self.has_optimizer or self._has_differentiated:
+            return
+        self._inference_calls[id(model)] += 1
+        if self._inference_calls[id(model)] > limit:
+            self._close_step(is_last=True)
+
+    def close_script(self) -> None:
+        """The script has come to its own end."""
+        self.close_hand_step()
+        if self.state.order.inference_calls and self.state.number == 1 and self.state.step.modes:
+            self._close_step(is_last=True)
+
+    def conclude(self, failure: str) -> None:
+        """The failure is written first, since an observer may kill the process."""
+        self.failure = "" if self._is_finished else failure
+        write_record(self.state.order.folder / "ending", self.failure)
+        switch_hooks_off()
+        for observer in self.state.order.observers:
+            observer.finish(self, self._monitor)
+        (self.state.order.folder / "concluded").touch()
 
     def scale_loss(self, scale: Callable[..., Nested], scaler: Hooked, loss: Tensor) -> Tensor:
         scaled = scale(scaler, loss)
@@ -61,6 +96,8 @@ class Session:
 
     def before_backward(self, losses: Nested) -> None:
         self.close_hand_step()
+        self._has_differentiated = True
+        self.state.step.lines |= dict.fromkeys(("loss", "gradient"), calling_line())
         for loss in losses if isinstance(losses, list | tuple) else [losses]:
             loss = self._unscaled.get(id(loss), (None, loss))[1]
             self.state.step.loss = (self.state.step.loss or 0.0) + float(to_numpy(loss).sum(dtype=np.float64))
@@ -89,6 +126,7 @@ class Session:
     ) -> None:
         """Around the constructor of an optimizer with `param_groups` and `step`, which any subclass may override."""
         construct(optimizer, *args, **kwargs)
+        self._optimizer_lines[id(optimizer)] = calling_line()
         kind = type(optimizer)
         if "porter_watches" not in vars(kind):
             wrap(kind, "step", self._take_step)
@@ -119,10 +157,12 @@ class Session:
             return update(closure)
         step, names = self.state.step, self.weights.names()
         step.optimizer = type(optimizer).__name__
+        step.lines["weight"] = calling_line()
+        step.lines["setting"] = self._optimizer_lines.get(id(optimizer), step.lines["weight"])
         parameters = []
         for group in groups:
             parameters += group["params"]
-            numbers = _numbers(group)
+            numbers = group_numbers(group)
             step.settings |= {name: numbers for tensor in group["params"] for name in names.get(id(tensor), ())}
         step.gradients = self._gradients(parameters, gradients)
         first: list[float | None] = []
@@ -152,9 +192,10 @@ class Session:
                 sketches |= dict.fromkeys(names.get(id(parameter), ()), sketch(to_numpy(gradient)))
         return sketches
 
-    def _close_step(self) -> None:
+    def _close_step(self, *, is_last: bool = False) -> None:
         state, order = self.state, self.state.order
-        if state.number > order.steps:  # the script has swallowed Finished
+        if self._is_finished:  # the script has swallowed Finished
+            self.conclude("")
             sys.stdout.flush()
             os._exit(0)
         state.step.weights = self.weights.catch_up() if order.lockstep else self.weights.sketches()
@@ -162,12 +203,13 @@ class Session:
         write_record(order.folder / f"step-{state.number}", state.step)
         self._monitor.enter(f"step {state.number}")
         state.step, state.number = StepRecord(), state.number + 1
-        if state.number > order.steps:
+        self._is_finished = is_last or state.number > order.steps
+        if self._is_finished:
             raise Finished
         self.weights.jitter(self.weights.parameters())
 
 
-def _numbers(group: dict[str, Nested]) -> GroupSettings:
+def group_numbers(group: dict[str, Nested]) -> GroupSettings:
     found = {}
     for key, value in group.items():
         parts = value if isinstance(value, list | tuple) else [value]

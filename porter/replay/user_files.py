@@ -8,6 +8,8 @@ import uuid
 from pathlib import Path
 from typing import Any
 
+from porter.replay.stage import Stage
+
 _JOURNAL = "journal.jsonl"
 _NO_DESCRIPTOR = (-1, None)
 
@@ -15,8 +17,8 @@ _NO_DESCRIPTOR = (-1, None)
 class FileJournal:
     """Copies a file before the script first replaces or removes it."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, stage: Stage | None) -> None:
+        self.folder, self._stage = folder, stage
         self.seen: set[str] = set()
         self.saved: set[str] = set()
         sys.addaudithook(self._audit)
@@ -26,9 +28,15 @@ class FileJournal:
         if event == "open":
             path, _, flags = args
             # A new file is noted too, so that it is not taken for the user's when it goes again.
-            if flags & os.O_TRUNC or (flags & os.O_CREAT and not os.path.exists(path)):
+            if (
+                flags & os.O_TRUNC
+                or (flags & os.O_CREAT and not os.path.exists(path))
+                or (flags & os.O_APPEND and self._is_in_source(path))
+            ):
                 self.before_change(path)
-        elif event == "os.remove" and args[1] in _NO_DESCRIPTOR:
+        elif (event == "os.mkdir" and self._is_in_source(args[0]) and not os.path.exists(args[0])) or (
+            event == "os.remove" and args[1] in _NO_DESCRIPTOR
+        ):
             self.before_change(args[0])
         elif event == "os.rename" and args[2] in _NO_DESCRIPTOR:
             self._before_rename(source=args[0], target=args[1])
@@ -36,6 +44,15 @@ class FileJournal:
             for parent, _, names in os.walk(os.fsdecode(args[0])):
                 for name in names:
                     self.before_change(os.path.join(parent, name))
+
+    def _is_in_source(self, target: object) -> bool:
+        """A staged script can still get there by an absolute path, and is to leave nothing behind."""
+        if self._stage is None or not isinstance(target, str | bytes | os.PathLike):
+            return False
+        return Path(os.path.abspath(os.fsdecode(target))).is_relative_to(self._stage.source)
+
+    def _is_staged(self, path: str) -> bool:
+        return self._stage is not None and Path(path).is_relative_to(self._stage.top)
 
     def _before_rename(self, source: str, target: str) -> None:
         self.before_change(source)
@@ -50,15 +67,21 @@ class FileJournal:
         path = os.path.abspath(os.fsdecode(target))
         if path in self.seen or path.startswith((str(self.folder.parent), "/dev/", "/proc/", "/sys/")):
             return
+        if self._is_staged(path):
+            return
         self.seen.add(path)
         if os.path.isfile(path):
             self._note(path, str(shutil.copy2(path, self.folder / uuid.uuid4().hex)))
+        elif self._is_in_source(path) and not os.path.lexists(path):
+            self._note(path, None)
 
     def before_saving(self, target: object) -> None:
         """A new checkpoint is removed too, or a script that resumes by itself would start from it next time."""
         path = target if isinstance(target, os.PathLike) else getattr(target, "name", target)
+        if self._stage:
+            self._stage.before_writing(path)  # the frameworks write from C++, which raises no audit event
         self.before_change(path)
-        if isinstance(path, str | os.PathLike):
+        if isinstance(path, str | os.PathLike) and not self._is_staged(os.path.abspath(path)):
             self.saved.add(os.path.abspath(path))
             self._note(os.path.abspath(path), None)
 
@@ -74,8 +97,10 @@ def restore_files(folder: Path) -> None:
     earliest: dict[str, str | None] = {}
     for line in journal.read_text(encoding="utf-8").splitlines():
         earliest.setdefault(*json.loads(line))
-    for path, backup in earliest.items():
+    for path, backup in reversed(earliest.items()):  # a new folder's files go before it
         target = Path(path)
+        if backup is None and target.is_dir() and not any(target.iterdir()):
+            target.rmdir()
         if target.is_file() and (backup is None or not os.access(target, os.W_OK)):
             target.unlink()
         if backup is not None:

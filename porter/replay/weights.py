@@ -30,6 +30,7 @@ class _SharedModel:
 @dataclass
 class _TrackedModel:
     model: Layer
+    label: str
     keys: dict[str, str]  # its own, by the names that the results use
 
 
@@ -143,7 +144,7 @@ class SharedWeights:
         for key, tensor in reversed(tensors.items()):  # of tensors that only the port ties, the first key wins
             self._start(tensor, shared.arrays[key])
         names = {f"{shared.label}.{key}": own_key for key, own_key in paired.keys.items()}
-        self._models[id(model)] = _TrackedModel(model, names)
+        self._models[id(model)] = _TrackedModel(model, shared.label, names)
         self._state.step.first_weights |= {name: sketch(to_numpy(own[own_key])) for name, own_key in names.items()}
 
     def _report_structure(self, shared: _SharedModel, tensors: dict[str, Tensor], missing: list[str]) -> None:
@@ -212,6 +213,10 @@ class SharedWeights:
             tensors = self._tensors(tracked.model)  # afresh, since a script may replace a buffer
             found |= {name: tensors[key] for name, key in tracked.keys.items() if key in tensors}
         return found
+
+    def models(self) -> dict[str, Layer]:
+        """By the original's labels, which pair them across the two processes."""
+        return {tracked.label: tracked.model for tracked in self._models.values()}
 
     def names(self) -> dict[int, list[str]]:
         """By the id of each tensor."""

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from porter.replay.patching import Patcher
-from porter.replay.records import RunOrder
+from porter.replay.records import RunOrder, Script
 from porter.replay.session import Finished, Session
 from porter.replay.state import RunState
 from porter.runtime.adapters import adapter_named
-from porter.runtime.failures import one_line
+from porter.runtime.exchange import write_record
+from porter.runtime.failures import one_line, user_line
 from porter.runtime.watching import Monitor
 
 
@@ -19,21 +20,23 @@ from porter.runtime.watching import Monitor
 class ScriptJob:
     order: RunOrder
 
-    def run(self, monitor: Monitor) -> str:
-        """Returns what the script raised."""
+    def run(self, monitor: Monitor) -> None:
         monitor.begin(self.order.role, "training", self.order.steps)
         session = self._hooked_session(monitor)
-        sys.argv = [str(self.order.script), *self.order.arguments]
-        sys.path.insert(0, str(self.order.script.parent))
+        _set_up_interpreter(self.order)
+        for observer in self.order.observers:
+            observer.start(session)
+        failure = ""
         try:
             _run_as_main(self.order.script)
-            session.close_hand_step()
+            session.close_script()
         except Finished:
             pass
         except (Exception, SystemExit) as error:
             traceback.print_exc()
-            return one_line(error) + _place(error, self.order.script.parent)
-        return ""
+            failure = one_line(error) + _place(error, self.order.script)
+            write_record(self.order.folder / "raised-at", user_line(error))
+        session.conclude(failure)
 
     def _hooked_session(self, monitor: Monitor) -> Session:
         adapter = adapter_named("mindspore" if self.order.role == "port" else "torch")
@@ -46,16 +49,37 @@ class ScriptJob:
         return session
 
 
-def _run_as_main(script: Path) -> None:
+def _set_up_interpreter(order: RunOrder) -> None:
+    script = order.script
+    sys.argv = [str(script.path), *order.arguments]
+    if script.stage:
+        script.stage.guard()
+        sys.argv = list(map(script.stage.staged, sys.argv))
+        sys.path[:] = map(script.stage.staged, sys.path)  # the project may be installed in place
+    sys.path.insert(0, str(_import_root(script)))
+
+
+def _import_root(script: Script) -> Path:
+    if not script.module:
+        return script.path.parent
+    depth = script.module.count(".") + (script.path.name == "__main__.py")
+    return script.path.parents[depth]
+
+
+def _run_as_main(script: Script) -> None:
     try:
-        runpy.run_path(str(script), run_name="__main__")
+        if script.module:
+            runpy.run_module(script.module, run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(str(script.path), run_name="__main__")
     except SystemExit as stop:
         if stop.code not in (None, 0):
             raise
 
 
-def _place(error: BaseException, folder: Path) -> str:
+def _place(error: BaseException, script: Script) -> str:
     """The innermost line of the script's own files."""
+    folder = script.stage.root if script.stage else script.path.parent
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
         if frame.filename.startswith(str(folder)) and "ms_compat" not in frame.filename:
             return f" ({Path(frame.filename).name}:{frame.lineno})"

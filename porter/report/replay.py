@@ -109,6 +109,12 @@ def _plot(
 
 
 def render_report(result: ReplayResult) -> str:
+    return render("replay.html.j2", result=result, **section_context(result))
+
+
+def section_context(result: ReplayResult, title: str = "") -> dict[str, Any]:
+    """What `{% include "replay_section.html.j2" %}` needs: the one name `replay`."""
+
     def column(name: str) -> list[Any]:
         return [getattr(step, name) for step in result.steps]
 
@@ -124,4 +130,6 @@ def render_report(result: ReplayResult) -> str:
         _plot("Learning rate", rates, result, 160, logarithmic=False),
     ]
     helpers = {"figure": figure, "number": _number, "describe": describe}
-    return render("replay.html.j2", result=result, headline=headline(result), plots=filter(None, plots), **helpers)
+    return {
+        "replay": {"result": result, "headline": title or headline(result), "plots": filter(None, plots), **helpers}
+    }

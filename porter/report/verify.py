@@ -59,10 +59,13 @@ def _warning_lines(warnings: list[LayerFinding]) -> list[str]:
     return [lines[check] for check in counts]
 
 
-def section_context(result: VerifyResult) -> dict[str, Any]:
-    """What `{% include "verify_section.html.j2" %}` needs: the one name `verification`."""
+def section_context(result: VerifyResult, suffix: str = "") -> dict[str, Any]:
+    """What `{% include "verify_section.html.j2" %}` needs: the one name `verification`.
+
+    `suffix` sets its ids apart, on a page with several.
+    """
     layers = result.layers
-    anchors = {culprit.layer: f"guilty-{index}" for index, culprit in enumerate(result.guilty)}
+    anchors = {culprit.layer: f"guilty-{index}{suffix}" for index, culprit in enumerate(result.guilty)}
     depths = Counter(layer.depth for layer in layers)
     open_depth, visible = 0, depths[0] + depths[1]
     while depths[open_depth + 2] and (visible := visible + depths[open_depth + 2]) <= _OPEN_ROWS:
@@ -81,6 +84,7 @@ def section_context(result: VerifyResult) -> dict[str, Any]:
     return {
         "verification": {
             "result": result,
+            "suffix": suffix,
             "headline": headline(result),
             "anchors": anchors,
             "rows": rows,

@@ -91,7 +91,7 @@ def verify_port(
     try:
         return run_job(VerifyJob(reference, port, Path(reproducer) if reproducer else None), timeout, progress)
     except Stopped as stop:
-        return _result_of_stop(stop, str(original), ported)
+        return result_of_stop(stop, str(original), ported)
 
 
 def verify_onnx(
@@ -240,7 +240,7 @@ def _checked_seed(seed: int) -> int:
     return seed
 
 
-def _result_of_stop(stop: Stopped, original: str, ported: str) -> VerifyResult:
+def result_of_stop(stop: Stopped, original: str, ported: str) -> VerifyResult:
     """A port that stops in a layer is guilty there. Any other stop means that nothing could be verified."""
     at = stop.position
     if at.side != "port" or at.item is None:

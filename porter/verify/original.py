@@ -3,7 +3,7 @@
 import math
 import sys
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +19,7 @@ from porter.runtime.inputs import Inputs
 from porter.runtime.loading import imports_of
 from porter.runtime.outline import LiveModel, build, title_of
 from porter.runtime.paths import ROOT, ancestors, last_name, shown
+from porter.runtime.sites import Sites
 from porter.runtime.tensors import Layer, Nested, dtype_name, to_numpy
 from porter.runtime.values import map_tensors, tensors_in
 from porter.verify import probes
@@ -41,6 +42,7 @@ class OriginalSpec:
     weights: Path | None
     keep_weights: bool
     seed: int
+    sites: Sites = field(default_factory=dict)  # of a live model, if its building was watched
 
     @property
     def weights_from(self) -> str:
@@ -57,7 +59,7 @@ class TorchOriginal:
         self._inputs, self._archive = inputs, workspace.archive
         model, sites = build(spec.model, "torch", spec.root, spec.seed)
         self._build_lazy_layers(model)
-        self._live = live = LiveModel(model, sites)
+        self._live = live = LiveModel(model, sites or spec.sites)
         if isinstance(spec.model, str):
             self._find_drawn_tensors(spec)
         else:

@@ -10,6 +10,7 @@ from porter.runtime.pairing.rows import layer_rows
 from porter.runtime.pairing.structure import LayerPairs, LayerTree
 from porter.runtime.pairing.weights import WeightPairs, in_layout_of
 from porter.runtime.paths import ROOT, ancestors, is_inside
+from porter.runtime.sites import Sites
 from porter.runtime.tensors import Array, Layer, to_numpy
 from porter.verify import cuts
 from porter.verify.judge import Judge
@@ -35,10 +36,12 @@ class PortSpec:
     name_map: Mapping[str, str]
     tolerances: Tolerances
     table: Table
+    sites: Sites = field(default_factory=dict)  # of a live model, if its building was watched
 
     def build(self, seed: int, workspace: Workspace) -> LiveModel:
         workspace.monitor.begin("port", "building")
-        live = LiveModel(*build(self.model, "mindspore", self.root, seed))
+        model, sites = build(self.model, "mindspore", self.root, seed)
+        live = LiveModel(model, sites or self.sites)
         if not isinstance(self.model, str):
             workspace.cleanup.callback(Snapshot(live, workspace.scratch).restore)
         return live

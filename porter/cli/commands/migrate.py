@@ -17,6 +17,11 @@ def migrate(
     source: tree_options.SourceArgument,
     output: tree_options.OutputOption,
     more_inputs: model_options.MoreInputs = None,
+    run: Annotated[
+        str | None,
+        typer.Option(metavar="COMMAND", help="What starts it in SRC, such as 'train.py --epochs 1' or '-m pkg.train'."),
+    ] = None,
+    steps: Annotated[int, typer.Option(metavar="N", help="With --run: stop after this many optimizer steps.")] = 10,
     model: Annotated[
         str | None, typer.Option("--model", metavar="MODEL", help="Relative to SRC, such as 'net.py:Net(classes=10)'.")
     ] = None,
@@ -48,6 +53,8 @@ def migrate(
         result = migrate(
             source,
             output,
+            run=run,
+            steps=steps,
             model=model,
             inputs=model_options.all_inputs(inputs, more_inputs),
             weights=weights,

@@ -12,6 +12,7 @@ from porter.replay.stage import Stage
 
 _JOURNAL = "journal.jsonl"
 _NO_DESCRIPTOR = (-1, None)
+_WRITING = os.O_WRONLY | os.O_RDWR
 
 
 class FileJournal:
@@ -28,15 +29,13 @@ class FileJournal:
         if event == "open":
             path, _, flags = args
             # A new file is noted too, so that it is not taken for the user's when it goes again.
-            if (
-                flags & os.O_TRUNC
-                or (flags & os.O_CREAT and not os.path.exists(path))
-                or (flags & os.O_APPEND and self._is_in_source(path))
-            ):
+            is_new = flags & os.O_CREAT and not os.path.exists(path)
+            if flags & os.O_TRUNC or is_new or (flags & _WRITING and self._is_in_source(path)):
                 self.before_change(path)
-        elif (event == "os.mkdir" and self._is_in_source(args[0]) and not os.path.exists(args[0])) or (
-            event == "os.remove" and args[1] in _NO_DESCRIPTOR
-        ):
+        elif event == "os.mkdir":
+            if self._is_in_source(args[0]):
+                self.before_change(args[0])
+        elif event == "os.remove" and args[1] in _NO_DESCRIPTOR:
             self.before_change(args[0])
         elif event == "os.rename" and args[2] in _NO_DESCRIPTOR:
             self._before_rename(source=args[0], target=args[1])

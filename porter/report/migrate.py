@@ -119,7 +119,7 @@ def _steps_without_run(result: MigrateResult) -> Iterator[str]:
 
 def _steps_after_run(run: RunResult) -> Iterator[str]:
     if run.errors:
-        yield f"Look at the {counted(len(run.errors), 'error')} in files that ran: they are not ported as they should be."
+        yield f"Look at the {counted(len(run.errors), 'error')} in files that the run uses."
     places = guilty_layers(run) + ([f"`{run.first_line.place}`"] if run.first_line else [])
     if places:
         yield f"Fix {' and '.join(places)} in the port, {_AGAIN}"

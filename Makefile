@@ -2,7 +2,6 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 DEMO := build/demo
-MODEL := models/hybrid.py:ShapeNet()
 
 .PHONY: demo test lint docs
 
@@ -20,15 +19,10 @@ $(VENV)/.installed-dev: $(VENV)/.installed
 demo: export PYTHONDONTWRITEBYTECODE = 1
 demo: $(VENV)/.installed
 	rm -rf $(DEMO) && mkdir -p $(DEMO)
-	@echo '== Train the example in PyTorch'
-	$(BIN)/python examples/shapes/train.py $(DEMO)/shapes.pt
-	$(BIN)/python examples/shapes/predict.py $(DEMO)/shapes.pt
-	@echo '== Port its code and weights, and verify them'
-	$(BIN)/porter migrate examples/shapes -o $(DEMO)/port --model '$(MODEL)' --input 4x1x16x16 --weights $(DEMO)/shapes.pt
-	@echo '== Run the port in MindSpore'
-	$(BIN)/python $(DEMO)/port/predict.py $(DEMO)/port/shapes.ckpt
-	@echo '== Train both, step for step'
-	$(BIN)/porter replay examples/shapes/train.py $(DEMO)/port/train.py --steps 20 -- $(abspath $(DEMO))/replayed.pt
+	@echo '== Train the example in PyTorch, port it, verify each layer, and replay the training'
+	$(BIN)/porter migrate examples/shapes -o $(DEMO)/port --run 'train.py shapes.pt' --steps 40
+	@echo '== Run the port in MindSpore, with the weights that PyTorch trained'
+	$(BIN)/python $(DEMO)/port/predict.py $(DEMO)/port/ShapeNet.ckpt
 
 test: $(VENV)/.installed-dev
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
@@ -38,7 +32,7 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python -m porter.report.reference docs/reference --check
+	$(BIN)/python -m porter.reference docs/reference --check
 
 docs: $(VENV)/.installed
-	$(BIN)/python -m porter.report.reference docs/reference
+	$(BIN)/python -m porter.reference docs/reference

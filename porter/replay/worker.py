@@ -1,6 +1,8 @@
 """Running one script under a replay's hooks, in the process that was started for it."""
 
+import os
 import runpy
+import struct
 import sys
 import traceback
 from dataclasses import dataclass
@@ -15,6 +17,9 @@ from porter.runtime.exchange import write_record
 from porter.runtime.failures import one_line, user_line
 from porter.runtime.watching import Monitor
 
+_TERMINAL_SIZE = 24, 80
+_ENDS_OF_INPUT = b"\x04" * 256  # each answers one read
+
 
 @dataclass(frozen=True)
 class ScriptJob:
@@ -24,6 +29,7 @@ class ScriptJob:
         monitor.begin(self.order.role, "training", self.order.steps)
         session = self._hooked_session(monitor)
         _set_up_interpreter(self.order)
+        _give_a_terminal()
         for observer in self.order.observers:
             observer.start(session)
         failure = ""
@@ -57,6 +63,19 @@ def _set_up_interpreter(order: RunOrder) -> None:
         sys.argv = list(map(script.stage.staged, sys.argv))
         sys.path[:] = map(script.stage.staged, sys.path)  # the project may be installed in place
     sys.path.insert(0, str(_import_root(script)))
+
+
+def _give_a_terminal() -> None:
+    """As its input, since some scripts ask `stty` for the width of a progress bar. A prompt gets no answer."""
+    if sys.platform == "win32":
+        return
+    import fcntl
+    import termios
+
+    keyboard, terminal = os.openpty()
+    fcntl.ioctl(terminal, termios.TIOCSWINSZ, struct.pack("4H", *_TERMINAL_SIZE, 0, 0))
+    os.write(keyboard, _ENDS_OF_INPUT)
+    os.dup2(terminal, 0)
 
 
 def _import_root(script: Script) -> Path:

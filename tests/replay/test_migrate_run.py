@@ -1,0 +1,144 @@
+"""`migrate --run`. It is tested here, where the replay's processes start quickly."""
+
+import json
+import shutil
+from pathlib import Path
+
+import mindspore as ms
+import numpy as np
+import pytest
+import torch
+
+import porter
+from porter.proving.command import parse_command
+from porter.report.migrate import migrate_text
+from porter.runtime import load_model
+
+pytestmark = pytest.mark.usefixtures("forked")
+
+
+@pytest.fixture
+def source(tmp_path):
+    home = tmp_path / "home"
+    shutil.copytree(Path(__file__).parent / "project", home / "project", ignore=shutil.ignore_patterns("__pycache__"))
+    np.save(home / "points.npy", np.random.default_rng(0).standard_normal((6, 3), "float32"))
+    (home / "log.txt").write_text("mine\n")
+    (home / "project" / "best.pt").write_bytes(b"mine" * 2**19)  # too large to be copied
+    return home / "project"
+
+
+def contents(folder):
+    return {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
+
+
+def with_fault(source, port, file, old, new, command="train.py 5"):
+    porter.convert(source, port)
+    text = (port / file).read_text()
+    assert text.count(old) == 1
+    (port / file).write_text(text.replace(old, new))
+    return porter.migrate(source, port, run=command, steps=2)
+
+
+def test_the_command_alone_gives_a_proven_port(source, tmp_path):
+    before, port = contents(source.parent), tmp_path / "port"
+    result = porter.migrate(source, port, run="python train.py 5", steps=3)
+    assert contents(source.parent) == before
+    assert not (port / "runs").exists()
+
+    document = json.loads((port / "porter-report.json").read_text())
+    run = document["run"]
+    assert (document["ok"], document["first_divergence"], run["stray_value"]) == (True, None, None)
+    assert len(run["replay"]["steps"]) == 3
+    assert {model["name"]: model["verification"]["ok"] for model in run["models"]} == {
+        "Encoder": True,
+        "Head.out": True,
+    }
+    assert ms.load_checkpoint(str(port / "Encoder.ckpt"))["first.weight"].shape == (5, 3)
+    assert (port / "Head.ckpt").exists()
+
+    assert (run["reached_findings"], [one["path"] for one in run["unreached_findings"]]) == ([], ["tiny/nets.py"])
+    (idle,) = run["unreached_lines"]["tiny/nets.py"]
+    assert "no_such_function" in (port / "tiny/nets.py").read_text().splitlines()[idle - 1]
+    assert "train.py" not in run["unreached_lines"]
+    page = result.report.read_text()
+    assert '<details id="unreached-marks">' in page and 'aria-label="Loss at each step"' in page
+    assert "<code>porter doctor " in page and "porter-run-" not in page
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "layer", "line"),
+    [
+        ("train.py", "* 1.5", "* 1.6", None, "* 1.6"),
+        ("train.py", "momentum=0.9", "momentum=0.5", None, "momentum=0.5"),
+        ("tiny/nets.py", "0.2", "0.3", "act", "return self.act("),
+    ],
+)
+def test_a_fault_is_named_by_its_line_or_layer(source, tmp_path, file, old, new, layer, line):
+    result = with_fault(source, tmp_path / "port", file, old, new)
+    first = result.run.first_line
+    assert not result.ok
+    assert result.first_divergence == (layer or first.place)
+    assert first.path == file and line in (tmp_path / "port" / file).read_text().splitlines()[first.line - 1]
+    assert first.place in migrate_text(result)
+
+
+def test_a_value_that_training_does_not_depend_on_is_a_warning(source, tmp_path):
+    result = with_fault(source, tmp_path / "port", "train.py", "scores.abs()", "(scores * 2).abs()")
+    assert result.ok
+    assert result.run.stray_value.message.startswith("largest is")
+
+
+def test_a_todo_on_the_way_comes_first(source, tmp_path):
+    script = source / "train.py"
+    script.write_text(script.read_text().replace("    labels =", "    torch._C._get_tracing_state()\n    labels ="))
+    result = porter.migrate(source, tmp_path / "port", run="train.py 5", steps=1)
+    assert not result.ok and "_get_tracing_state" in result.run.first_line.code
+    assert [finding.path for finding in result.run.reach.reached] == ["train.py"]
+    assert migrate_text(result).startswith("train.py:")
+    assert all(model.verification.ok for model in result.run.models)
+
+
+def test_inference_by_module_with_given_weights(source, tmp_path):
+    weights = load_model("tiny/nets.py:Encoder(4)", source).state_dict()
+    torch.save(weights, tmp_path / "trained.pt")
+    result = porter.migrate(source, tmp_path / "port", run="-m tiny.predict", steps=2, weights=tmp_path / "trained.pt")
+    assert result.ok and not result.run.trains and result.verification.ok
+    written = ms.load_checkpoint(str(tmp_path / "port" / "trained.ckpt"))
+    assert (written["first.bias"].asnumpy() == weights["first.bias"].numpy()).all()
+
+
+def test_inference_differs_after_its_model(source, tmp_path):
+    result = with_fault(source, tmp_path / "port", "tiny/predict.py", "=1)", "=0)", "-m tiny.predict")
+    assert not result.ok and result.verification.ok
+    assert result.run.first_line.code.startswith("shares =")
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"run": "absent.py"}, "has no script absent.py"),
+        ({"run": "-m tiny.absent"}, "has no module"),
+        ({"run": "torchrun train.py"}, "launcher"),
+        ({"run": "train.py 'open"}, "no closing quotation"),
+        ({"run": "python"}, "names no script"),
+        ({"run": "train.py 5", "steps": 0}, "--steps is 0"),
+        ({"run": "train.py 5", "model": "tiny/nets.py:Head(2)"}, "finds the models"),
+        ({"run": "train.py 5", "weights": "absent.pt"}, "absent.pt"),
+        ({"run": "train.py five"}, r"failed after 0 steps: ValueError.*\(train.py:"),
+        ({"run": "tiny/nets.py"}, "without calling a model"),
+    ],
+)
+def test_a_bad_command_is_named_before_anything_is_written(source, tmp_path, options, cause):
+    with pytest.raises(porter.PorterError, match=cause):
+        porter.migrate(source, tmp_path / "port", **options)
+    assert not (tmp_path / "port").exists()
+
+
+def test_a_command_may_be_pasted_from_a_shell(source):
+    command = parse_command("SEED=1 python3 -u ./train.py --name 'a b'", source)
+    assert (command.environment, command.file, command.arguments) == (
+        {"SEED": "1"},
+        Path("train.py"),
+        ["--name", "a b"],
+    )
+    assert parse_command("-m tiny.predict", source / "tiny").is_source_the_package

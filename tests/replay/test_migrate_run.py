@@ -90,9 +90,9 @@ def test_a_value_that_training_does_not_depend_on_is_a_warning(source, tmp_path)
 
 def test_a_todo_on_the_way_comes_first(source, tmp_path):
     script = source / "train.py"
-    script.write_text(script.read_text().replace("    labels =", "    torch._C._get_tracing_state()\n    labels ="))
+    script.write_text(script.read_text().replace("    labels =", "    torch._C._get_cudnn_enabled()\n    labels ="))
     result = porter.migrate(source, tmp_path / "port", run="train.py 5", steps=1)
-    assert not result.ok and "_get_tracing_state" in result.run.first_line.code
+    assert not result.ok and "_get_cudnn_enabled" in result.run.first_line.code
     assert [finding.path for finding in result.run.reach.reached] == ["train.py"]
     assert migrate_text(result).startswith("train.py:")
     assert all(model.verification.ok for model in result.run.models)

@@ -102,7 +102,7 @@ def test_a_port_that_cannot_be_built_still_gets_weights_and_a_report(weights, tm
     (source / "broken.py").write_text("def (:\n")
     file = source / "models" / "hybrid.py"
     file.write_text(
-        file.read_text().replace("super().__init__()", "super().__init__()\n        torch._C._get_tracing_state()")
+        file.read_text().replace("super().__init__()", "super().__init__()\n        torch._C._get_cudnn_enabled()")
     )
     result = porter.migrate(source, tmp_path / "out", model=MODEL, inputs=[INPUT], weights=weights)
     assert "is not ported" in result.stopped

@@ -104,3 +104,19 @@ def test_tensors_that_have_elements_keep_the_plain_forms(ported):
             correct = ((x @ weight).argmax(1) == y).sum()
     """)
     assert "ms_compat" not in text
+
+
+def test_only_a_clear_sign_wraps_a_layer_call(ported):
+    block = """
+        class Block(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.project, self.criterion = nn.Linear(2, 2), nn.MSELoss()
+
+            def forward(self, x, other):
+                idx = {}
+                return self.criterion(self.project({})[other > 0], other[other > 0])
+    """
+    for index, rows in [("other.to(x.device).view(-1)", "x[idx]"), ("None", "x[1:]"), ("None", "x")]:
+        assert "taking_empty" not in ported(block.format(index, rows))
+    assert "taking_empty(self.project)" in ported(block.format("x[:, 0] > 0", "x[idx]"))

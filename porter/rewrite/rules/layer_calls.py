@@ -8,7 +8,8 @@ A layer or model whose input shows a sign that it may be empty, such as `feature
 
 import ast
 
-from porter.analysis.numbers.proofs import seems_empty
+from porter.analysis.numbers.empty_batches import EmptyBatch
+from porter.analysis.numbers.hazards import Risk
 from porter.analysis.values import kinds
 from porter.mapping import settings
 from porter.mapping.template import Item
@@ -43,7 +44,9 @@ def _may_give_empty_batch(port: Port, call: ast.Call) -> bool:
     if not call.args or isinstance(call.args[0], ast.Starred):
         return False
     layers = port.kinds(call.func).of(kinds.Layer)
-    return any(map(_needs_elements, layers)) and seems_empty(port.inference, port.module, call.args[0])
+    if not any(map(_needs_elements, layers)):
+        return False
+    return port.inference.shared(EmptyBatch).risk(port.module, call.args[0]) is Risk.SHOWN
 
 
 @rule(ast.Call, stage=Stage.PREPARE, when=lambda seen: not seen.external)

@@ -111,7 +111,11 @@ def _ranks(group: ProcessGroup | None) -> tuple[int, ...]:
 
 
 def group_name(group: ProcessGroup | None) -> str:
-    return communication.GlobalComm.WORLD_COMM_GROUP if group is None else group.name
+    if group is None or group.ranks == _ranks(None):
+        return communication.GlobalComm.WORLD_COMM_GROUP
+    if ms.get_context("device_target") == "CPU":
+        raise NotImplementedError(f"On CPU, MindSpore's collectives need all processes, not only {group.ranks}")
+    return group.name
 
 
 def new_group(ranks: Iterable[int] | None = None, *_args: Any, **_options: Any) -> ProcessGroup:

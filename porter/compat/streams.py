@@ -6,6 +6,7 @@ import time
 from typing import Any, NamedTuple
 
 import mindspore as ms
+from mindspore import ops
 
 from .accelerators import accelerator_memory, synchronize
 
@@ -81,6 +82,7 @@ def device_properties(device: Any = None) -> DeviceProperties:
     target = ms.get_context("device_target")
     if target == "CPU":
         raise RuntimeError("MindSpore runs on the CPU, so there is no accelerator to describe.")
+    ops.zeros(1).asnumpy()  # an Ascend device reports no memory until it has been used
     found = ms.hal.get_device_properties(ms.get_context("device_id"))
     return DeviceProperties(found.name, found.total_memory, getattr(found, "major", 0), getattr(found, "minor", 0))
 

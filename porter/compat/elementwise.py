@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from statistics import NormalDist
 from typing import Any, Callable, Union
 
 import mindspore as ms
@@ -11,6 +12,7 @@ from mindspore import ops
 
 from .casting import finfo, floating, is_integral, result_type
 from .exponentials import log1p
+from .internals import grad_mode, is_tracked
 from .python_numbers import number_for
 from .tensor_shapes import broadcast_tensors
 
@@ -156,6 +158,16 @@ def ndtri(input: ms.Tensor) -> ms.Tensor:
     return ops.where(is_upper, -guess, guess).to(floating(input).dtype)
 
 
+def _normal_quantiles(chances: ms.Tensor) -> ms.Tensor:
+    """`ndtri` takes hundreds of operators, too slow for each of a model's weights. Python's own has no gradient."""
+    if is_tracked(chances) and grad_mode():
+        return ndtri(chances)
+    numbers = chances.asnumpy().tolist()
+    if not all(0 < number < 1 for number in numbers):
+        return ndtri(chances)
+    return ms.Tensor(np.array(list(map(NormalDist().inv_cdf, numbers))))
+
+
 def erfinv(input: ms.Tensor) -> ms.Tensor:
     """On CPU, ops.erfinv falls short near ±1, and never exceeds 2.44. Only those few elements are computed anew."""
     values = floating(input).reshape(-1)
@@ -163,7 +175,7 @@ def erfinv(input: ms.Tensor) -> ms.Tensor:
     far = ops.nonzero(values.abs() > 0.98).reshape(-1)
     if far.numel():
         chances = (ops.gather(values, far, 0).double() + 1) / 2
-        exact = ndtri(chances) / number_for(chances, math.sqrt(2))
+        exact = _normal_quantiles(chances) / number_for(chances, math.sqrt(2))
         result = ops.tensor_scatter_elements(result, far, exact.to(result.dtype))
     return result.reshape(input.shape)
 

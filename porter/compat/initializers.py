@@ -83,6 +83,15 @@ def init_normal(tensor: ms.Tensor, mean: float = 0.0, std: float = 1.0, generato
     return assign(tensor, _normal(tensor.shape) * float(std) + float(mean))
 
 
+def _normal_between(shape: tuple[int, ...], mean: float, std: float, low: float, high: float) -> NDArray[np.float32]:
+    values = _normal((math.prod(shape),)) * std + mean
+    outside = np.flatnonzero((values < low) | (values > high))
+    while outside.size:
+        values[outside] = again = _normal(outside.shape) * std + mean
+        outside = outside[(again < low) | (again > high)]
+    return values.reshape(shape)
+
+
 def init_trunc_normal(
     tensor: ms.Tensor, mean: float = 0.0, std: float = 1.0, a: float = -2.0, b: float = 2.0, generator: object = None
 ) -> ms.Tensor:
@@ -92,6 +101,8 @@ def init_trunc_normal(
     scale = float(std) * math.sqrt(2)
     low = min(max(math.erf((a - mean) / scale), -_ALMOST_ONE), _ALMOST_ONE)
     high = min(max(math.erf((b - mean) / scale), -_ALMOST_ONE), _ALMOST_ONE)
+    if high - low > 1:  # more than half of all normal values lie between the bounds, so drawing again is quicker
+        return assign(tensor, ms.Tensor(_normal_between(tensor.shape, float(mean), float(std), float(a), float(b))))
     evenly_spread = ms.tensor(_uniform(tensor.shape or (1,)) * (high - low) + low)
     values = erfinv(evenly_spread) * scale + float(mean)
     return assign(tensor, values.clamp(float(a), float(b)))

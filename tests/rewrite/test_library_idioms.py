@@ -40,3 +40,18 @@ def test_copies_keep_their_class_only_where_torchvisions_subclasses_are_in_sight
     code = "boxes = torch.zeros(2, 4)\ncopies = boxes.clone(), boxes.detach()\n"
     assert "keeping_class" not in ported(code)
     assert ported(code + "kind = 'tv_tensors'").count("keeping_class") == 2
+
+
+def test_cutmix_crops_a_batch_of_unknown_origin_at_numpy_numbers(behaves):
+    behaves("""
+def mix(batch):
+    top, bottom = np.clip(-1, 0, 4), np.clip(3, 0, 4)
+    other = batch.clone()
+    return other[1][:, top:bottom], batch.flip(0)[:, :, top:bottom]
+
+result = globals().get("absent", mix)(f32(2, 3, 4, 4))
+""")
+
+
+def test_erfinv_without_a_gradient_is_exact_near_one(behaves):
+    behaves("with torch.no_grad():\n    result = torch.tensor([-0.999999, 0.5, 0.99]).erfinv_()", gradients=False)

@@ -126,6 +126,14 @@ def _loses_gradient(port: Port, node: ast.Subscript, parts: list[ast.expr]) -> b
     return bool(indices) and port.kinds(node.value).without(kinds.Buffer).shows(kinds.Tensor)
 
 
+def _may_crop_tensor_at_numpy_numbers(port: Port, node: ast.Subscript, parts: list[ast.expr]) -> bool:
+    """CutMix does, with a box from `np.clip` and a batch whose origin the code does not show."""
+    if len(parts) < 2 or not any(isinstance(part, ast.Slice) and _is_foreign_index(port, part) for part in parts):
+        return False
+    base = port.kinds(node.value)
+    return base.may_be(kinds.Tensor) and not base.shows(kinds.Array)
+
+
 def _read_needs_helper(port: Port, node: ast.Subscript) -> bool:
     parts = index_parts(node)
     if all(map(_is_literal, parts)) and not _steps_inner_axis(parts):
@@ -133,6 +141,8 @@ def _read_needs_helper(port: Port, node: ast.Subscript) -> bool:
     if any(_is_foreign_index(port, part) for part in parts) or _separates_integer_from_tensor(port, parts):
         if port.kinds(node.value).shows(kinds.Tensor):
             return True
+    if port.uses_torch and _may_crop_tensor_at_numpy_numbers(port, node, parts):
+        return True
     return port.uses_torch and not _is_in_constructor(port, node) and _loses_gradient(port, node, parts)
 
 

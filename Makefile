@@ -24,8 +24,10 @@ demo: $(VENV)/.installed
 	@echo '== Run the port in MindSpore, with the weights that PyTorch trained'
 	$(BIN)/python $(DEMO)/port/predict.py $(DEMO)/port/ShapeNet.ckpt
 
+# Many tests start porter anew, which takes twice as long without its bytecode.
 test: $(VENV)/.installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
+	$(BIN)/python -m compileall -q porter
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal --cov
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -4,6 +4,7 @@ import ast
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from porter.doctor.edges import EDGES, MAKERS, Declared, Edge, Leeway
 from porter.mapping import Row, Table
@@ -65,10 +66,16 @@ class Program:
         return self.edge.leeway if self.edge and not self.declared.rounds else Leeway()
 
     @property
+    def _module(self) -> str:
+        """The one that holds the API, since a package need not import its submodules. A class's name is capitalised."""
+        package, *inner = self.api.split(".")[:-1]
+        return ".".join([package, *takewhile(lambda name: not name[0].isupper(), inner)])
+
+    @property
     def source(self) -> str:
         package = self.api.partition(".")[0]
         is_of_a_pack = f"{package}." in self.body and package != "torch" and f"import {package}\n" not in self.body
-        parts = [f"import {package}\n"] if is_of_a_pack else []
+        parts = [f"import {self._module}\n"] if is_of_a_pack else []
         parts.append(_IMPORTS)
         parts += [_MAKER.format(name=name) for name in MAKERS if f"{name}(" in self.body]
         if "net(" in self.body:

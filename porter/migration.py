@@ -18,6 +18,7 @@ from porter.mapping.project_settings import listed
 from porter.mapping.remembered import remembered_arguments
 from porter.project.convert import convert, output_root
 from porter.project.extras import record_extras, refuse_foreign
+from porter.project.facts import adding_facts
 from porter.project.options import PathLike, read_options
 from porter.project.result import ConvertResult
 from porter.project.reuse import Progress
@@ -139,7 +140,8 @@ class _Migration:
             trial = Trial(order, Path(folder).resolve())
             checkpoints = trial.checkpoint_names()
             self._refuse_foreign(checkpoints)
-            code = self._port_code(checkpoints)
+            with adding_facts(self.root, trial.facts):
+                code = self._port_code(checkpoints)
             run = trial.prove(code)
         record_extras(self.root, [Path(account.target).name for account in run.checkpoints])
         return MigrateResult.of_run(code, run)

@@ -1,15 +1,18 @@
 """The code of a tree, read once, so that a file saved during a run cannot get a stale port under a fresh digest."""
 
 import hashlib
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from porter.analysis.names.mentions import Mentions
 from porter.analysis.names.modules import Project
 from porter.analysis.source.file import MAX_BYTES, Source, SourceError
 from porter.analysis.source.notebook import Notebook
+from porter.project.facts import Facts
 from porter.project.helper_layout import HelperLayout, is_one_package
 from porter.project.notebooks import scripts_in
 from porter.project.tree import Tree
@@ -52,6 +55,7 @@ class Sources:
             for path, size in tree.data.items()
             if path.endswith(_CONFIGURATIONS) and size < _MAX_CONFIGURATION_BYTES
         )
+        self.facts: Facts = {}  # from runs of the original
         self.scripts: dict[str, list[str]] = {}  # by notebook, the files that its cells write
         self._data: dict[str, bytes] = dict(added or {})
         self._failures: dict[str, str] = {}  # why a file cannot be read
@@ -105,6 +109,11 @@ class Sources:
             self._digests[path] = self._tree_digest() if path == EVERY_FILE else self._own_digest(path)
         return self._digests[path]
 
+    @cached_property
+    def facts_digest(self) -> str:
+        """Of them all, since a search that starts in one file may meet a fact in any other."""
+        return digest_of(json.dumps(self.facts, default=sorted, sort_keys=True).encode())
+
     def _own_digest(self, path: str) -> str:
         return digest_of(self._data[path]) if self.is_loaded(path) else ""
 
@@ -114,4 +123,6 @@ class Sources:
 
     def _source(self, path: PurePosixPath) -> Source:
         data = self.checked_data(str(path))
-        return Source(Notebook(data).text) if path.suffix == ".ipynb" else Source.decode(data)
+        source = Source(Notebook(data).text) if path.suffix == ".ipynb" else Source.decode(data)
+        source.facts = self.facts.get(str(path), {})
+        return source

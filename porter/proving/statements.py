@@ -1,26 +1,63 @@
-"""A file's statements by line, each with the variables that it may give a new value."""
+"""A file's statements by line, each with the variables that it reads and sets."""
 
 import ast
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
+from porter.analysis.source.seen import variable_name
+from porter.analysis.source.syntax import first_line
 from porter.mapping import settings
 
 RESULT = "the result of "  # before a function's name, in place of a variable
 
 
-@dataclass(frozen=True)
+class Read(NamedTuple):
+    variable: str
+    line: int
+    member: str  # the attribute that is taken of it, if any
+
+
 class Statement:
-    """Of a compound statement, only the header."""
+    """Of a compound statement, only the header. Most never run, so their parts are worked out on demand."""
 
-    lines: range
-    text: str  # on one line
-    variables: tuple[str, ...]  # dotted, such as `self.mean`
+    def __init__(self, node: ast.stmt, function: str) -> None:
+        self._node, self._function = node, function
+        self.line = node.lineno
+        self.lines = range(node.lineno, _last_line(node) + 1)
 
-    @property
-    def line(self) -> int:
-        return self.lines.start
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        """Those that it may give a new value, such as `x` and `self.mean`."""
+        return tuple(dict.fromkeys(_variables(self._node, self._function)))
+
+    @cached_property
+    def text(self) -> str:
+        """On one line."""
+        if isinstance(self._node, ast.For):
+            return f"for {ast.unparse(self._node.target)} in {ast.unparse(self._node.iter)}:"
+        try:
+            return ast.unparse(self._node)
+        except RecursionError:  # a very long chain of operators
+            return ""
+
+    @cached_property
+    def reads(self) -> tuple[Read, ...]:
+        found = []
+        for parent in _header_parts(self._node):
+            member = parent.attr if isinstance(parent, ast.Attribute) else ""
+            for node in ast.iter_child_nodes(parent):
+                if isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Load):
+                    found.append(Read(variable_name(node), node.lineno, member))
+        return tuple(read for read in dict.fromkeys(found) if read.variable)
+
+
+def _header_parts(statement: ast.stmt) -> Iterator[ast.AST]:
+    yield statement
+    for part in ast.iter_child_nodes(statement):
+        if isinstance(part, ast.expr | ast.withitem):
+            yield from ast.walk(part)
 
 
 def read_statements(file: Path) -> dict[int, Statement]:
@@ -40,7 +77,7 @@ def _statements_in(parent: ast.AST, function: str) -> Iterator[Statement]:
         function = parent.name
     for node in ast.iter_child_nodes(parent):
         if isinstance(node, ast.stmt) and _runs(node):
-            yield _statement(node, function)
+            yield Statement(node, function)
         if not isinstance(node, ast.expr):
             yield from _statements_in(node, function)
 
@@ -54,23 +91,12 @@ def _runs(node: ast.stmt) -> bool:
     return not isinstance(node, ast.Global | ast.Nonlocal | ast.Pass | ast.Try)
 
 
-def _statement(node: ast.stmt, function: str) -> Statement:
-    last = node.end_lineno or node.lineno
+def _last_line(node: ast.stmt) -> int:
+    if isinstance(node, ast.Match):
+        return node.subject.end_lineno or node.lineno
     if body := getattr(node, "body", None):
-        last = max(node.lineno, body[0].lineno - 1)
-    elif isinstance(node, ast.Match):
-        last = node.subject.end_lineno or node.lineno
-    variables = tuple(dict.fromkeys(_variables(node, function)))
-    return Statement(range(node.lineno, last + 1), _text(node) if variables else "", variables)
-
-
-def _text(node: ast.stmt) -> str:
-    if isinstance(node, ast.For):
-        return f"for {ast.unparse(node.target)} in {ast.unparse(node.iter)}:"
-    try:
-        return ast.unparse(node)
-    except RecursionError:  # a very long chain of operators
-        return ""
+        return max(node.lineno, first_line(body[0]) - 1)
+    return node.end_lineno or node.lineno
 
 
 def _variables(node: ast.stmt, function: str) -> Iterator[str]:
@@ -100,16 +126,8 @@ def _stored(target: ast.expr) -> Iterator[str]:
                 yield from _stored(part)
         case ast.Starred(value) | ast.Subscript(value) | ast.Attribute(value, "data"):
             yield from _stored(value)
-        case _ if (dotted := _dotted(target)) not in ("", "_"):
+        case _ if (dotted := variable_name(target)) not in ("", "_"):
             yield dotted
-
-
-def _dotted(node: ast.expr) -> str:
-    if isinstance(node, ast.Name):
-        return node.id
-    if isinstance(node, ast.Attribute) and (owner := _dotted(node.value)):
-        return f"{owner}.{node.attr}"
-    return ""
 
 
 def _original_name(function: str) -> str:

@@ -5,7 +5,7 @@ import os
 import sys
 import threading
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from types import FrameType
@@ -25,6 +25,8 @@ _MOST_VISITS = 8  # of one statement in one step; a fault in a block shows in it
 _MOST_PARTS = 8  # of a container
 _DEEPEST = 2  # containers in containers
 _SKETCH_WIDTH = 127  # a prime; narrow, since a run leaves thousands of values
+_REGISTRIES = ("_modules", "_parameters", "_buffers")  # where a layer keeps some of its attributes
+UNKNOWN = object()  # in place of the value of a variable that cannot be read
 
 Reached = dict[str, set[int]]  # lines, by the file's path in the project
 
@@ -54,8 +56,10 @@ class LineTrace:
 class LineTracer:
     """An observer of a replayed script."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, own_paths: Collection[str] | None = None) -> None:
+        """Given `own_paths`, any other file is a library that was ported along, whose values have no partner."""
+        self._folder, self._own_paths = folder, own_paths
+        self.before_statement: Callable[[str, Statement, FrameType], None] | None = None
         self._files: dict[str, _TracedFile | None] = {}
         self._values: list[SeenValue] = []
         self._visits: Counter[tuple[int, str, int]] = Counter()
@@ -102,7 +106,8 @@ class LineTracer:
         path = file.relative_to(self._root)
         if not {"ms_compat", "site-packages"}.isdisjoint(path.parts):
             return None
-        return _TracedFile(path.as_posix(), read_statements(file))
+        is_own = self._own_paths is None or path.as_posix() in self._own_paths
+        return _TracedFile(path.as_posix(), read_statements(file) if is_own else {})
 
     def note_line(self, file: "_TracedFile", line: int) -> None:
         file.reached.add(line)
@@ -151,28 +156,38 @@ class _FrameTracer:
         if statement is not self._running:
             self._close_statement(frame, result=None)
             self._running = statement
+            if statement and self._tracer.before_statement:
+                self._tracer.before_statement(self._file.path, statement, frame)
 
     def _close_statement(self, frame: FrameType, result: Nested) -> None:
         if not (self._takes_values and self._running and self._running.variables):
             return
 
         def value_of(variable: str) -> Nested:
-            return result if variable.startswith(RESULT) else _look_up(variable, frame)
+            return result if variable.startswith(RESULT) else look_up(variable, frame)
 
         self._tracer.note_values(self._file.path, self._running, value_of)
 
 
-def _look_up(variable: str, frame: FrameType) -> Nested:
+def look_up(variable: str, frame: FrameType) -> Nested:
     """Through instances' dicts alone, since a property would run the user's code."""
     name, *attributes = variable.split(".")
-    value = frame.f_locals.get(name, frame.f_globals.get(name))
+    value = frame.f_locals.get(name, frame.f_globals.get(name, UNKNOWN))
     for attribute in attributes:
-        value = _own_attributes(value).get(attribute)
+        value = _own_attribute(value, attribute)
     return value
 
 
+def _own_attribute(value: Nested, name: str) -> Nested:
+    attributes = _own_attributes(value)
+    for place in (attributes, *(attributes.get(registry, {}) for registry in _REGISTRIES)):
+        if isinstance(place, Mapping) and name in place:
+            return place[name]
+    return UNKNOWN
+
+
 def _own_attributes(value: Nested) -> dict[str, Nested]:
-    return vars(value) if type(value).__dictoffset__ else {}
+    return getattr(value, "__dict__", {}) if type(value).__dictoffset__ else {}
 
 
 def _figures_in(value: Nested, place: str = "", depth: int = 0) -> dict[str, Figures]:

@@ -1,6 +1,5 @@
 """The runs behind `porter migrate --run`: first the original, and, once the code is converted, the port."""
 
-import re
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from porter.project.result import ConvertResult
 from porter.proving.checking import ModelChecker, ModelProof
 from porter.proving.command import RunCommand
 from porter.proving.first_line import TracePair, ValueGap, first_repeatable
+from porter.proving.noticing import FactNoter
 from porter.proving.reach import measure_reach
 from porter.proving.recording import CalledPart, GivenWeights, LearnedModel, ModelRecorder
 from porter.proving.result import DifferingLine, RunResult
@@ -24,6 +24,7 @@ from porter.replay.launch import ScriptRun
 from porter.replay.patching import wrap
 from porter.replay.session import Session
 from porter.replay.stage import Stage
+from porter.runtime.sites import split_quote
 from porter.runtime.watching import Monitor, Progress
 from porter.verify import VerifyResult
 from porter.verify.api import result_of_stop
@@ -31,7 +32,6 @@ from porter.verify.api import result_of_stop
 _AFTER_A_DIVERGENCE = 1e-4  # the replay's own tolerance for a loss
 _IN_INFERENCE = 1e-3  # here a value decides the verdict, and a deep model's rounding adds up
 _BESIDE_TRAINING = 3e-2  # here it is only a warning, and many steps have amplified the rounding
-_QUOTED_LINE = re.compile(r"(?P<path>.+?):(?P<line>\d+): (?P<code>.*)")
 
 
 @dataclass(frozen=True)
@@ -58,9 +58,10 @@ class Trial:
         self._replay = replace(self._replay, inference_calls=steps)
         tracer = LineTracer(self._shared / "original-trace")
         recorder = ModelRecorder(self._shared / "models", order.table, order.weights)
-        self._original = self._replay.run_script(self._shared, "original", steps, observers=[tracer, recorder])
+        noter = FactNoter(self._shared / "facts", order.table, tracer)
+        self._original = self._replay.run_script(self._shared, "original", steps, observers=[tracer, noter, recorder])
         self._require_a_model()
-        self.trace = tracer.read()
+        self._trace, self.facts = tracer.read(), noter.read()
         self._models = recorder.read()
         if order.weights and not any(model.is_given for model in self._models):
             raise recorder.misfit() or PorterError("The run used no model for the weights.", "Leave out --weights.")
@@ -88,7 +89,7 @@ class Trial:
         if script not in paths:
             raise PorterError(f"{script} is not among the converted files.", "Check SRC, --include and --exclude.")
         self._replay = replace(self._replay, ported=self._order.command.on(stage, Path(paths[script])))
-        tracer = LineTracer(self._shared / "port-trace")
+        tracer = LineTracer(self._shared / "port-trace", set(paths.values()))
         checker = ModelChecker(self._shared / "proofs", self._order.table, self._models)
         port = self._replay.run_port(self._shared, self._original, observers=[tracer, checker])
         trace = tracer.read()
@@ -98,12 +99,12 @@ class Trial:
             replay=self._replay.compare(self._shared, self._original, port),
             models=self._proofs(checker, port),
             checkpoints=self._write_checkpoints(checker, code.output_root),
-            reach=measure_reach(code, paths, self.trace.reached, trace.reached),
+            reach=measure_reach(code, paths, self._trace.reached, trace.reached),
             problems=[f"The weights of {one.label}: {one.problem}" for one in self._models if one.problem],
         )
         if not result.trains:
             result.replay.notes = [note for note in result.replay.notes if not note.startswith("The original ends")]
-        self._find_lines(result, TracePair(self.trace, trace, code.source_root, code.output_root, paths), port)
+        self._find_lines(result, TracePair(self._trace, trace, code.source_root, code.output_root, paths), port)
         return result
 
     # The models
@@ -193,10 +194,8 @@ class Trial:
         else:
             quoted = port.steps[difference.step - 1].lines.get(difference.kind)
             message = f"{difference.subject}: {difference.message}"
-        found = _QUOTED_LINE.fullmatch(self._unstaged(quoted or ""))
-        if found is None:
-            return None
-        return DifferingLine(found["path"], int(found["line"]), found["code"], message, difference.step)
+        quote = split_quote(self._unstaged(quoted or ""))
+        return DifferingLine(*quote, message, difference.step) if quote else None
 
 
 class _OtherChance:

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from types import FrameType
+from typing import NamedTuple
 
 from porter.runtime.failures import is_users_file
 from porter.runtime.loading import EXPRESSION_FILE
@@ -24,6 +25,17 @@ def _is_users(filename: str) -> bool:
 
 def _quote(filename: str, number: int) -> str:
     return f"{filename}:{number}: {linecache.getline(filename, number).strip()}"
+
+
+class Quote(NamedTuple):
+    path: str
+    line: int
+    code: str
+
+
+def split_quote(text: str) -> Quote | None:
+    found = re.fullmatch(r"(.+?):(\d+): (.*)", text)
+    return Quote(found[1], int(found[2]), found[3]) if found else None
 
 
 def first_line_of(function: Nested) -> str:

@@ -142,3 +142,41 @@ def test_a_command_may_be_pasted_from_a_shell(source):
         ["--name", "a b"],
     )
     assert parse_command("-m tiny.predict", source / "tiny").is_source_the_package
+
+
+def test_what_the_run_saw_informs_the_port_and_is_kept(source, tmp_path):
+    port = tmp_path / "port"
+    result = porter.migrate(source, port, run="murky.py")
+    informed = (port / "murky.py").read_text()
+    porter.convert(source, tmp_path / "blind")
+    blind = (tmp_path / "blind" / "murky.py").read_text()
+    print(informed, blind, migrate_text(result), (port / ".porter/facts.json").read_text())
+    assert result.ok
+
+    for native in ("table.set_train(False)", "table.embedding_table", "points.tile((2,))"):
+        assert native in informed and native not in blind
+    for guard in ("call_std(unboxed)", "ms_compat.Conv2d("):
+        assert guard in informed and guard not in blind
+    # `.std(ddof=1)` and NumPy's `.repeat` would run on the other kind too, and be wrong.
+    assert "call_std(points)" in informed and "call_repeat(numbers" in informed
+
+    assert not porter.convert(source, port).changes
+    (port / ".porter" / "facts.json").unlink()
+    porter.convert(source, port)
+    assert (port / "murky.py").read_text() == blind
+
+
+@pytest.mark.parametrize(("text", "cause"), [('{"version": 2}', "format version 2"), ("[", "is damaged")])
+def test_facts_that_cannot_be_read_are_refused(source, tmp_path, text, cause):
+    (tmp_path / "port" / ".porter").mkdir(parents=True)
+    (tmp_path / "port" / ".porter" / "facts.json").write_text(text)
+    with pytest.raises(porter.PorterError, match=cause):
+        porter.convert(source, tmp_path / "port")
+
+
+def test_a_refused_conversion_leaves_no_facts(source, tmp_path):
+    (tmp_path / "port").mkdir()
+    (tmp_path / "port" / "murky.py").write_text("mine")
+    with pytest.raises(porter.PorterError, match="murky.py"):
+        porter.migrate(source, tmp_path / "port", run="murky.py")
+    assert [path.name for path in (tmp_path / "port").iterdir()] == ["murky.py"]

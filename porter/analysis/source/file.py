@@ -6,10 +6,12 @@ import re
 import sys
 import tokenize
 import warnings
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
+
+from porter.analysis.source.seen import FileFacts, variable_name
 
 MAX_BYTES = 16 * 2**20
 MAX_DEPTH = 1000  # of the syntax tree
@@ -28,6 +30,7 @@ class SourceError(Exception):
 class Source:
     text: str
     encoding: str = "utf-8"
+    facts: FileFacts = field(default_factory=dict)
 
     @classmethod
     def decode(cls, data: bytes) -> "Source":
@@ -81,6 +84,13 @@ class Source:
 
     def line(self, number: int) -> str:
         return self.text[self.line_starts[number - 1] : self.line_starts[number]]
+
+    def seen(self, node: Any, subject: str = "") -> frozenset[str]:
+        """What runs of the original saw of this variable, or of another subject on its line."""
+        if not self.facts or not hasattr(node, "lineno"):
+            return frozenset()
+        on_line = self.facts.get(self.line(node.lineno).strip(), {})
+        return on_line.get(subject or variable_name(node), frozenset())
 
     def offset(self, line: int, column: int) -> int:
         """`ast` counts columns in UTF-8 bytes."""

@@ -10,6 +10,7 @@ from itertools import islice
 from porter.analysis.names.bindings import unnarrowed
 from porter.analysis.names.mentions import Mention
 from porter.analysis.names.modules import Module
+from porter.analysis.source import seen
 from porter.analysis.source.syntax import last_name
 from porter.analysis.values import kinds
 from porter.analysis.values.calls import is_tensors_alone
@@ -30,6 +31,12 @@ class Receiver(Enum):
     EITHER = auto()  # only run time can tell
 
 
+def _receiver_of_fact(fact: str) -> Receiver:
+    if fact == seen.TENSOR:
+        return Receiver.TENSOR
+    return Receiver.MODULE if seen.is_layer(fact) else Receiver.OTHER
+
+
 class Receivers:
     def __init__(self, inference: Inference, module: Module, *, uses_torch: bool) -> None:
         self.inference = inference
@@ -43,6 +50,26 @@ class Receivers:
 
     def of(self, node: ast.Attribute) -> Receiver:
         """What `node.value` is, for a `node.attr` that a tensor or a module has."""
+        verdict = self._by_source(node)
+        return Receiver.EITHER if self._is_contradicted(node, verdict) else verdict
+
+    def seen_as(self, node: ast.expr) -> set[Receiver]:
+        """What runs of the original saw there."""
+        return set(map(_receiver_of_fact, seen.kinds_among(self.module.source.seen(node))))
+
+    def _is_contradicted(self, node: ast.Attribute, verdict: Receiver) -> bool:
+        """A run saw another kind of receiver than the source suggests, and one that has such a method."""
+        others = self.seen_as(node.value) - {verdict}
+        if not others or not self.module.call_of(node):
+            return False
+        if verdict is not Receiver.OTHER:
+            return True
+        if self._kinds(node.value).surely(kinds.Own):  # whose own method it is
+            return False
+        owners = {Receiver.TENSOR: TENSOR, Receiver.MODULE: MODULE}
+        return any(self.table.member(owners[receiver], node.attr) for receiver in others)
+
+    def _by_source(self, node: ast.Attribute) -> Receiver:
         value = self._kinds(node.value).without(kinds.Null)
         for parent in value.of(kinds.Super):
             is_stock = parent.cls.is_module and not parent.cls.method(node.attr, inherited_only=True)
@@ -124,6 +151,12 @@ class Receivers:
         renamed = settings("cell")["methods"]
         classes = self.inference.classes.defined_in(self.module)
         return frozenset(name for cls in classes for name in cls.own_methods if not (name in renamed and cls.is_module))
+
+    def may_be_overridden(self, node: ast.Attribute) -> bool:
+        """By a layer of the project's, in a method that keeps its name in the port."""
+        return node.attr not in settings("cell")["methods"] and (
+            node.attr in self._own_methods or self._may_be_projects_own(node)
+        )
 
     def _may_be_projects_own(self, node: ast.Attribute) -> bool:
         if node.attr in settings("cell")["methods"]:

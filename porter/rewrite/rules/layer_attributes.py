@@ -6,6 +6,7 @@ Where the layer's class is not known, a helper finds the attribute at run time.
 import ast
 
 from porter.analysis.names.mentions import Mention
+from porter.analysis.source.seen import STOCK_LAYER, kinds_among
 from porter.analysis.values import kinds
 from porter.analysis.values.receivers import Receiver
 from porter.analysis.values.sizes import is_named_like_settings
@@ -119,8 +120,27 @@ def _mark_if_dropped(port: Port, node: ast.Attribute) -> None:
         port.mark(node, Reason.MAY_DIFFER, f"{node.attr}: {tensor.why}, {advice}")
 
 
+def _with_facts(port: Port, node: ast.Attribute, options: set[str]) -> set[str]:
+    """What runs saw may call for the helper, or replace it with a name that no other layer has."""
+    facts = kinds_among(port.source.seen(node.value))
+    stock = [kinds.StockLayer(api=fact) for fact in facts if fact.startswith(STOCK_LAYER)]
+    seen_options = {_template(port, layer, node.attr) for layer in stock}
+    if seen_options <= (options or {f"$self.{node.attr}"}) or (options and port.kinds(node.value).is_proved):
+        return options
+    unmistakable = {f"$self.{name}" for name in settings("receivers")["only_in_mindspore"]}
+    is_only_one = len(stock) == len(facts) and len((seen_options | options) - {_AT_RUN_TIME}) == 1
+    if (
+        is_only_one
+        and seen_options <= unmistakable
+        and isinstance(node.ctx, ast.Load)
+        and not _is_none_test(port, node)
+    ):
+        return seen_options
+    return {_AT_RUN_TIME}
+
+
 def _templates(port: Port, node: ast.Attribute) -> set[str]:
-    options = spellings(port, node.value, node.attr)
+    options = _with_facts(port, node, spellings(port, node.value, node.attr))
     if not options:
         return {_AT_RUN_TIME} if _looks_like_layer(port, node) else set()
     if _wants_parameter(port, node) and not isinstance(node.ctx, ast.Store):

@@ -3,6 +3,7 @@
 What the receiver is comes from annotations, constructors, the calls of a function in any file, `forward`'s arguments,
 base classes and heirs in other files, and the way that it is used. Where it may also be an array or an object of your
 own, the call becomes a helper that is right for all of them, such as `ms_compat.call_std(x)`.
+What `migrate --run` saw there may add that helper, or replace it with a form that raises on any other receiver.
 """
 
 import ast
@@ -95,6 +96,9 @@ def _port_for_any_receiver(port: Port, call: ast.Call, callee: ast.Attribute, ro
     receiver = describe(port, callee.value)
     given = call_arguments(port, call)
     choice = choose_form(row, given, receiver)
+    if choice.filled and _is_confirmed_by_running(port, callee, row, choice.filled.code.text):
+        _port_by_row(port, call, callee, row)
+        return
     may_be_torchs = choice.fits or row.helper or any(argument.starred for argument in given)
     is_right_as_written = choice.form is not None and choice.filled is None
     if is_right_as_written and port.table.member(MODULE, callee.attr):  # such as `.float()`, which a Cell lacks
@@ -102,6 +106,17 @@ def _port_for_any_receiver(port: Port, call: ast.Call, callee: ast.Attribute, ro
     if may_be_torchs and not is_right_as_written:
         port.count(call, row.name)
         port.replace(call, passed_on(port, call, dispatcher(port, callee.attr), receiver))
+
+
+def _is_confirmed_by_running(port: Port, callee: ast.Attribute, row: Row, form: str) -> bool:
+    """Runs saw only the row's kind of receiver, and its form calls a method that any other kind lacks."""
+    wanted = Receiver.MODULE if row.owner == MODULE else Receiver.TENSOR
+    if port.receivers.seen_as(callee.value) != {wanted}:
+        return False
+    if wanted is Receiver.MODULE and port.receivers.may_be_overridden(callee):
+        return False
+    calls = tuple(f"{port.text(callee.value)}.{name}(" for name in settings("receivers")["only_in_mindspore"])
+    return form.startswith(calls)
 
 
 def _mark_unknown_method(port: Port, call: ast.Call, callee: ast.Attribute) -> None:

@@ -3,12 +3,14 @@
 A 1-D or 3-D layer stays stock in a file that shows tensors of its batched rank. A 2-D convolution stays stock unless
 its file shows a single picture going into a model, or gives it a tensor that has just lost an axis.
 `F.conv2d` stays stock unless its function counts axes from the end, as in `c, h, w = image.shape[-3:]`.
+No layer stays stock that `migrate --run` saw take one sample.
 """
 
 import ast
 from typing import NamedTuple
 
 from porter.analysis.names.modules import Module
+from porter.analysis.source.seen import UNBATCHED
 from porter.analysis.values import kinds
 from porter.analysis.values.contents import contents_of
 from porter.mapping import settings
@@ -121,7 +123,8 @@ def _needs_batch(seen: Seen) -> bool:
 def port_layer(port: Port, call: ast.Call) -> None:
     row = port.row(call.func)
     assert row is not None
-    if _may_get_one_sample(port, call, settings("layers")["batched_ranks"][row.name]):
+    has_had_one = UNBATCHED in port.source.seen(call, row.name)
+    if has_had_one or _may_get_one_sample(port, call, settings("layers")["batched_ranks"][row.name]):
         port.replace(call, passed_on(port, call, marked(f"ms_compat.{row.helper}"), None))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from porter.mapping import settings
 from porter.replay.batches import Batches
 from porter.replay.draws import Draws
+from porter.replay.loaded import LoadedWeights
 from porter.replay.patching import Hooked, argument, switch_hooks_off, wrap
 from porter.replay.records import GroupSettings, Sketches, StepRecord, sketch
 from porter.replay.state import RunState
@@ -47,7 +48,7 @@ class Session:
         self._before_update: Sketches | None = None
         journal = FileJournal(state.order.folder, state.order.script.stage)
         for name, position in settings("replay")["savers"].items():
-            state.patcher.around(name, _saver(journal, position))
+            state.patcher.around(name, _saver(journal, self.weights.loaded, position))
 
     def call_model(self, call: Callable[..., Nested], model: Layer, /, *args: Nested, **kwargs: Nested) -> Nested:
         if self._is_inside_model or self.draws.is_paused:
@@ -226,10 +227,11 @@ def _as_float(number: Nested) -> float:
     return float(to_numpy(number).item() if is_tensor(number) else number)
 
 
-def _saver(journal: FileJournal, position: int) -> Callable[..., Nested]:
+def _saver(journal: FileJournal, loaded: LoadedWeights, position: int) -> Callable[..., Nested]:
     def save(inner: Callable[..., Nested], /, *args: Nested, **kwargs: Nested) -> Nested:
         target = argument(args, kwargs, position, "f", kwargs.get("ckpt_file_name"))
         journal.before_saving(target)
+        loaded.has_saved = True
         return inner(*args, **kwargs)
 
     return save

@@ -18,7 +18,7 @@ _LEVELS_ABOVE = 3  # for paths such as ../data
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 _CODE = (".py", ".pyc", ".pyw")
 _NOT_NEEDED = ("__pycache__", ".porter")
-_ONLY_LINKED = (".git", ".venv", "node_modules")
+_SIGNS_OF_AN_ENVIRONMENT = ("pyvenv.cfg", "conda-meta")
 # Python's audit events that change a folder's entries, with the positions of their paths.
 _ENTRY_EVENTS = {
     "os.mkdir": [0],
@@ -132,11 +132,11 @@ def _lay_out(real_root: Path, staged_root: Path, *, with_code: bool) -> None:
         real, staged = waiting.popleft()
         for entry in _entries(real):
             place = staged / entry.name
-            if entry.suffix in _CODE and not with_code:
+            if (entry.suffix in _CODE and not with_code) or not entry.exists():
                 continue
             if place.is_symlink() or place.is_file():
                 continue
-            if entry.is_dir() and not entry.is_symlink() and entry.name not in _ONLY_LINKED:
+            if _is_projects_folder(entry):
                 inside = _entries(entry, _MOST_ENTRIES)
                 if place.exists() or len(inside) < room or any(one.suffix in _CODE for one in inside):
                     room -= len(inside)
@@ -145,6 +145,12 @@ def _lay_out(real_root: Path, staged_root: Path, *, with_code: bool) -> None:
                     continue
             if not place.exists():
                 _copy_or_link(entry, place)
+
+
+def _is_projects_folder(entry: Path) -> bool:
+    if not entry.is_dir() or entry.is_symlink() or entry.name.startswith("."):
+        return False
+    return not any(os.path.exists(entry / sign) for sign in _SIGNS_OF_AN_ENVIRONMENT)
 
 
 def _copy_or_link(entry: Path, place: Path) -> None:

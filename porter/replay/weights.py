@@ -3,13 +3,15 @@
 import weakref
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 import numpy as np
 
+from porter.replay.loaded import LoadedWeights
 from porter.replay.records import Sketches, sketch
 from porter.replay.state import RunState
+from porter.runtime.differences import norm, relative_distance
 from porter.runtime.exchange import read_record, write_record
 from porter.runtime.layers import distinct_layers
 from porter.runtime.pairing.keys import PairedKeys, pair_with_cell
@@ -17,6 +19,7 @@ from porter.runtime.tensors import Array, Layer, Nested, Tensor, to_numpy
 
 # How far a noise run moves each weight, in halves of its last place: what a few sums in another order come to.
 _JITTER = 4
+_SAME_FILE = 1e-6  # relative; both sides read the same numbers
 _Shared = TypeVar("_Shared")
 
 
@@ -25,6 +28,7 @@ class _SharedModel:
     label: str  # its class, with a number from the second model of that class on
     arrays: dict[str, Array]
     first_keys: dict[str, str]  # for each key, the first one of the same tensor
+    loaded: set[str] = field(default_factory=set)  # the keys whose values came from a file
 
 
 @dataclass
@@ -39,6 +43,7 @@ class SharedWeights:
 
     def __init__(self, state: RunState) -> None:
         self._state, self._adapter = state, state.adapter
+        self.loaded = LoadedWeights()
         self._built: list[weakref.ref[Layer]] = []
         self._models: dict[int, _TrackedModel] = {}
         self._labels: dict[int, str] = {}
@@ -120,6 +125,8 @@ class SharedWeights:
         for key, tensor in self._tensors(model).items():
             shared.arrays[key] = to_numpy(tensor)
             shared.first_keys[key] = first_by_id.setdefault(id(tensor), key)
+            if self.loaded.is_loaded(tensor):
+                shared.loaded.add(key)
         return shared
 
     def _pair(self, shared: _SharedModel, model: Layer) -> PairedKeys:
@@ -141,11 +148,24 @@ class SharedWeights:
         if occasion == "call":
             self._running.append(model)
             self._report_structure(shared, tensors, paired.missing)
+        if self._state.order.role == "port":
+            self._check_loaded(shared, tensors)
         for key, tensor in reversed(tensors.items()):  # of tensors that only the port ties, the first key wins
             self._start(tensor, shared.arrays[key])
         names = {f"{shared.label}.{key}": own_key for key, own_key in paired.keys.items()}
         self._models[id(model)] = _TrackedModel(model, shared.label, names)
         self._state.step.first_weights |= {name: sketch(to_numpy(own[own_key])) for name, own_key in names.items()}
+
+    def _check_loaded(self, shared: _SharedModel, tensors: dict[str, Tensor]) -> None:
+        """Before the port is given the original's weights, which would hide that it has not loaded them."""
+        for key, tensor in tensors.items():
+            if key not in shared.loaded:
+                continue
+            expected = sketch(shared.arrays[key])
+            if relative_distance(expected, sketch(to_numpy(tensor)), norm(expected)) > _SAME_FILE:
+                message = "the original has loaded it from a file, and the port holds other values"
+                self._state.report("first weights", f"{shared.label}.{key}", message)
+                return
 
     def _report_structure(self, shared: _SharedModel, tensors: dict[str, Tensor], missing: list[str]) -> None:
         def report(key: str, message: str) -> None:

@@ -14,7 +14,7 @@ from porter.replay.session import Finished, Session
 from porter.replay.state import RunState
 from porter.runtime.adapters import adapter_named
 from porter.runtime.exchange import write_record
-from porter.runtime.failures import one_line, user_line
+from porter.runtime.failures import is_users_file, one_line, user_line
 from porter.runtime.watching import Monitor
 
 _TERMINAL_SIZE = 24, 80
@@ -61,7 +61,8 @@ def _set_up_interpreter(order: RunOrder) -> None:
     if script.stage:
         script.stage.guard()
         sys.argv = list(map(script.stage.staged, sys.argv))
-        sys.path[:] = map(script.stage.staged, sys.path)  # the project may be installed in place
+        # The project may be installed in place.
+        sys.path[:] = [script.stage.staged(entry) if is_users_file(entry) else entry for entry in sys.path]
     sys.path.insert(0, str(_import_root(script)))
 
 

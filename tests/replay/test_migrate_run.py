@@ -100,11 +100,18 @@ def test_a_todo_on_the_way_comes_first(source, tmp_path):
 
 def test_inference_by_module_with_given_weights(source, tmp_path):
     weights = load_model("tiny/nets.py:Encoder(4)", source).state_dict()
-    torch.save(weights, tmp_path / "trained.pt")
-    result = porter.migrate(source, tmp_path / "port", run="-m tiny.predict", steps=2, weights=tmp_path / "trained.pt")
+    file = source.parent / "trained.pt"
+    torch.save(weights, file)
+    result = porter.migrate(source, tmp_path / "port", run="-m tiny.predict ../trained.pt", steps=2, weights=file)
     assert result.ok and not result.run.trains and result.verification.ok
     written = ms.load_checkpoint(str(tmp_path / "port" / "trained.ckpt"))
     assert (written["first.bias"].asnumpy() == weights["first.bias"].numpy()).all()
+
+
+def test_a_port_that_does_not_load_its_weights(source, tmp_path):
+    torch.save(load_model("tiny/nets.py:Encoder(4)", source).state_dict(), source / "trained.pt")
+    result = with_fault(source, tmp_path / "port", "tiny/predict.py", "[1:]", "[2:]", "-m tiny.predict trained.pt")
+    assert not result.ok and "loaded it from a file" in result.run.first_line.message
 
 
 def test_inference_differs_after_its_model(source, tmp_path):
@@ -146,7 +153,7 @@ def test_a_command_may_be_pasted_from_a_shell(source):
 
 def test_what_the_run_saw_informs_the_port_and_is_kept(source, tmp_path):
     port = tmp_path / "port"
-    result = porter.migrate(source, port, run="murky.py")
+    result = porter.migrate(source, port, run="murky.py 0")
     informed = (port / "murky.py").read_text()
     porter.convert(source, tmp_path / "blind")
     blind = (tmp_path / "blind" / "murky.py").read_text()
@@ -177,6 +184,6 @@ def test_facts_that_cannot_be_read_are_refused(source, tmp_path, text, cause):
 def test_a_refused_conversion_leaves_no_facts(source, tmp_path):
     (tmp_path / "port").mkdir()
     (tmp_path / "port" / "murky.py").write_text("mine")
-    with pytest.raises(porter.PorterError, match="murky.py"):
-        porter.migrate(source, tmp_path / "port", run="murky.py")
+    with pytest.raises(porter.PorterError, match="murky"):
+        porter.migrate(source, tmp_path / "port", run="murky.py 0")
     assert [path.name for path in (tmp_path / "port").iterdir()] == ["murky.py"]

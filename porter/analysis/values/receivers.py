@@ -154,9 +154,7 @@ class Receivers:
 
     def may_be_overridden(self, node: ast.Attribute) -> bool:
         """By a layer of the project's, in a method that keeps its name in the port."""
-        return node.attr not in settings("cell")["methods"] and (
-            node.attr in self._own_methods or self._may_be_projects_own(node)
-        )
+        return self._may_be_projects_own(node)
 
     def _may_be_projects_own(self, node: ast.Attribute) -> bool:
         if node.attr in settings("cell")["methods"]:

@@ -15,6 +15,8 @@ def install(session: Session) -> None:
     around = session.state.patcher.around
     around("torch.nn.Module.__init__", session.weights.build)
     around("torch.nn.Module.__call__", session.call_model)
+    around("torch.load", session.weights.loaded.read_file)
+    around("torch.nn.Module.load_state_dict", session.weights.loaded.fill_model)
     around("torch.autograd.backward", partial(_backward, session))
     around("torch.amp.GradScaler.scale", session.scale_loss)
     around("torch.optim.Optimizer.__init__", session.watch_optimizer)

@@ -129,12 +129,8 @@ def _with_facts(port: Port, node: ast.Attribute, options: set[str]) -> set[str]:
         return options
     unmistakable = {f"$self.{name}" for name in settings("receivers")["only_in_mindspore"]}
     is_only_one = len(stock) == len(facts) and len((seen_options | options) - {_AT_RUN_TIME}) == 1
-    if (
-        is_only_one
-        and seen_options <= unmistakable
-        and isinstance(node.ctx, ast.Load)
-        and not _is_none_test(port, node)
-    ):
+    is_used = isinstance(node.ctx, ast.Load) and not _is_none_test(port, node)
+    if is_only_one and is_used and seen_options <= unmistakable:
         return seen_options
     return {_AT_RUN_TIME}
 

@@ -12,6 +12,7 @@ from porter.mapping import remembered, settings
 from porter.mapping.project_settings import listed
 from porter.paths import relative_path
 from porter.project.diffs import unified_diff
+from porter.project.facts import read_facts
 from porter.project.generating import Generation
 from porter.project.helper_files import helper_files
 from porter.project.libraries import Libraries, Record, read_with_libraries
@@ -58,6 +59,7 @@ def convert(
     tree, state, engine = find_files(source, options), read_state(root), Engine(options.mappings)
     along = read_with_libraries(tree, engine, options, earlier.ported)
     sources = along.sources
+    sources.facts = read_facts(root)
     names = {path: path if root == output else output.name for path in tree.code}
     generation = Generation(tree, sources, state, names | {path: path for path in along.code})
     generation.add_ports(engine, jobs, progress)

@@ -157,7 +157,6 @@ def test_what_the_run_saw_informs_the_port_and_is_kept(source, tmp_path):
     informed = (port / "murky.py").read_text()
     porter.convert(source, tmp_path / "blind")
     blind = (tmp_path / "blind" / "murky.py").read_text()
-    print(informed, blind, migrate_text(result), (port / ".porter/facts.json").read_text())
     assert result.ok
 
     for native in ("table.set_train(False)", "table.embedding_table", "points.tile((2,))"):

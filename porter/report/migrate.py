@@ -174,7 +174,8 @@ def _proof_lines(result: MigrateResult) -> Iterator[str]:
 
 
 def migrate_html(result: MigrateResult) -> str:
-    context = {"result": result, "run": result.run, "steps": next_steps(result), "checkpoints": _checkpoints(result)}
+    context: dict[str, Any] = {"result": result, "run": result.run}
+    context |= {"steps": next_steps(result), "checkpoints": _checkpoints(result)}
     proofs = [result.verification] if result.verification else []
     if run := result.run:
         proofs = [model.verification for model in sorted(run.models, key=lambda one: one.ok) if model.verification]

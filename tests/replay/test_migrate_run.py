@@ -161,7 +161,7 @@ def test_what_the_run_saw_informs_the_port_and_is_kept(source, tmp_path):
 
     for native in ("table.set_train(False)", "table.embedding_table", "points.tile((2,))"):
         assert native in informed and native not in blind
-    for guard in ("call_std(unboxed)", "ms_compat.Conv2d("):
+    for guard in ("call_std(unboxed)", "ms_compat.Conv2d(", "ms_compat.prod_of("):
         assert guard in informed and guard not in blind
     # `.std(ddof=1)` and NumPy's `.repeat` would run on the other kind too, and be wrong.
     assert "call_std(points)" in informed and "call_repeat(numbers" in informed

@@ -95,7 +95,7 @@ class Hazard:
 
     def _take_step(self, number: int) -> _Step:
         site = self._sites[number]
-        if self.starts_at(site):
+        if self.starts_at(site) or self.topic in site.module.source.seen(site.node):
             step = _Step(Risk.SHOWN, [])
         else:
             sources = self.sources(site)

@@ -190,10 +190,18 @@ class Receivers:
         user = self.module.parents[self.module.parents[node]]
         if isinstance(user, ast.Attribute) and not self.table.member(TENSOR, user.attr):
             return self.table.member(MODULE, user.attr) is not None
-        if isinstance(node.value, ast.Call):
-            return last_name(node.value.func) in self.knowledge["loaders"]
-        named = [node.value, *user.targets] if isinstance(user, ast.Assign) else [node.value]
+        value = self._before_moving(node.value)
+        if isinstance(value, ast.Call):
+            return last_name(value.func) in self.knowledge["loaders"]
+        named = [value, *user.targets] if isinstance(user, ast.Assign) else [value]
         return any(re.search(self.knowledge["module_words"], self.module.source.segment(part)) for part in named)
+
+    def _before_moving(self, node: ast.expr) -> ast.expr:
+        """The `x` in `x.to(device)` or `x.cuda()`."""
+        match node:
+            case ast.Call(ast.Attribute(value, name)) if name == "to" or name in self.knowledge["moving_names"]:
+                return self._before_moving(value)
+        return node
 
     def same_value(self, node: ast.expr) -> list[ast.expr]:
         """The places where the same variable or `self` attribute is read."""

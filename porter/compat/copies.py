@@ -12,6 +12,9 @@ from typing import Any, TypeVar
 import mindspore as ms
 from mindspore import nn, ops
 
+from .grad_mode import requires_grad_
+from .internals import is_graph_leaf, is_tracked
+
 _Value = TypeVar("_Value")
 
 # What a deep copy does not go into.
@@ -51,6 +54,12 @@ def _copies_itself(part: object) -> bool:
     return isinstance(part, ms.Tensor) and type(part).__deepcopy__ is not ms.Tensor.__deepcopy__
 
 
+def _copied_tensor(tensor: ms.Tensor) -> ms.Tensor:
+    """The copy of a trained tensor is trained too."""
+    twin = ops.stop_gradient(tensor).copy() if tensor.numel() else ops.zeros(tensor.shape, tensor.dtype)
+    return requires_grad_(twin) if is_tracked(tensor) and is_graph_leaf(tensor) else twin
+
+
 def deepcopy(value: _Value, memo: dict[int, Any] | None = None) -> _Value:
     """`copy.deepcopy` alone leaves buffers and plain tensors sharing their memory with the original."""
     copies = {} if memo is None else memo
@@ -58,7 +67,7 @@ def deepcopy(value: _Value, memo: dict[int, Any] | None = None) -> _Value:
         if id(part) in copies or _copies_itself(part):
             continue
         if isinstance(part, ms.Tensor) and not part.has_init:
-            copies[id(part)] = ops.stop_gradient(part).copy() if part.numel() else ops.zeros(part.shape, part.dtype)
+            copies[id(part)] = _copied_tensor(part)
         elif isinstance(part, ops.Dropout) and part.keep_prob > 0:
             copies[id(part)] = _with_new_stream(part)
     return copy.deepcopy(value, copies)

@@ -11,7 +11,9 @@ from mindspore import nn, ops
 
 from .cell_contents import parameters
 from .grad_mode import no_grad
+from .internals import is_tracked
 from .python_numbers import number_for
+from .shared_memory import overwrite
 
 
 def own_gradient(tensor: ms.Tensor, gradient: ms.Tensor, taken: set[int]) -> ms.Tensor:
@@ -27,13 +29,23 @@ def own_gradient(tensor: ms.Tensor, gradient: ms.Tensor, taken: set[int]) -> ms.
     return gradient
 
 
+def change_gradient(tensor: ms.Tensor, values: ms.Tensor) -> None:
+    """In place, as in PyTorch, since code may hold the gradient or a view of it. One with a history is replaced."""
+    gradient = tensor.grad
+    fits = (gradient.shape, gradient.dtype) == (values.shape, values.dtype) and gradient.numel()
+    if fits and not is_tracked(gradient) and not is_tracked(values):
+        overwrite(gradient, values)
+    else:
+        tensor.grad = values
+
+
 def clear_gradients(tensors: Iterable[ms.Tensor], set_to_none: bool = True) -> None:
     for tensor in tensors:
         gradient = getattr(tensor, "grad", None)
         if set_to_none or gradient is None:
             tensor.grad = None
         else:
-            tensor.grad = ops.zeros_like(gradient)
+            change_gradient(tensor, ops.zeros_like(ops.stop_gradient(gradient)))
 
 
 def zero_grad(cell: nn.Cell, set_to_none: bool = True) -> None:
@@ -103,7 +115,8 @@ def clip_by_value(grads: Sequence[ms.Tensor], clip_value: float, foreach: bool |
 def clip_grads_with_norm_(parameters: Any, max_norm: float, total_norm: ms.Tensor, foreach: bool | None = None) -> None:
     tensors = _with_gradients(parameters)
     for tensor, gradient in zip(tensors, _scaled_down([tensor.grad for tensor in tensors], max_norm, total_norm)):
-        tensor.grad = gradient
+        if gradient is not tensor.grad:
+            change_gradient(tensor, gradient)
 
 
 def clip_grad_norm_(
@@ -122,4 +135,4 @@ def clip_grad_norm_(
 @no_grad()
 def clip_grad_value_(parameters: Any, clip_value: float, foreach: bool | None = None) -> None:
     for tensor in _with_gradients(parameters):
-        [tensor.grad] = clip_by_value([tensor.grad], clip_value)
+        change_gradient(tensor, clip_by_value([tensor.grad], clip_value)[0])

@@ -14,6 +14,7 @@ from mindspore import nn, ops
 from .cell_contents import child_members, modules, tensor_members
 from .layer_classes import overrides
 from .layer_names import in_cell_layout, in_torch_layout, is_placeholder, is_statistic
+from .shared_memory import memory_address, overwrite
 
 _BATCH_COUNT = "num_batches_tracked"
 
@@ -127,15 +128,40 @@ def _translate_keys(layer: nn.Cell, state: dict[str, Any], prefix: str, *_: obje
             tensor.set_dtype(state[key].dtype)
 
 
+class _KeptMemory:
+    """A Cell loads each tensor into new memory, which would leave `p.data` and views with the old values."""
+
+    def __init__(self) -> None:
+        self._tensors: list[tuple[ms.Tensor, ms.Tensor]] = []
+
+    def note(self, layer: nn.Cell, *_: object) -> None:
+        """Runs before each layer is loaded, so that only one layer at a time exists twice."""
+        self.restore()
+        tensors = [member.value for member in tensor_members(layer) if memory_address(member.value)]
+        self._tensors = [(tensor, ops.stop_gradient(tensor)) for tensor in tensors]
+
+    def restore(self) -> None:
+        for tensor, old in self._tensors:
+            fits = (tensor.shape, tensor.dtype) == (old.shape, old.dtype)
+            if fits and memory_address(tensor) != memory_address(old):
+                overwrite(old, tensor)
+                tensor.data = old
+        self._tensors = []
+
+
 def load_state_dict(cell: Any, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
     """Takes keys with MindSpore's parameter names or PyTorch's, and reports as PyTorch does."""
     if overrides(cell, "load_state_dict"):  # the author's method comes back here by `super()`
         return cell.load_state_dict(state_dict) if strict else cell.load_state_dict(state_dict, strict=False)
     model = getattr(cell, "__self__", cell)  # which is the Cell behind a `super()`
+    memory = _KeptMemory()
     with ExitStack() as hooks:
+        hooks.callback(memory.restore)
         for layer in modules(model):
             handle = layer.register_load_state_dict_pre_hook(partial(_translate_keys, assign=assign))
             hooks.callback(handle.remove)
+            if not assign:
+                hooks.callback(layer.register_load_state_dict_pre_hook(memory.note).remove)
         missing, unexpected = cell.load_state_dict(state_dict, strict=False)
     torch_keys = {entry.mindspore_key: entry.torch_key for entry in _entries(model, "", "")}
     absent = set(missing)

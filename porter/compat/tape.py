@@ -16,7 +16,7 @@ import mindspore as ms
 from mindspore import ops
 
 from .grad_mode import enable_grad, no_grad, set_grad_enabled
-from .gradients import own_gradient
+from .gradients import change_gradient, own_gradient
 from .higher_order import differentiable_gradients
 from .internals import is_graph_leaf, is_tracked, open_outer_graph, run_backward, switch_tape_on, tape_is_on
 from .leaves import graph_nodes, leaves_behind
@@ -154,7 +154,10 @@ def autograd_backward(
                 continue
             gradient = ops.zeros_like(leaf) if gradient is None else own_gradient(leaf, gradient, taken)
             earlier = getattr(leaf, "grad", None)
-            leaf.grad = gradient if earlier is None else earlier + gradient
+            if earlier is None:
+                leaf.grad = gradient
+            else:
+                change_gradient(leaf, earlier + gradient)
     while after_backward:
         after_backward.pop(0)()
 

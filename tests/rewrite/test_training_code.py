@@ -113,6 +113,73 @@ PROGRAMS = {
                 return [10 * index for index in indices]
         result = [list(DataLoader(rows, batch_size=2)) for rows in (Rows(), Subset(Rows(), [3, 1]))]
     """,
+    "a gradient that code holds": """
+        w = torch.ones(2, requires_grad=True)
+        (w * 20).sum().backward()
+        held, result = w.grad.data, []
+        (w * 30).sum().backward()
+        result.append(held.clone())
+        nn.utils.clip_grad_norm_([w], 1.0)
+        result.append(held.clone())
+        torch.optim.SGD([w], 0.1).zero_grad(set_to_none=False)
+        result.append(held)
+    """,
+    "weights that code holds while others are loaded": """
+        model = nn.Sequential(nn.Linear(2, 1), nn.BatchNorm3d(1))
+        model[0].weight.data.fill_(2)
+        model[1].weight.data.fill_(2)
+        result = [model[0].weight.data, model[1].weight.data]
+        model.load_state_dict({key: torch.ones_like(value) for key, value in model.state_dict().items()})
+    """,
+    "parameter from a result": """
+        w = f32(2).requires_grad_()
+        p = nn.Parameter(w * 2)
+        (p * w).sum().backward()
+        result = [w.grad, p.grad]
+    """,
+    "parameters from what a caller gives": """
+        class Copy(nn.Module):
+            def __init__(self, layer, scale):
+                super().__init__()
+                self.weight = nn.Parameter(layer.weight.t() * 2)
+                self.scale = nn.Parameter(scale.clone())
+                self.shift = nn.Parameter(torch.ones(2, requires_grad=True) * 0.1)
+        source = nn.Linear(2, 2)
+        source.weight.data.fill_(1)
+        (model,) = map(Copy, [source], [source.weight.sum(0)])
+        (model.weight * model.scale + model.shift).sum().backward()
+        result = [source.weight.grad, model.weight.grad, model.scale.grad, model.shift.grad]
+    """,
+    "copy of a trained tensor": """
+        import copy
+        w = f32(2).requires_grad_()
+        twin = copy.deepcopy(w)
+        (twin * w * w).sum().backward()
+        result = [w.grad, twin.grad]
+    """,
+    "one tensor under each key": """
+        totals = dict.fromkeys("ab", torch.zeros(1))
+        totals["a"] += torch.ones(1)
+        result = totals["b"]
+    """,
+    "wrapper that forwards to a model": """
+        class Wrapper:
+            def __init__(self, model):
+                self.model = model
+            def __getattr__(self, name):
+                return getattr(self.model, name)
+        wrapper = Wrapper(nn.Sequential(nn.BatchNorm1d(2)))
+        wrapper.eval()
+        result = [wrapper.training, len(list(wrapper.parameters()))]
+    """,
+    "layers by path and by name": """
+        import functools
+        model = nn.Sequential(nn.Linear(1, 2), nn.LayerNorm(2))
+        result = [functools.reduce(getattr, ["1", "weight"], model).detach(), [m._get_name() for m in model]]
+    """,
+    "list repeated by a tensor": """
+        result = [7] * torch.tensor([1, 1]).sum()
+    """,
     "NumPy integers as axes": """
         result = f32(2, 3)
         result.transpose_(np.int64(0), np.int64(1))
@@ -154,6 +221,9 @@ def test_optimizers_keep_the_precision_of_float64(behaves):
         ("x = torch.zeros(2, 3)\nx.t().numpy()[0] += 1\nprint(x)", "C002"),
         ("def f(m):\n    match m:\n        case nn.Linear(in_features=n):\n            return n", "C001"),
         ("def f(x: torch.Tensor):\n    return type(x).__module__.startswith('torch')", "C005"),
+        ("def f(model: nn.Module):\n    return [m for m in model.modules() if 'Linear' in str(m)]", "C005"),
+        ("def f(model: nn.Module):\n    return [list(m._parameters) for m in model.modules()]", "C005"),
+        ("import operator\nscale = operator.attrgetter('norm.weight')", "C005"),
     ],
 )
 def test_what_cannot_be_kept_is_marked(ported, code, mark):

@@ -177,6 +177,8 @@ class Sharing:
             return None
         if name == "forward":
             return _either(self._called(module, call, kind) for kind in receiver)
+        if name in self.knowledge["getting_functions"]:  # `dict.fromkeys` gives each key the same value
+            return Effect(shares=operands, hands_out=True)
         if name in self.knowledge["reading_methods"] or receiver.surely(kinds.Array, kinds.Str):
             return NEW
         keeps = operands if name in self.knowledge["inserting_methods"] else ()

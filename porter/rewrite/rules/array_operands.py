@@ -43,3 +43,13 @@ def port_child_index(port: Port, node: ast.Subscript) -> None:
         return
     if port.kinds(node.value).shows(kinds.Layer) and port.kinds(node.slice).shows(kinds.Array):
         _convert(port, node.slice)
+
+
+@rule(ast.BinOp, stage=Stage.PREPARE)
+def port_repeated_list(port: Port, node: ast.BinOp) -> None:
+    """`[label] * count`, where the count is a tensor."""
+    if not isinstance(node.op, ast.Mult):
+        return
+    for items, count in ((node.left, node.right), (node.right, node.left)):
+        if isinstance(items, ast.List) and port.kinds(count).shows(kinds.Tensor):
+            port.replace(count, f"int({port.text(count)})")

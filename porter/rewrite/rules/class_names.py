@@ -64,6 +64,19 @@ def port_class_name(port: Port, node: ast.Attribute) -> None:
         port.replace(node, port.helper("class_name", port.text(layer)))
 
 
+@rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "_get_name")
+def port_own_name(port: Port, call: ast.Call) -> None:
+    if not isinstance(call.func, ast.Attribute) or call.args or is_only_displayed(port, call):
+        return
+    if _is_any_layer(port, call.func.value):
+        port.replace(call, port.helper("class_name", port.text(call.func.value)))
+
+
+def _is_any_layer(port: Port, node: ast.expr) -> bool:
+    value = port.kinds(node)
+    return value.shows(kinds.Layer) and not value.likely(kinds.OwnLayer)
+
+
 def _may_be_stock_class(port: Port, kind: ast.expr) -> bool:
     """Of a layer or a tensor."""
     subject = subject_of_type(port, kind)
@@ -74,6 +87,8 @@ def _may_be_stock_class(port: Port, kind: ast.expr) -> bool:
 def mark_class_as_text(port: Port, node: ast.Call | ast.Attribute) -> None:
     match node:
         case ast.Call(ast.Name(), [kind]) | ast.Attribute(kind, "__module__") if _may_be_stock_class(port, kind):
+            test = port.module.enclosing(node, (ast.Compare, ast.Call))
+        case ast.Call(ast.Name(), [layer]) if _is_any_layer(port, layer):
             test = port.module.enclosing(node, (ast.Compare, ast.Call))
         case _:
             return

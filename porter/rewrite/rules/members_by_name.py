@@ -7,6 +7,8 @@ of those that the project spells; any other method of a tensor raises.
 
 import ast
 
+from porter.analysis.names.mentions import Mention
+from porter.analysis.source.syntax import last_name
 from porter.analysis.values import kinds
 from porter.analysis.values.receivers import Receiver
 from porter.findings import Reason
@@ -100,6 +102,38 @@ def mark_operator(port: Port, call: ast.Call) -> None:
             port.mark(call, Reason.NAME_IN_TEXT, message, row.name)
 
 
+@rule(ast.Call, stage=Stage.PREPARE, when=lambda seen: seen.external == "functools.reduce")
+def port_walk_along_path(port: Port, call: ast.Call) -> None:
+    """`reduce(getattr, "norm.weight".split("."), model)`."""
+    if len(call.args) != 3 or not (port.uses_torch and port.is_builtin(call.args[0], "getattr")):
+        return
+    if port.kinds(call.args[2]).may_be(kinds.Layer):
+        port.replace(call.args[0], marked("ms_compat.layer_parameter"))
+
+
+@rule(ast.Call, stage=Stage.PREPARE, when=lambda seen: seen.external == "operator.attrgetter")
+def mark_path_to_tensor(port: Port, call: ast.Call) -> None:
+    if not (port.uses_torch and call.args):
+        return
+    paths = possible_strings(port.module, call.args[0]).known
+    if any(path.rpartition(".")[2] in port.table.tensor_names for path in paths):
+        message = "a norm or an embedding keeps its tensors under other names, such as `gamma`; use a lambda"
+        port.mark(call, Reason.NAME_IN_TEXT, message)
+
+
+@rule(ast.Attribute, stage=Stage.PREPARE, when=lambda seen: seen.name in ("_parameters", "_buffers"))
+def mark_table_of_any_layer(port: Port, node: ast.Attribute) -> None:
+    """Looking up one name is harmless; a listing shows how a stock layer keeps its tensors."""
+    parent = port.parents[node]
+    is_one_name = isinstance(parent, ast.Subscript | ast.Compare) or getattr(parent, "attr", "") in ("get", "pop")
+    if is_one_name or last_name(node.value) == "self" or not isinstance(node.ctx, ast.Load):
+        return
+    layers = port.kinds(node.value)
+    if layers.shows(kinds.Layer) and not layers.surely(kinds.OwnLayer):
+        message = "a stock norm lists its statistics as parameters, and under MindSpore's names; use named_parameters"
+        port.mark(node, Reason.NAME_IN_TEXT, f"{node.attr}: {message}")
+
+
 def _is_about_a_value(port: Port, call: ast.Call) -> bool:
     if len(call.args) < 2 or not port.is_builtin(call.func, *_VERBS):
         return False
@@ -149,11 +183,20 @@ def _rows_meant(port: Port, value: ast.expr, owner: str, names: PossibleStrings)
     rows = members_in(port.table).of(owner)
     if owner == TENSOR and _is_about_tensor_method(port, value):
         meant = candidates(port, owner, names)
+    elif owner == MODULE and names.is_open and _forwards_for_plain_class(port, value):
+        usable = (name for name, row in rows.items() if not (row.todo or row.check))
+        meant = {name for name in usable if port.names.any_file_mentions(Mention.ATTRIBUTE.of(name))}
     elif names.is_open and _is_result_called(port, value):
         meant = rows.keys() & port.module.scopes.strings
     else:
         meant = rows.keys() & names.known
     return {name: rows[name] for name in meant if name != "forward"}
+
+
+def _forwards_for_plain_class(port: Port, value: ast.expr) -> bool:
+    """In the `__getattr__` of a wrapper that is no Module, through which `wrapper.eval()` reaches the model."""
+    cls = port.inference.classes.around(port.module, value)
+    return getattr(port.module.function(value), "name", "") == "__getattr__" and cls is not None and not cls.is_module
 
 
 def _is_about_tensor_method(port: Port, owner: ast.expr) -> bool:

@@ -1,7 +1,7 @@
 """An optimizer's `zero_grad()` stays as it is written.
 
-`nn.Parameter(value)` gets `ops.stop_gradient` around a value that is computed from another parameter. While the tape
-runs, the new parameter would otherwise be no leaf, and its gradient would train the other one.
+`nn.Parameter(value)` gets `ops.stop_gradient` around a value that may be computed from a trained tensor. While the
+tape runs, the new parameter would otherwise be no leaf, and its gradient would train the other one.
 """
 
 import ast
@@ -10,6 +10,7 @@ from porter.analysis.source.syntax import last_name
 from porter.analysis.training.knowledge import knowledge
 from porter.analysis.training.optimizers import is_optimizer
 from porter.analysis.values import kinds
+from porter.mapping.binding import literal_of
 from porter.mapping.code import marked
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
@@ -35,14 +36,42 @@ def make_parameter_a_leaf(port: Port, call: ast.Call) -> None:
     if row is None or row.name != "torch.nn.Parameter" or not call.args:
         return
     value = call.args[0]
-    if not isinstance(value, ast.Starred) and _follows_a_parameter(port, value, set()):
+    if isinstance(value, ast.Starred):
+        return
+    if _follows_a_parameter(port, value, set()) or _is_callers_tensor(port, value):
         port.replace(value, f"{marked('ops.')}stop_gradient({port.text(value)})")
+
+
+def _is_callers_tensor(port: Port, node: ast.expr) -> bool:
+    """As in `nn.Parameter(weight)` or `nn.Parameter(weight.t() * 2)`, for an argument `weight`."""
+    if _has_no_gradient(node) or port.api(node):
+        return False
+    match node:
+        case ast.Call(ast.Attribute(tensor)) | ast.Subscript(tensor) | ast.Attribute(tensor, "T"):
+            return _is_callers_tensor(port, tensor)
+        case ast.BinOp(left, _, right):
+            tensors = [side for side in (left, right) if port.kinds(side).shows(kinds.Tensor)]
+            return any(_is_callers_tensor(port, side) for side in tensors)
+        case ast.Name(name) if name != "self":
+            return any(isinstance(binding.node, ast.arg) for binding in port.module.scopes.reaching.get(node, ()))
+    return False
+
+
+def _asks_for_gradient(port: Port, node: ast.expr) -> bool:
+    """`torch.randn(3, requires_grad=True)`, `x.requires_grad_()`, or the weight of a layer of unknown class."""
+    if isinstance(node, ast.Attribute):
+        is_weight = node.attr == "weight" and port.kinds(node).may_be(kinds.Tensor)
+        return is_weight or node.attr == "requires_grad_"
+    flags = [word.value for word in getattr(node, "keywords", ()) if word.arg == "requires_grad"]
+    return any(literal_of(flag) is not False for flag in flags)
 
 
 def _follows_a_parameter(port: Port, node: ast.AST, seen: set[ast.AST]) -> bool:
     if node in seen or not isinstance(node, ast.expr) or _has_no_gradient(node):
         return False
     seen.add(node)
+    if _asks_for_gradient(port, node):
+        return True
     if isinstance(node, ast.Call) and port.kinds(node.func).shows(kinds.Layer):
         return True
     if isinstance(node, ast.Name | ast.Attribute) and port.kinds(node).shows(kinds.Parameter):

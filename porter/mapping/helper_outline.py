@@ -3,6 +3,7 @@
 import ast
 from importlib.util import decode_source
 from pathlib import Path
+from symtable import Function, SymbolTable, symtable
 from typing import NamedTuple
 
 from porter.errors import PorterError
@@ -40,10 +41,17 @@ def outline(path: Path) -> Document:
             if name in definitions:
                 raise PorterError(f"{path}:{node.lineno}: {name} is defined twice.", "Keep one definition.")
             text = "\n".join(lines[previous_end : node.end_lineno]).strip("\n")
-            mentions = {inner.id for inner in ast.walk(node) if isinstance(inner, ast.Name)}
+            mentions = _outer_names(symtable(ast.unparse(node), path.name, "exec"))
             definitions[name] = Definition(text, sorted(mentions))
         previous_end = node.end_lineno or 0
     return {"summary": summary, "imports": imports, "definitions": definitions}
+
+
+def _outer_names(scope: SymbolTable) -> set[str]:
+    """A local variable that is named like a helper does not bring that helper into a port."""
+    symbols = [symbol for symbol in scope.get_symbols() if symbol.is_global() or not isinstance(scope, Function)]
+    names = {symbol.get_name() for symbol in symbols if symbol.is_referenced() or symbol.is_declared_global()}
+    return names.union(*map(_outer_names, scope.get_children()))
 
 
 def _parse(path: Path) -> tuple[str, ast.Module]:

@@ -83,7 +83,7 @@ result = [block(f32(2, 3)), list(block.state_dict())]
     assert 'self.insert_child_to_cell("norm"' in text
 
 
-@pytest.mark.parametrize("annotation", [""])
+@pytest.mark.parametrize("annotation", ["", ": bool"])
 def test_a_bias_flag_may_be_any_value(behaves, annotation):
     behaves(f"""
 def make(bias{annotation}):
@@ -92,3 +92,27 @@ options = __import__("json").loads('{{"bias": 1}}')
 layers = [*make(1), *make(0), nn.Linear(2, 2, bias=1), nn.Linear(2, 2, bias=options["bias"])]
 result = [layer.bias is None for layer in layers]
 """)
+
+
+TRAINING = """
+model = seeded(nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4), nn.GroupNorm(2, 4, affine=False), nn.Linear(4, 1)))
+{before}
+optimizer = torch.optim.SGD(model.parameters(), lr=0.1)
+{after}
+model(f32(5, 3).detach()).pow(2).sum().backward()
+optimizer.step()
+result = [model[0].weight.data, [tuple(p.shape) for p in optimizer.param_groups[0]["params"]]]
+"""
+
+
+def test_an_optimizer_gets_the_trainable_parameters_where_nothing_is_frozen(behaves):
+    assert "model.trainable_params()" in behaves(TRAINING.format(before="", after=""), gradients=False)
+
+
+def test_a_parameter_that_thaws_later_is_in_the_optimizer(behaves):
+    code = TRAINING.format(before="model[0].requires_grad_(False)", after="model[0].weight.requires_grad = True")
+    assert "trainable_params" not in behaves(code, gradients=False)
+
+
+def test_a_typed_tensor_in_an_annotation_needs_no_helper(ported):
+    assert ported("def f(ids: torch.LongTensor) -> None: ...") == "def f(ids: ms.Tensor) -> None: ..."

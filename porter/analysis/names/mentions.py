@@ -28,6 +28,7 @@ _METHOD = re.compile(r"def(?<=[ \t]def) +(\w+)")
 _BASES = re.compile(r"class +\w+\s*\(([^:]*)")
 _QUOTED_FLAG = re.compile(r"""["']-*([\w-]+)["']""")
 _IMAGINARY_NUMBER = re.compile(r"j(?<=[\d.]j)\b")
+_FREEZING = (re.compile(r"""requires_grad(_|["']| *=(?!=))"""), re.compile("freeze"), re.compile("from_pretrained"))
 _WORD = re.compile(r"\w+")
 
 
@@ -46,6 +47,7 @@ class Mention(Enum):
 USES_TORCH = "uses:torch"
 USES_ARRAYS = "uses:arrays"
 USES_COMPLEX = "uses:complex"
+USES_FREEZING = "uses:freezing"  # it may decide whether a parameter is trained
 
 
 def keys_in(text: str) -> set[str]:
@@ -83,6 +85,8 @@ def _uses(text: str, imported: set[str], attributes: set[str]) -> set[str]:
         found.add(USES_COMPLEX)
     if _IMAGINARY_NUMBER.search(text):
         found.add(USES_COMPLEX)
+    if any(pattern.search(text) for pattern in _FREEZING):
+        found.add(USES_FREEZING)
     return found
 
 

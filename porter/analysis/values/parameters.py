@@ -29,7 +29,7 @@ def parameter_kinds(solver: Solver, module: Module, parameter: ast.arg) -> Value
     default = default_of(function, parameter)
     found = solver.kinds(module, default) if default else NOTHING
     declared = annotated_kinds(solver, module, parameter.annotation) if parameter.annotation else UNKNOWN
-    if declared.surely(kinds.Tensor, kinds.Bool, kinds.Str, kinds.DtypeObject, kinds.Null):  # callers add nothing
+    if declared.surely(kinds.Tensor, kinds.Str, kinds.DtypeObject, kinds.Null):  # callers add nothing
         return declared | (found - UNKNOWN)
     passed = solver.callers.arguments(module, parameter)
     found |= union([solver.kinds(*value) for value in passed.values])

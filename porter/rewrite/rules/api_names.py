@@ -8,7 +8,7 @@ import ast
 
 from porter.findings import Reason
 from porter.mapping import Row
-from porter.mapping.code import Code
+from porter.mapping.code import Code, marked
 from porter.rewrite.adapters import stock_class
 from porter.rewrite.calls import name_as_written, unported
 from porter.rewrite.port import Port
@@ -31,6 +31,8 @@ def port_name(port: Port, node: ast.Name | ast.Attribute) -> None:
 
 def _ported_name(port: Port, node: ast.expr, name: str, row: Row | None) -> Code:
     stock_type = api_type(row) if row else None
+    if row and row.owner == "torch" and row.name.endswith("Tensor") and is_in_annotation(port, node):
+        return Code(marked("ms.Tensor"))  # MindSpore has one class for every dtype
     if is_in_annotation(port, node) or is_in_type_alias(port, node):
         return stock_type or Code("object")
     if stock_type and is_only_a_type(port, node):

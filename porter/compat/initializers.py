@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from .elementwise import erfinv
 from .in_place import assign
+from .shared_memory import overwrite
 
 _GAINS = {"sigmoid": 1, "linear": 1, "tanh": 5 / 3, "relu": math.sqrt(2), "selu": 0.75}
 
@@ -175,10 +176,20 @@ def vector_to_parameters(vec: ms.Tensor, parameters: Iterable[ms.Parameter]) -> 
         start += parameter.numel()
 
 
+def reset_to(parameter: ms.Tensor, values: float | NDArray[np.float32]) -> None:
+    """For a layer's own tensor. It has no history, so a port needs none of what `assign` does about one."""
+    if parameter.numel():
+        overwrite(parameter, ms.Tensor(np.full(parameter.shape, values, np.float32)).to(parameter.dtype))
+
+
+def reset_uniformly(parameter: ms.Tensor, bound: float) -> None:
+    reset_to(parameter, _uniform(parameter.shape) * (2 * bound) - bound)
+
+
 def reset_weight_and_bias(layer: nn.Cell) -> None:
     """How linear layers and convolutions start."""
     fan_in, _ = fan_in_and_fan_out(layer.weight)
     bound = 1 / math.sqrt(fan_in) if fan_in else 0
-    init_uniform(layer.weight, -bound, bound)
+    reset_uniformly(layer.weight, bound)
     if layer.bias is not None:
-        init_uniform(layer.bias, -bound, bound)
+        reset_uniformly(layer.bias, bound)

@@ -7,7 +7,7 @@ import math
 import mindspore as ms
 from mindspore import nn, ops
 
-from .initializers import init_ones, init_zeros
+from .initializers import reset_to
 from .normalization import batch_norm, blend_statistic
 from .sizes import Sizes, filled_parameter, shape_tuple, with_batch, zeros_made_from
 
@@ -74,15 +74,15 @@ class InstanceNorm(nn.Cell):
 
     def reset_running_stats(self) -> None:
         if self.moving_mean is not None:
-            init_zeros(self.moving_mean)
-            init_ones(self.moving_variance)
+            reset_to(self.moving_mean, 0)
+            reset_to(self.moving_variance, 1)
 
     def reset_parameters(self) -> None:
         self.reset_running_stats()
         if self.gamma is not None:
-            init_ones(self.gamma)
+            reset_to(self.gamma, 1)
         if self.beta is not None:
-            init_zeros(self.beta)
+            reset_to(self.beta, 0)
 
     def extend_repr(self) -> str:
         return f"{self.num_features}, eps={self.eps}, affine={self.affine}"
@@ -157,7 +157,7 @@ class RMSNorm(nn.Cell):
 
     def reset_parameters(self) -> None:
         if self.weight is not None:
-            init_ones(self.weight)
+            reset_to(self.weight, 1)
 
     def construct(self, input: ms.Tensor) -> ms.Tensor:
         return rms_norm(input, self.normalized_shape, self.weight, self.eps)

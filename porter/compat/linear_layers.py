@@ -6,7 +6,7 @@ import mindspore as ms
 from mindspore import nn, ops
 
 from .compiled_layers import weight_for_call
-from .initializers import init_uniform, reset_weight_and_bias
+from .initializers import reset_uniformly, reset_weight_and_bias
 from .sizes import AnyWidth, filled_parameter, zeros_made_from
 
 # ops.dense copies the whole weight on every call, which is up to 100 times slower for a few rows.
@@ -92,7 +92,7 @@ class Bilinear(nn.Cell):
     def reset_parameters(self) -> None:
         bound = self.in1_features**-0.5
         for parameter in self.get_parameters(expand=False):
-            init_uniform(parameter, -bound, bound)
+            reset_uniformly(parameter, bound)
 
     def construct(self, input1: ms.Tensor, input2: ms.Tensor) -> ms.Tensor:
         return bilinear(input1, input2, self.weight, self.bias)

@@ -9,7 +9,7 @@ import mindspore as ms
 from mindspore import nn, ops
 
 from .compiled_layers import is_being_compiled
-from .initializers import init_ones, init_zeros
+from .initializers import reset_to
 from .internals import StockBatchNorm
 from .sizes import AnyWidth, Sizes, filled_parameter, shape_tuple, zeros_made_from
 
@@ -106,14 +106,14 @@ class _BatchNormOptions(AnyWidth):
         return self
 
     def reset_running_stats(self) -> None:
-        init_zeros(self._holder().moving_mean)
-        init_ones(self._holder().moving_variance)
+        reset_to(self._holder().moving_mean, 0)
+        reset_to(self._holder().moving_variance, 1)
         self.num_batches_tracked = 0
 
     def reset_parameters(self) -> None:
         self.reset_running_stats()
-        init_ones(self._holder().gamma)
-        init_zeros(self._holder().beta)
+        reset_to(self._holder().gamma, 1)
+        reset_to(self._holder().beta, 0)
 
     def extend_repr(self) -> str:
         return f"{self.num_features}, eps={self.eps}, momentum={self.momentum}, affine={self.affine}"
@@ -239,9 +239,9 @@ class LayerNorm(AnyWidth, nn.LayerNorm):
 
     def reset_parameters(self) -> None:
         if self.gamma is not None:
-            init_ones(self.gamma)
+            reset_to(self.gamma, 1)
         if self.beta is not None:
-            init_zeros(self.beta)
+            reset_to(self.beta, 0)
 
     def extend_repr(self) -> str:
         return f"{self.normalized_shape}, eps={self.epsilon}"

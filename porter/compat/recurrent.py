@@ -10,7 +10,7 @@ import mindspore as ms
 from mindspore import nn, ops
 
 from .dropouts import dropout
-from .initializers import init_uniform
+from .initializers import reset_uniformly
 from .linear_layers import linear
 from .packing import PackedSequence
 from .sizes import filled_parameter, zeros_made_from
@@ -113,7 +113,7 @@ def _in_order(state: _State, indices: ms.Tensor | None) -> _State:
 def _reset_uniform(layer: nn.Cell) -> None:
     bound = layer.hidden_size**-0.5
     for parameter in layer.get_parameters():
-        init_uniform(parameter, -bound, bound)
+        reset_uniformly(parameter, bound)
 
 
 def _mode_of(nonlinearity: str) -> str:

@@ -2,6 +2,8 @@
 
 import pytest
 
+from porter.mapping import load_table
+
 NET = """
 class Net(nn.Module):
     def __init__(self):
@@ -116,3 +118,11 @@ def test_a_parameter_that_thaws_later_is_in_the_optimizer(behaves):
 
 def test_a_typed_tensor_in_an_annotation_needs_no_helper(ported):
     assert ported("def f(ids: torch.LongTensor) -> None: ...") == "def f(ids: ms.Tensor) -> None: ..."
+
+
+@pytest.mark.parametrize(
+    ("helper", "unreachable"),
+    [("save", "torch_files"), ("load", "in_place"), ("Linear", "in_place"), ("BatchNorm2d", "in_place")],
+)
+def test_a_helper_ships_without_what_it_cannot_reach(helper, unreachable):
+    assert unreachable not in load_table().helpers.closure([helper])

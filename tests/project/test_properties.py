@@ -23,7 +23,9 @@ def ports(request, tmp_path_factory):
     plain = {f"case_{index}.py": text for index, text in enumerate(texts)}
     changed = {name: reformatted(text, generator) for name, text in plain.items()}
     for name, files in (("plain", plain), ("changed", changed)):
-        assert convert(write(root / name, files), root / f"{name}_port").counts["error"] == 0
+        findings = convert(write(root / name, files), root / f"{name}_port").findings
+        errors = {finding.code for finding in findings if finding.level == "error"}
+        assert errors == {"F006"}  # here the examples' relative imports have lost their packages
     return root, changed
 
 

@@ -27,9 +27,12 @@ def decorator_names(node: Function) -> set[str]:
 
 def receiver_of(module: Module, method: Function) -> ast.arg | None:
     """The `self` or `cls` parameter, if the function is a method that has one."""
-    parameters = [*method.args.posonlyargs, *method.args.args]
-    in_class = isinstance(module.scopes.of[method].parent.node, ast.ClassDef)  # type: ignore[union-attr]
-    return parameters[0] if in_class and parameters and "staticmethod" not in decorator_names(method) else None
+    parameters = method.args.posonlyargs or method.args.args
+    outer = module.scopes.of[method].parent
+    if not (parameters and outer and isinstance(outer.node, ast.ClassDef)):
+        return None
+    is_static = getattr(method, "decorator_list", None) and "staticmethod" in decorator_names(method)
+    return None if is_static else parameters[0]
 
 
 class ClassInfo:

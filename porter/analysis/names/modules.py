@@ -29,6 +29,7 @@ class Module:
         except RecursionError as error:
             raise SourceError("it is nested too deeply to analyse") from error
         self.parents = self.scopes.parents
+        self._functions: dict[ast.AST, Function | None] = {}
 
     def ancestors(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self.parents:
@@ -42,7 +43,9 @@ class Module:
 
     def function(self, node: ast.AST) -> Function | None:
         """The function whose body holds the node."""
-        return self.enclosing(node, _FUNCTIONS)
+        if node not in self._functions:
+            self._functions[node] = self.enclosing(node, _FUNCTIONS)
+        return self._functions[node]
 
     def enclosing(self, node: ast.AST, kinds: tuple[type[Node], ...]) -> Node | None:
         outer: Any = self.parents.get(node)
@@ -59,7 +62,7 @@ class Module:
     def call_taking(self, node: ast.AST) -> ast.Call | None:
         """The call that has this node as an argument."""
         parent = self.parents.get(node)
-        if isinstance(parent, ast.keyword | ast.Starred):
+        if type(parent) is ast.keyword or type(parent) is ast.Starred:
             parent = self.parents.get(parent)
         return parent if isinstance(parent, ast.Call) and parent.func is not node else None
 
@@ -68,6 +71,15 @@ class Module:
         found = defaultdict(list)
         for attribute in self.scopes.attributes:
             found[attribute.attr].append(attribute)
+        return dict(found)
+
+    @cached_property
+    def imports_by_name(self) -> dict[str, list[ast.alias]]:
+        """By the name that is imported, not by the one after `as`."""
+        found = defaultdict(list)
+        for statement in self.scopes.imports:
+            for alias in statement.names:
+                found[alias.name].append(alias)
         return dict(found)
 
     @cached_property

@@ -88,15 +88,18 @@ class Names:
         return self._apis[node]
 
     def target(self, module: Module, node: ast.AST) -> Target:
-        if node not in self._targets:
-            self._targets[node] = None
-            if isinstance(node, ast.Attribute):
-                self._targets[node] = self.member(self.target(module, node.value), node.attr)
-            elif isinstance(node, ast.Name):
-                bindings = module.scopes.reaching.get(node)
-                found = self.of_bindings(module, bindings) if bindings else self.from_stars(module, node.id)
-                self._targets[node] = found
-        return self._targets[node]
+        if node in self._targets:
+            return self._targets[node]
+        self._targets[node] = None  # imports may run in a circle
+        found: Target = None
+        if type(node) is ast.Attribute:
+            owner = self.target(module, node.value)
+            found = self.member(owner, node.attr) if owner else None
+        elif type(node) is ast.Name:
+            bindings = module.scopes.reaching.get(node)
+            found = self.of_bindings(module, bindings) if bindings else self.from_stars(module, node.id)
+        self._targets[node] = found
+        return found
 
     def of_bindings(self, module: Module, bindings: tuple[Binding, ...]) -> Target:
         if len(bindings) == 1 and bindings[0].origin is not Origin.NARROWED:  # nearly always

@@ -11,6 +11,7 @@ from porter.analysis.names.bindings import EACH, Binding, Function, Origin, unna
 from porter.analysis.names.classes import ClassInfo, Definition, decorator_names, receiver_of
 from porter.analysis.names.modules import Module
 from porter.analysis.names.targets import Local
+from porter.analysis.source.syntax import children_of
 from porter.analysis.values import kinds
 from porter.analysis.values.callers import default_of
 from porter.analysis.values.calls import returned_values
@@ -30,7 +31,7 @@ class Site(NamedTuple):
         return Site(self.module, node, self.caller)
 
 
-@dataclass
+@dataclass(slots=True)
 class Ancestry:
     """What a value is made from."""
 
@@ -54,7 +55,10 @@ class TensorCall:
 
 
 def arguments_of(call: ast.Call) -> list[ast.expr]:
-    return [*call.args, *(keyword.value for keyword in call.keywords)]
+    arguments = list(call.args)
+    for keyword in call.keywords:
+        arguments.append(keyword.value)
+    return arguments
 
 
 def operation_of(inference: Inference, module: Module, call: ast.Call) -> TensorCall | None:
@@ -75,32 +79,76 @@ def operation_of(inference: Inference, module: Module, call: ast.Call) -> Tensor
 
 def earlier(inference: Inference, site: Site) -> Ancestry:
     """For an expression that is no operation, and only hands values on."""
-    match site.node:
+    node = site.node
+    if type(node) is ast.Name:  # the commonest nodes go first, since `match` is slow
+        return _variable(inference, site, node)
+    if type(node) is ast.Call:
+        return _result(inference, site, node)
+    if type(node) is ast.Attribute:
+        return _attribute(inference, site, node)
+    match node:
         case ast.Constant() | ast.JoinedStr() | ast.Lambda() | ast.Slice():
             return Ancestry()
-        case ast.Name() as name:
-            return _variable(inference, site, name)
-        case ast.Attribute() as attribute:
-            return _attribute(inference, site, attribute)
-        case ast.Call() as call:
-            return _result(inference, site, call)
         case ast.IfExp(_, body, otherwise):
             return Ancestry([site.at(body), site.at(otherwise)])
         case ast.ListComp(item) | ast.GeneratorExp(item) | ast.DictComp(_, item):
             return Ancestry([site.at(item)])
         case ast.Subscript(value) | ast.NamedExpr(_, value):
             return Ancestry([site.at(value)])
-    parts = [child for child in ast.iter_child_nodes(site.node) if isinstance(child, ast.expr)]
+    parts = [child for child in children_of(node) if isinstance(child, ast.expr)]
     return Ancestry([site.at(part) for part in parts])
 
 
+class _Feeders(NamedTuple):
+    """What one file shows to flow into a variable."""
+
+    nodes: list[ast.AST]  # expressions, and parameters, which stand for what is passed to them
+    is_open: bool
+
+
 def _variable(inference: Inference, site: Site, name: ast.Name) -> Ancestry:
-    bindings = unnarrowed(site.module.scopes.reaching.get(name, ()))
-    if not bindings or any(binding.origin is Origin.IMPORT for binding in bindings):
+    feeders = _feeders_at(site.module, name)
+    if feeders is None:
         return _defined_elsewhere(inference, site) or Ancestry(is_open=True)
-    sources = Ancestry()
+    return _fed_by(inference, site, feeders)
+
+
+def _feeders_at(module: Module, name: ast.Name) -> _Feeders | None:
+    """None for a name that is imported or has no binding. Every search of every port shares the answer."""
+    key = _Feeders, module.scopes.reaching.get(name, ())
+    if key not in module.facts:
+        bindings = unnarrowed(key[1])
+        is_local = bindings and not any(binding.origin is Origin.IMPORT for binding in bindings)
+        module.facts[key] = _feeders_of(module, bindings) if is_local else None
+    feeders: _Feeders | None = module.facts[key]
+    return feeders
+
+
+def _feeders_of(module: Module, bindings: list[Binding]) -> _Feeders:
+    nodes: list[ast.AST] = []
+    is_open = False
     for binding in bindings:
-        sources.add(_bound(inference, site, binding))
+        nodes += _written_into(module, binding)
+        match binding.origin, binding.node:
+            case Origin.PARAMETER | Origin.AUGMENTED, node:
+                nodes.append(node)
+            case Origin.VALUE, value:
+                if not (EACH in binding.path and _is_loader(value)):
+                    nodes.append(_unpacked(value, binding.path))
+            case Origin.ANNOTATED, ast.AnnAssign(value=ast.expr() as value):
+                nodes.append(value)
+            case _:
+                is_open = True
+    return _Feeders(nodes, is_open)
+
+
+def _fed_by(inference: Inference, site: Site, feeders: _Feeders) -> Ancestry:
+    sources = Ancestry([], feeders.is_open)
+    for node in feeders.nodes:
+        if isinstance(node, ast.arg):
+            sources.add(_parameter(inference, site, node))
+        else:
+            sources.sites.append(site.at(node))
     return sources
 
 
@@ -109,29 +157,10 @@ def _defined_elsewhere(inference: Inference, site: Site) -> Ancestry | None:
     target = inference.names.target(site.module, site.node)
     if target is None:
         return None
-    sources = Ancestry()
-    if isinstance(target, Local):
-        home = Site(target.module, site.node)
-        for binding in unnarrowed(target.bindings):
-            sources.add(_bound(inference, home, binding))
-    return sources
-
-
-def _bound(inference: Inference, site: Site, binding: Binding) -> Ancestry:
-    sources = Ancestry([site.at(value) for value in _written_into(site.module, binding)])
-    match binding.origin, binding.node:
-        case Origin.PARAMETER, ast.arg() as parameter:
-            sources.add(_parameter(inference, site, parameter))
-        case Origin.VALUE, value:
-            if not (EACH in binding.path and _is_loader(value)):
-                sources.sites.append(site.at(_unpacked(value, binding.path)))
-        case Origin.AUGMENTED, statement:
-            sources.sites.append(site.at(statement))
-        case Origin.ANNOTATED, ast.AnnAssign(value=ast.expr() as value):
-            sources.sites.append(site.at(value))
-        case _:
-            sources.is_open = True
-    return sources
+    if not isinstance(target, Local):
+        return Ancestry()
+    feeders = _feeders_of(target.module, unnarrowed(target.bindings))
+    return _fed_by(inference, Site(target.module, site.node), feeders)
 
 
 def _is_loader(iterated: ast.AST) -> bool:
@@ -280,12 +309,22 @@ def _result(inference: Inference, site: Site, call: ast.Call) -> Ancestry:
     if isinstance(call.func, ast.Attribute):
         parts.append(call.func.value)
     is_builtin = isinstance(call.func, ast.Name) and call.func not in site.module.scopes.reaching
-    is_builtin = is_builtin or ast.unparse(call.func).startswith("math.")
+    is_builtin = is_builtin or _is_of_math(call.func)
     return Ancestry([site.at(part) for part in parts], is_open=not is_builtin)
+
+
+def _is_of_math(callee: ast.expr) -> bool:
+    while isinstance(callee, ast.Attribute):
+        if isinstance(callee.value, ast.Name):
+            return callee.value.id == "math"
+        callee = callee.value
+    return False
 
 
 def _own_callees(callee: kinds.Value) -> list[Definition]:
     forwards = [layer.cls.method("forward") for layer in callee.of(kinds.OwnLayer)]
     functions = [function.definition for function in callee.of(kinds.OwnFunction)]
     found = [definition for definition in [*forwards, *functions] if definition]
+    if len(found) < 2:
+        return found
     return sorted(found, key=lambda definition: (definition.module.path, definition.node.lineno))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from porter.analysis.names.classes import Definition
-from porter.analysis.source.syntax import last_name
+from porter.analysis.source.syntax import descendants, last_name
 from porter.analysis.storage.destinations import parameters_of, passed_operands
 from porter.analysis.storage.lineage import lineage
 from porter.analysis.storage.ownership import Ownership
@@ -28,15 +28,15 @@ def _targets(node: ast.AST) -> Iterator[ast.expr]:
 
 
 def _changed_arguments(call: ast.Call, function: Definition) -> Iterator[ast.expr]:
-    targets = [target for node in ast.walk(function.node) for target in _targets(node)]
-    names = {node.id for target in targets for node in ast.walk(target) if isinstance(node, ast.Name)}
+    targets = [target for node in descendants(function.node) for target in _targets(node)]
+    names = {node.id for target in targets for node in descendants(target) if isinstance(node, ast.Name)}
     for parameter in parameters_of(function):
         if parameter.arg in names:
             yield from passed_operands(function, call, parameter)
 
 
 def _all_targets(ownership: Ownership, scope: ast.AST) -> Iterator[ast.expr]:
-    for node in ast.walk(scope):
+    for node in descendants(scope):
         yield from _targets(node)
         if isinstance(node, ast.Call) and operands_of(node):
             for function in ownership.sharing.effect(ownership.module, node).runs:

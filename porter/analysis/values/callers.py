@@ -48,13 +48,23 @@ class Passed(Found[Place]):
     has_unreadable_call: bool = False  # one with `*` or `**`, or the function is handed on
 
 
+class _Call(NamedTuple):
+    """What one reference to a function passes to it."""
+
+    arguments: dict[str, Place]  # by parameter
+    is_handed_on: bool  # it is not called here, or only given to `partial`
+    has_spread: bool  # a `*` or `**` may fill the other parameters
+
+
 def default_of(function: Function, parameter: ast.arg) -> ast.expr | None:
     spec = function.args
     if parameter in spec.kwonlyargs:
         return spec.kw_defaults[spec.kwonlyargs.index(parameter)]
-    positional = [*spec.posonlyargs, *spec.args]
-    defaults = dict(zip(reversed(positional), reversed(spec.defaults), strict=False))
-    return defaults.get(parameter)
+    last_first = reversed([*spec.posonlyargs, *spec.args])
+    for candidate, default in zip(last_first, reversed(spec.defaults), strict=False):
+        if candidate is parameter:
+            return default
+    return None
 
 
 class Callers:
@@ -63,6 +73,7 @@ class Callers:
         self._names = classes.names
         self._kinds_of = kinds_of
         self._references: dict[Function, Found[Place]] = {}
+        self._calls: dict[Function, list[_Call]] = {}
         self._heirs: dict[ClassInfo, Found[ClassInfo]] = {}
         self._read: set[PurePosixPath] = set()
         self._characters_read = 0
@@ -71,36 +82,40 @@ class Callers:
         function = module.function(parameter)
         assert function is not None
         references = self.references(module, function)
+        if not references.values:
+            return Passed(is_complete_here=references.is_complete_here)
+        if function not in self._calls:
+            self._calls[function] = [self._read_call(reference, module, function) for reference in references.values]
         passed = Passed()
-        for reference in references.values:
-            self._read_call(reference, module, function, parameter, passed)
+        for call in self._calls[function]:
+            value = call.arguments.get(parameter.arg)
+            if value:
+                passed.values.append(value)
+            if call.is_handed_on or (call.has_spread and not value):
+                passed.has_unreadable_call = True
         passed.is_complete_here = references.is_complete_here and not passed.has_unreadable_call
-        if passed.is_complete_here and references.values:
-            passed.is_complete = self._is_internal(module, function)
+        passed.is_complete = passed.is_complete_here and self._is_internal(module, function)
         return passed
 
-    def _read_call(self, reference: Place, home: Module, function: Function, wanted: ast.arg, passed: Passed) -> None:
+    def _read_call(self, reference: Place, home: Module, function: Function) -> _Call:
         module, callee = reference
         call = module.call_of(callee)
+        is_handed_on = call is None
         given = call.args if call else []
         if call is None:
-            passed.has_unreadable_call = True
             call = module.call_taking(callee)
             if call is None or last_name(call.func) != "partial" or call.args[:1] != [callee]:
-                return
+                return _Call({}, is_handed_on, has_spread=False)
             given = call.args[1:]
-        named = {keyword.arg: keyword.value for keyword in call.keywords}
-        if wanted.arg in named:
-            passed.values.append(Place(module, named[wanted.arg]))
-            return
+        arguments = {}
+        has_spread = any(keyword.arg is None for keyword in call.keywords)
         for parameter, argument in zip(self._positional(reference, home, function), given, strict=False):
             if isinstance(argument, ast.Starred):
-                passed.has_unreadable_call = True
-                return
-            if parameter is wanted:
-                passed.values.append(Place(module, argument))
-                return
-        passed.has_unreadable_call |= None in named
+                has_spread = True
+                break
+            arguments[parameter.arg] = Place(module, argument)
+        arguments |= {keyword.arg: Place(module, keyword.value) for keyword in call.keywords if keyword.arg}
+        return _Call(arguments, is_handed_on, has_spread)
 
     def _positional(self, reference: Place, home: Module, function: Function) -> list[ast.arg]:
         """The parameters that a call's positional arguments go to."""
@@ -189,7 +204,7 @@ class Callers:
 
     def _uses_in(self, module: Module, definition: Definable) -> Found[Place]:
         name, scopes = definition.name, module.scopes
-        aliases = [alias for statement in scopes.imports for alias in statement.names if alias.name == name]
+        aliases = module.imports_by_name.get(name, ())
         candidates: list[ast.expr] = [use for alias in aliases for use in scopes.stored[alias].uses]
         candidates += module.attributes_by_name.get(name, ())
         if module.star_imports:

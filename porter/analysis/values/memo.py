@@ -41,7 +41,8 @@ class Memo:
         else:
             value = self._close_circle(key, value, lambda: compute(place, subject))
         del self._open[key]
-        self._rests_on = min(self._rests_on, asker_rests_on)
+        if asker_rests_on != _NO_CIRCLE:
+            self._rests_on = min(self._rests_on, asker_rests_on)
         return value
 
     def _inside_circle(self, key: Hashable) -> Value:

@@ -38,21 +38,26 @@ class _Backlog:
     """The files that are still to be ported."""
 
     def __init__(self, paths: Sequence[str]) -> None:
-        self._paths = dict.fromkeys(reversed(paths))  # the next one is last
+        # Each with its turn. The next one is last.
+        self._paths = {path: turn for turn, path in reversed(list(enumerate(paths)))}
 
     def __bool__(self) -> bool:
         return bool(self._paths)
 
     def take(self, parsed: Iterable[str]) -> str:
-        """A file that the taker has parsed already goes first, while its tree is at hand."""
-        for path in parsed:
-            if path in self._paths:
-                del self._paths[path]
-                return path
-        return self._paths.popitem()[0]
+        """A file that the taker has parsed already goes first, while its tree is at hand.
+
+        Those keep their order, since the files of one folder tend to need the same others.
+        """
+        at_hand = self._paths.keys() & parsed
+        if not at_hand:
+            return self._paths.popitem()[0]
+        path = min(at_hand, key=self._paths.__getitem__)
+        del self._paths[path]
+        return path
 
     def put_back(self, path: str) -> None:
-        self._paths[path] = None
+        self._paths[path] = 0
 
 
 def _port_here(sources: Sources, table: Table, backlog: _Backlog) -> Iterator[tuple[str, Outcome]]:

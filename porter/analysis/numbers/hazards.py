@@ -121,7 +121,8 @@ class Hazard:
         return inference.shared(cls).spreads_in(module)
 
     def spreads_in(self, module: Module) -> bool:
-        return any(self.spreads_from(Site(module, node)) for node in module.parents)
+        """Does one of the file's calls cast doubt on the whole file?"""
+        return any(self.spreads_from(Site(module, call)) for call in module.scopes.calls)
 
     def starts_at(self, site: Site) -> bool:
         """The expression may bring the hazard about."""
@@ -166,6 +167,9 @@ class MinusInfinity(Hazard):
         operation = self.operation(site)
         return self.spreads_from(site) or (operation is not None and operation.name in self.names["made_by"])
 
+    def spreads_in(self, module: Module) -> bool:
+        return any(self.spreads_from(Site(module, node)) for node in module.parents)
+
     def spreads_from(self, site: Site) -> bool:
         match site.node:
             case ast.Constant(str(text)):
@@ -208,11 +212,10 @@ class DoublePrecision(Hazard):
             return False
         return contents_of(self.inference, site.module, node).shows(Precision.DOUBLE)
 
-    def spreads_from(self, site: Site) -> bool:
-        match site.node:
-            case ast.Attribute(owner, name) if name in settings("contents")["gives"]["double"]:
-                return last_name(owner) not in ("np", "numpy")
-        return False
+    def spreads_in(self, module: Module) -> bool:
+        names = settings("contents")["gives"]["double"]
+        uses = [use for name in names for use in module.attributes_by_name.get(name, ())]
+        return any(last_name(use.value) not in ("np", "numpy") for use in uses)
 
     def sources(self, site: Site) -> Ancestry:
         node = site.node
@@ -235,7 +238,7 @@ class DroppedNan(Hazard):
         operation = self.operation(site)
         return operation is not None and operation.name in self.names["made_by"]
 
-    def spreads_from(self, site: Site) -> bool:
+    def spreads_in(self, module: Module) -> bool:
         return False
 
     def sources(self, site: Site) -> Ancestry:

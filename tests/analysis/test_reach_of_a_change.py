@@ -21,3 +21,35 @@ def test_a_caller_reaches_the_file_that_it_calls_and_no_other(tmp_path):
     convert(write(src, {"new.py": CALLER.format("torch")}), out)
     (src / "new.py").unlink()
     assert convert(src, out).reused == 2 and (out / "stats.py").read_text() == SPREAD
+
+
+FEATURES = """from picking import pick
+
+BOX_SIZE = 4
+
+
+def features(source, sink):
+    sink(pick(source.load()))
+    return source.load()
+"""
+HEAD = """from torch import nn
+from features import features
+
+
+def predict(source, sink):
+    layer = nn.Linear(4, 2)
+    return layer(features(source, sink))
+"""
+PICKING = "import torch\n\n\ndef pick(rows):\n    return {}\n"
+
+
+def test_an_answer_that_ports_share_is_redone_for_all_of_them(tmp_path):
+    """Whether `features.py` handles empty tensors is asked once, and rests on the code in `picking.py`."""
+    src, out = tmp_path / "src", tmp_path / "out"
+    heads = ["first.py", "second.py"]
+    files = dict.fromkeys(heads, HEAD) | {"features.py": FEATURES}
+    convert(write(src, files | {"picking.py": PICKING.format("torch.abs(rows)")}), out, jobs=1)
+    assert not any("taking_empty" in (out / head).read_text() for head in heads)
+
+    convert(write(src, {"picking.py": PICKING.format("rows[rows > 0]")}), out, jobs=1)
+    assert all("taking_empty" in (out / head).read_text() for head in heads)

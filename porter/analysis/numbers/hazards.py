@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections import defaultdict
 from enum import IntEnum
 from typing import ClassVar, NamedTuple
 
@@ -34,6 +35,29 @@ class _Step(NamedTuple):
     sources: list[int]  # the numbers of the sites that come next
 
 
+_STARTS_HERE = _Step(Risk.SHOWN, [])
+
+
+class _Trails:
+    """The sites that searches have reached, numbered, and where each leads."""
+
+    def __init__(self) -> None:
+        self.sites: list[Site] = []
+        self.steps: dict[int, _Step] = {}
+        self._numbers: dict[Site, int] = {}
+
+    def number(self, site: Site) -> int:
+        number = self._numbers.setdefault(site, len(self.sites))
+        if number == len(self.sites):
+            self.sites.append(site)
+        return number
+
+
+def _trails_by_rule(inference: Inference) -> dict[object, _Trails]:
+    """Hazards that start differently, but are inherited alike, walk the same trails."""
+    return defaultdict(_Trails)
+
+
 def _risk_of(sources: Ancestry) -> Risk:
     if sources.is_open:
         return Risk.UNKNOWN
@@ -52,8 +76,7 @@ class Hazard:
     def __init__(self, inference: Inference) -> None:
         self.inference = inference
         self.names = settings("numbers")[self.topic]
-        self._sites: list[Site] = []
-        self._numbers: dict[Site, int] = {}
+        self._trails = inference.shared(_trails_by_rule)[self.topic, type(self).sources]
         self._steps: dict[int, _Step] = {}
         self._operations: dict[ast.Call, TensorCall | None] = {}
         self._occurrences: dict[Module, bool] = {}
@@ -68,7 +91,7 @@ class Hazard:
 
     def search(self, start: Site) -> tuple[Risk, list[Module]]:
         """Breadth first. Also gives the files in which the trail went out of sight."""
-        reached = [self._number(start)]
+        reached = [self._trails.number(start)]
         seen = set(reached)
         found = Risk.NONE
         open_ends: list[Module] = []
@@ -80,26 +103,23 @@ class Hazard:
                 if risk is Risk.SHOWN:
                     return risk, []
                 found = max(found, risk)
-                open_ends.append(self._sites[number].module)
+                open_ends.append(self._trails.sites[number].module)
             for source in sources:
                 if source not in seen:
                     seen.add(source)
                     reached.append(source)
         return found, open_ends
 
-    def _number(self, site: Site) -> int:
-        number = self._numbers.setdefault(site, len(self._sites))
-        if number == len(self._sites):
-            self._sites.append(site)
-        return number
-
     def _take_step(self, number: int) -> _Step:
-        site = self._sites[number]
+        trails = self._trails
+        site = trails.sites[number]
         if self.starts_at(site) or self.topic in site.module.source.seen(site.node):
-            step = _Step(Risk.SHOWN, [])
+            step = _STARTS_HERE
+        elif number in trails.steps:
+            step = trails.steps[number]
         else:
             sources = self.sources(site)
-            step = _Step(_risk_of(sources), list(map(self._number, sources.sites)))
+            step = trails.steps[number] = _Step(_risk_of(sources), list(map(trails.number, sources.sites)))
         self._steps[number] = step
         return step
 

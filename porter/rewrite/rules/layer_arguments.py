@@ -33,11 +33,7 @@ def _arguments(call: ast.Call, row: Row) -> Iterator[tuple[str, ast.expr]]:
 
 
 def _numbers(port: Port, node: ast.expr) -> Numbers:
-    facts = port.module.facts
-    if NumberTracer not in facts:
-        facts[NumberTracer] = NumberTracer(port.inference)
-    tracer: NumberTracer = facts[NumberTracer]
-    return tracer.of(port.module, node)
+    return port.inference.shared(NumberTracer).of(port.module, node)
 
 
 def _is_tested(port: Port, value: ast.expr) -> bool:

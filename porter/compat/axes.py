@@ -35,3 +35,10 @@ def with_length(shape: Sequence[int], dim: int, length: int) -> tuple[int, ...]:
     sizes = list(shape)
     sizes[dim] = length
     return tuple(sizes)
+
+
+def in_layout_of(parameter: ms.Tensor, value: ms.Tensor) -> ms.Tensor:
+    """A value with PyTorch's axes, as from a state dict, with those of its parameter: a Conv1d's has one more."""
+    if getattr(value, "ndim", 0) == 3 and parameter.shape == (*value.shape[:2], 1, value.shape[2]):
+        return value.unsqueeze(2)
+    return value

@@ -9,6 +9,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import ops
 
+from .axes import in_layout_of
 from .empty_tensors import with_zero_gradient
 from .indices import chosen_positions, gives_view, index_parts
 from .internals import grad_mode, grad_node, indexed_parent, is_graph_leaf, is_tracked, set_tracked
@@ -43,13 +44,6 @@ _VIEW_NODES = (
     "BroadcastTo", "Chunk", "Diagonal", "ExpandDims", "Flatten", "Narrow", "Reshape", "SelectView", "Slice", "Split",
     "Squeeze", "StridedSlice", "TExt", "Transpose", "Unstack", "View",
 )  # fmt: skip
-
-
-def _in_layout_of(tensor: ms.Tensor, value: ms.Tensor) -> ms.Tensor:
-    """A Conv1d weight has one more axis than PyTorch's."""
-    if value.ndim == 3 and tensor.shape == (*value.shape[:2], 1, value.shape[2]):
-        return value.unsqueeze(2)
-    return value
 
 
 def _fitted(value: Any, shape: tuple[int, ...], dtype: Any) -> ms.Tensor:
@@ -185,7 +179,7 @@ def assign(tensor: ms.Tensor, value: Any) -> ms.Tensor:
     if not tensor.numel():
         return tensor
     if isinstance(value, ms.Tensor):
-        value = _in_layout_of(tensor, value)
+        value = in_layout_of(tensor, value)
     value = _fitted(value, tensor.shape, tensor.dtype)
     if _joins_graph(tensor, value):
         _write_with_history(tensor, value)
@@ -260,7 +254,7 @@ def _announce_layout(parameter: ms.Parameter, value: ms.Tensor) -> None:
 def set_data(tensor: Any, value: Any) -> None:
     """`tensor.data = value`: the tensor keeps its history, and shares the memory of `value`."""
     if isinstance(tensor, ms.Tensor):
-        value = ops.stop_gradient(_in_layout_of(tensor, value))
+        value = ops.stop_gradient(in_layout_of(tensor, value))
         if isinstance(tensor, ms.Parameter) and not owns_its_memory(value):
             value = value.copy()  # MindSpore's optimizers cannot write to a view
         if isinstance(tensor, ms.Parameter) and (value.shape, value.dtype) != (tensor.shape, tensor.dtype):

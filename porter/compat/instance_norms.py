@@ -32,11 +32,14 @@ def instance_norm(
         return zeros_made_from(input.shape, input, weight, bias)
     if math.prod(input.shape[2:]) < 2:
         raise ValueError(f"Expected more than 1 spatial element when training, got input size {input.shape}")
+    if running_mean is not None and weight is running_mean:
+        weight = weight * 1  # the backward pass needs the values from before the update
+    output = ops.group_norm(input, input.shape[1], weight, bias, float(eps))
     if running_mean is not None:
         values = input.reshape((*input.shape[:2], -1))
         blend_statistic(running_mean, values.mean((0, 2)), momentum)
         blend_statistic(running_var, ops.var(values, axis=2, ddof=1).mean(0), momentum)
-    return ops.group_norm(input, input.shape[1], weight, bias, float(eps))
+    return output
 
 
 class InstanceNorm(nn.Cell):

@@ -36,6 +36,16 @@ def owns_its_memory(tensor: ms.Tensor) -> bool:
     return tensor.is_contiguous() and tensor.untyped_storage().nbytes() == tensor.nbytes
 
 
+def contiguous(tensor: ms.Tensor) -> ms.Tensor:
+    """The tensor itself if it has no gaps. MindSpore's method also copies a view that starts further in."""
+    step = 1
+    for size, stride in reversed(list(zip(tensor.shape, tensor.stride()))):
+        if size > 1 and stride != step:
+            return tensor.contiguous()
+        step *= size
+    return tensor
+
+
 def memory_address(tensor: ms.Tensor) -> int | None:
     """Equal for a tensor and its views. None for one that has no memory yet."""
     if tensor.has_init or not tensor.numel():

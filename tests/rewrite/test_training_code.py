@@ -180,6 +180,51 @@ PROGRAMS = {
     "list repeated by a tensor": """
         result = [7] * torch.tensor([1, 1]).sum()
     """,
+    "a Conv1d's parameters against a state dict": """
+        conv = nn.Conv1d(2, 2, 2, bias=False)
+        conv.weight.data.copy_(f32(2, 2, 2))
+        state = {key: value.flip(0) for key, value in conv.state_dict().items()}
+        result = [sum((p.detach() - state[name]).pow(2).sum() for name, p in conv.named_parameters())]
+        for name, p in conv.named_parameters():
+            state[name].add_(p.detach(), alpha=0.5)
+        result.append(state["weight"])
+    """,
+    "gradient handed to a shared model": """
+        shared = nn.Parameter(torch.ones(2))
+        shared._grad = torch.ones(2)
+        torch.optim.SGD([shared], 0.5).step()
+        result = [shared.detach(), shared._grad]
+    """,
+    "write to a slice made contiguous": """
+        result = f32(3, 4)
+        row = result.narrow(0, 1, 1).contiguous()
+        row[::2] *= 0.5
+        column = result[:, 1].contiguous()
+        column += 1
+    """,
+    "counter on a bare object": """
+        class State:
+            pass
+        def bump(state):
+            state.count += 1
+        state = State()
+        state.count = torch.zeros(1)
+        result = state.count
+        list(map(bump, [state]))
+    """,
+    "pruned convolution": """
+        conv = nn.Conv2d(1, 3, 1, bias=False)
+        conv.weight.data = f32(2, 1, 1, 1)
+        conv.out_channels = 2
+        result = conv(f32(1, 1, 2, 2)).detach()
+    """,
+    "one tensor as weight and statistic": """
+        ones = torch.ones(2)
+        result = F.instance_norm(f32(1, 2, 3), ones, ones.clone(), ones, ones)
+    """,
+    "format": """
+        result = format(torch.tensor(12), "05d")
+    """,
     "NumPy integers as axes": """
         result = f32(2, 3)
         result.transpose_(np.int64(0), np.int64(1))

@@ -48,12 +48,20 @@ def _may_be_tensor(port: Port, node: ast.AugAssign) -> bool:
         return True
     if not (port.uses_torch and target.is_unknown):
         return False
+    if isinstance(node.target, ast.Attribute) and _is_given_tensors(port, node.target.attr):
+        return True
     usage = port.receivers.usage(node.target)
     if usage is not None:
         return usage is Receiver.TENSOR
     if operand.shows(kinds.Tensor):
         return True
     return isinstance(node.target, ast.Name) and not _is_used_as_number(port, node, node.target)
+
+
+def _is_given_tensors(port: Port, attribute: str) -> bool:
+    """Does the file assign a tensor to an attribute of this name, of whichever object?"""
+    statements = (port.parents[one] for one in port.module.attributes_by_name[attribute] if type(one.ctx) is ast.Store)
+    return any(isinstance(one, ast.Assign) and port.kinds(one.value).shows(kinds.Tensor) for one in statements)
 
 
 def _follows_update(port: Port, target: ast.Name) -> bool:

@@ -95,3 +95,9 @@ def _format_by_helper(port: Port, call: ast.Call, callee: ast.Attribute) -> None
     gap = "" if port.source.text[opening].isspace() else " "
     pattern = port.code(callee.value).within(TERNARY)
     port.replace(call, f"{port.helper('formatted').removesuffix(')')}{pattern},{gap}{arguments}")
+
+
+@rule(ast.Call, stage=Stage.PREPARE, when=lambda seen: seen.name == "format" and not seen.external)
+def port_builtin(port: Port, call: ast.Call) -> None:
+    if port.is_builtin(call.func, "format") and len(call.args) == 2:
+        _as_number(port, call.args[0])

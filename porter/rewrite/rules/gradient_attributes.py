@@ -1,6 +1,6 @@
 """`.grad` and `.requires_grad` stay as written where the port's tensor has them too, as a Parameter does.
 
-Assigning to `.requires_grad` of any other tensor becomes `ms_compat.requires_grad_`.
+Assigning to `.requires_grad` of any other tensor becomes `ms_compat.requires_grad_`. `._grad` is `.grad`.
 """
 
 import ast
@@ -49,3 +49,16 @@ def port_assignment(port: Port, node: ast.Assign) -> None:
             port.count(target, f"{TENSOR}.requires_grad")
             if not (_is_parameter(port, tensor) and port.kinds(node.value).surely(kinds.Bool)):
                 port.replace(node, port.helper("requires_grad_", port.text(tensor), port.text(node.value)))
+
+
+@rule(ast.Attribute, stage=Stage.SPECIAL, when=lambda seen: seen.name == "_grad" and not seen.external)
+def port_private_gradient(port: Port, node: ast.Attribute) -> None:
+    """A3C hands gradients to its shared model in this way. MindSpore's `_grad` is something else."""
+    owner = port.kinds(node.value)
+    if not owner.shows(kinds.Tensor) and not (port.uses_torch and owner.is_unknown):
+        return
+    port.count(node, f"{TENSOR}.grad")
+    if isinstance(node.ctx, ast.Load):
+        port.replace(node, f'getattr({port.text(node.value)}, "grad", None)')
+    else:
+        port.rename(node, "grad")

@@ -1,12 +1,14 @@
 """Shows a Conv1d's weight with rank 3 to code that goes through `parameters()` and looks at axes, or names one.
 
 MindSpore keeps it with rank 4. Tests that cannot tell the two apart, such as `p.dim() > 1`, stay as they are.
+In a loop over `named_parameters()`, `state[name]` gets the axes of its parameter.
 """
 
 import ast
 from collections.abc import Iterator
 
 from porter.analysis.names.bindings import Binding, unnarrowed
+from porter.analysis.names.mentions import Mention
 from porter.analysis.source.syntax import last_name
 from porter.analysis.values import kinds
 from porter.mapping.binding import literal_of
@@ -173,3 +175,29 @@ def list_with_helper(port: Port, call: ast.Call) -> None:
     if isinstance(call.func, ast.Attribute) and _uses_to_port(port) and port.kinds(call.func.value).likely(kinds.Layer):
         port.count(call, "torch.nn.Module.parameters")
         port.replace(call, passed_on(port, call, marked("ms_compat.parameters"), describe(port, call.func.value)))
+
+
+def _parameter_named_by(port: Port, key: ast.Name) -> ast.Name | None:
+    """The `p` of `for key, p in model.named_parameters()`."""
+    for outer in port.module.ancestors(key):
+        for loop in getattr(outer, "generators", [outer]):
+            match getattr(loop, "target", None), getattr(loop, "iter", None):
+                case ast.Tuple([ast.Name(name), ast.Name() as parameter]), ast.Call(callee) if name == key.id:
+                    return parameter if last_name(callee) == "named_parameters" else None
+    return None
+
+
+@rule(ast.Subscript, stage=Stage.WRAP)
+def port_state_of_parameter(port: Port, node: ast.Subscript) -> None:
+    """`p - state[name]` would broadcast rank 4 against rank 3."""
+    attributes = port.module.attributes_by_name
+    if "named_parameters" not in attributes or not isinstance(node.slice, ast.Name):
+        return
+    parameter = _parameter_named_by(port, node.slice) if isinstance(node.ctx, ast.Load) else None
+    if parameter is None or not has_1d_convolutions(port):
+        return
+    if not any(port.names.any_file_mentions(Mention.ATTRIBUTE.of(name)) for name in ("state_dict", "load")):
+        return
+    uses = [one for one in ast.walk(port.module.statement(node)) if getattr(one, "id", "") == parameter.id]
+    if any(use is not parameter for use in uses) and not set(uses) & _uses_to_port(port):
+        port.replace(node, port.helper("in_layout_of", parameter.id, port.text(node)))

@@ -95,7 +95,7 @@ def _start_before_early_runs(port: Port, info: ClassInfo, init: ast.FunctionDef)
     ]
     by_line = {port.first_line(run): run for run in runs if not _is_loose_layer_call(port, run)}
     for line, run in sorted(by_line.items()):
-        if line > init.lineno:
+        if line > init.lineno and "super(" not in port.source.line(line):  # it cannot go above the base's `__init__`
             port.insert_above(_outside_elif(port, run), _start_statement(port, info))
 
 

@@ -74,12 +74,19 @@ def _follows_a_parameter(port: Port, node: ast.AST, seen: set[ast.AST]) -> bool:
         return True
     if isinstance(node, ast.Call) and port.kinds(node.func).shows(kinds.Layer):
         return True
+    if isinstance(node, ast.Call) and _runs_own_code_with_layers(port, node):
+        return True
     if isinstance(node, ast.Name | ast.Attribute) and port.kinds(node).shows(kinds.Parameter):
         return True
     sources = list(ast.iter_child_nodes(node))
     if isinstance(node, ast.Name):
         sources += [binding.node for binding in port.module.scopes.reaching.get(node, ())]
     return any(_follows_a_parameter(port, source, seen) for source in sources)
+
+
+def _runs_own_code_with_layers(port: Port, call: ast.Call) -> bool:
+    """A method of a model, which may use its parameters."""
+    return isinstance(call.func, ast.Attribute) and port.kinds(call.func.value).shows(kinds.OwnLayer)
 
 
 def _has_no_gradient(node: ast.expr) -> bool:

@@ -1,4 +1,4 @@
-"""`x.unfold(…)`, and a cast of a slice to the dtype that it has, give a view in PyTorch and a copy in MindSpore.
+"""`x.unfold(…)`, and `contiguous()` or an idle cast of a slice, give a view in PyTorch and a copy in MindSpore.
 
 So does `nn.Parameter(x)`. Where a write may show the difference, the port calls a helper that gives a view.
 `x[0].numpy()` is a copy too, and a write to it is marked.
@@ -54,6 +54,22 @@ def port_cast(port: Port, call: ast.Call) -> None:
         port.replace(call, port.helper("to", port.code(tensor).within(TERNARY), marked(dtype)))
     else:
         port.replace(call, passed_on(port, call, marked("ms_compat.to"), describe(port, tensor)))
+
+
+@rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "contiguous" and not seen.external)
+def port_contiguous(port: Port, call: ast.Call) -> None:
+    if call.args or call.keywords or not meets_a_write(port.ownership, call):
+        return
+    tensor = _live_receiver(port, call)
+    if tensor and any(_may_start_further_in(port, step) for step in lineage(port.ownership, tensor)):
+        port.count(call, "torch.Tensor.contiguous")
+        port.replace(call, port.helper("contiguous", port.code(tensor).within(TERNARY)))
+
+
+def _may_start_further_in(port: Port, node: ast.expr) -> bool:
+    row = port.ownership.sharing.row(port.module, node) if isinstance(node, ast.Call) else None
+    is_part = row is not None and (row.returns == "views" or row.short_name in ("narrow", "select"))
+    return is_part or isinstance(node, ast.Subscript)
 
 
 @rule(ast.Call, stage=Stage.WRAP, when=lambda seen: seen.is_api and seen.name == "Parameter")

@@ -132,6 +132,7 @@ class CutRun:
         try:
             self._stop_where_the_original_did(call)
             output = held.run()
+            self._adapter.wait()  # in a process that has run MindSpore before, kernels and their errors lag behind
         except ArchiveError:
             raise
         except (Exception, SystemExit) as error:

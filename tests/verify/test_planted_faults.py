@@ -1,5 +1,8 @@
 """Faults in different layers are planted together, which is both faster and harder than one at a time."""
 
+import subprocess
+import sys
+
 import pytest
 
 from porter.verify import verify_port
@@ -25,6 +28,20 @@ def batches():
 def test_every_guilty_layer_is_listed_and_no_other(faults, tmp_path):
     result = verify_port(*models(faults[0].model, tmp_path, *faults))
     assert sorted(guilty(result)) == sorted(fault.layer for fault in faults)
+
+
+def test_no_fault_is_missed_in_a_process_whose_kernels_run_in_the_background(tmp_path):
+    """`launch_blocking` does nothing once an operation has run, as in a user's own test suite."""
+    program = f"""
+import pathlib, mindspore
+mindspore.ops.ones(1).asnumpy()
+from tests.verify import test_planted_faults as here
+here.test_every_guilty_layer_is_listed_and_no_other(here.batches()[0], pathlib.Path({str(tmp_path)!r}))
+"""
+    done = subprocess.run(
+        [sys.executable, "-c", program], cwd=ZOO.parents[2], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr
 
 
 @pytest.mark.parametrize("name", INPUTS)

@@ -164,6 +164,12 @@ class _Bijection:
         last_input, last_result = self._cached
         return last_input if y is last_result else self._inverse(y)
 
+    def forward_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        return shape
+
+    def inverse_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        return self.forward_shape(shape)
+
 
 class BijectiveTransform(_Bijection):
     """The base for an author's own transforms."""
@@ -224,6 +230,9 @@ class AffineTransform(_Bijection):
 
     def log_abs_det_jacobian(self, x: ms.Tensor, y: ms.Tensor) -> ms.Tensor:
         return broadcast_all(self.scale, x)[0].abs().log()
+
+    def forward_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        return np.broadcast_shapes(tuple(shape), *(tensor.shape for tensor in broadcast_all(self.loc, self.scale)))
 
 
 class TransformedDistribution(Distribution):

@@ -42,6 +42,10 @@ def answers_digest(mentions: Mentions, searches: Iterable[str]) -> str:
     return digest_of(ascii([mentions.answer(query) for query in searches]).encode())
 
 
+def _top_level_names(paths: Iterable[str]) -> set[str]:
+    return {path.partition("/")[0].removesuffix(".py") for path in paths}
+
+
 class Sources:
     """`added` has files that are not on disk under the tree's root, or another text for one that is."""
 
@@ -62,7 +66,9 @@ class Sources:
         self._digests: dict[str, str] = {}
         for path in tree.code:
             self._add_scripts_of(path)
+        self._ported_along: set[str] = set()
         self.is_one_package = self._is_one_package(tree)
+        self._ported_along = _top_level_names(added or ()) - _top_level_names(self.paths)
         self.paths = sorted({*self.paths, *(added or ())})
         self.layout = HelperLayout(self.is_one_package and not added)
 
@@ -78,7 +84,8 @@ class Sources:
         return is_one_package(self.project(), lambda path: self.data(str(path)))
 
     def project(self) -> Project:
-        return Project(map(PurePosixPath, self.paths), self._source, self.name, map(PurePosixPath, self.configurations))
+        paths, configurations = map(PurePosixPath, self.paths), map(PurePosixPath, self.configurations)
+        return Project(paths, self._source, self.name, configurations, self._ported_along)
 
     def is_loaded(self, path: str) -> bool:
         if path not in self._data and path not in self._failures:

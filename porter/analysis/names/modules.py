@@ -184,8 +184,10 @@ class Project:
         read: Callable[[PurePosixPath], Source],
         name: str = "",
         configurations: Iterable[PurePosixPath] = (),
+        ported_along: Iterable[str] = (),
     ) -> None:
         self.name = name
+        self.ported_along = frozenset(ported_along)  # libraries, which any file finds at the root
         self.read = read
         self.paths = frozenset(paths)
         self.folders = frozenset(folder for path in self.paths for folder in path.parents)
@@ -245,6 +247,8 @@ class Project:
         root = PurePosixPath()
         if name == self.name and self.is_package(root):
             return root
+        if name in self.ported_along:
+            return root / name
         plain = [folder for folder in importer.parents if not self.is_package(folder)] + [root / "src"]
         if library:
             return next((folder / name for folder in plain if self.is_package(folder / name)), None)

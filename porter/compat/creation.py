@@ -136,6 +136,9 @@ class _LegacyType(type):
     dtype: Any
 
     def __call__(cls, *args: Any, **options: Any) -> ms.Tensor:
+        is_one_tensor = len(args) == 1 and isinstance(args[0], ms.Tensor) and not _is_length(args[0])
+        if is_one_tensor and cls.dtype == ms.float32:  # `torch.Tensor(x)` keeps any dtype
+            return args[0]
         return new(cls, *args, **options)
 
     def __instancecheck__(cls, value: Any) -> bool:

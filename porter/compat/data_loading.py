@@ -217,7 +217,9 @@ class _WholeBatches:
         self.whole = dataset
 
     def __getitem__(self, indices: list[Any]) -> Any:
-        return _batch_getter(self.whole)(indices)
+        fetch = _batch_getter(self.whole)
+        assert fetch is not None
+        return fetch(indices)
 
     def __getattr__(self, name: str) -> Any:
         """A `worker_init_fn` gets this in place of the data set."""
@@ -274,8 +276,8 @@ class DataLoader(stock.DataLoader[_Item]):
         # MindSpore's loader fetches item by item, so a twin of this one takes each batch for an item.
         if not (self.persistent_workers and "_twin" in vars(self)):
             twin = copy.copy(self)
-            vars(twin).update(dataset=_WholeBatches(self.dataset), auto_collation=False)
-            vars(self)["_twin"] = twin
+            twin.__dict__.update(dataset=_WholeBatches(self.dataset), auto_collation=False)
+            self._twin = twin
         return stock.DataLoader.__iter__(self._twin)
 
     @property

@@ -145,7 +145,8 @@ class Optimizer:
         groups = []
         for group in self.param_groups:
             members = [positions.setdefault(id(tensor), len(positions)) for tensor in group["params"]]
-            groups.append({**group, "params": members})
+            options = {name: value for name, value in group.items() if name != "params"}
+            groups.append({**options, "params": members})
         state = {}
         for key, values in self.state.items():
             if not isinstance(key, ms.Tensor):

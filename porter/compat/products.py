@@ -160,6 +160,10 @@ def multi_dot(tensors: Sequence[ms.Tensor]) -> ms.Tensor:
     return product
 
 
+def chain_matmul(*matrices: ms.Tensor) -> ms.Tensor:
+    return multi_dot(matrices) if len(matrices) > 1 else ms.Tensor.copy(matrices[0])
+
+
 def cross(input: ms.Tensor, other: ms.Tensor, dim: int | None = None) -> ms.Tensor:
     """With no `dim`, along the first axis of size 3."""
     axis = input.shape.index(3) if dim is None else dim

@@ -222,6 +222,10 @@ PROGRAMS = {
         ones = torch.ones(2)
         result = F.instance_norm(f32(1, 2, 3), ones, ones.clone(), ones, ones)
     """,
+    "order in an optimizer's saved group": """
+        optimizer = torch.optim.Optimizer([nn.Parameter(torch.ones(1))], {"rate": 1.0})
+        result = list(optimizer.state_dict()["param_groups"][0])
+    """,
     "format": """
         result = format(torch.tensor(12), "05d")
     """,

@@ -144,9 +144,9 @@ def judge(want: np.ndarray, got: np.ndarray | str) -> tuple[str, str]:
     error = np.abs(got - want).max() / np.abs(want).max()
     effect = np.abs(want[0] - want[1]).max() / np.abs(want).max()
     figures = f"off by {error:.0e}; the two images differ by {effect:.0e}"
-    if not effect > 0:
-        return "unjudged", figures
-    return "matches" if error <= min(TOLERANCE, effect * SHARE_OF_EFFECT) else "differs", figures
+    if not error <= TOLERANCE:
+        return "differs", figures
+    return "matches" if error < effect * SHARE_OF_EFFECT else "unjudged", figures
 
 
 def main() -> None:

@@ -188,7 +188,7 @@ class Reach:
             inner = self.index.modules.get(f"{module.name}.{name}")
             if inner is None or not inner.is_package:
                 self._look_up(module.name, [name, "__call__"], True)  # which opens no module that this one imports
-            elif name in self._project_words:
+            elif self.whole_files and name in self._project_words:  # a mere word is no reason to report a package
                 self._look_up(module.name, [name], True)
 
     def _reach(self, module: LibraryModule, part: Part) -> None:

@@ -51,7 +51,17 @@ def adapter_source(table: Table, name: str, subject: str) -> tuple[str, dict[str
         return f"class {name}({marked(base)}):\n    {summary}\n    def __init__({parameters}):\n{body}", {}
     if [form.to for form in row.forms] == [SAME] and not row.forms[0].when:
         return f"def {name}(self, *args, **kwargs):\n    return self.{row.short_name}(*args, **kwargs)\n", {}
+    parameters += _device_parameter(row)
     return f"def {name}({parameters}):\n    {summary}{textwrap.indent(_branches(row, None), ' ' * 4)}", {}
+
+
+def _device_parameter(row: Row) -> str:
+    """Rows leave it out, and `torch.eye(n, **options)` may pass it."""
+    signature = row.signature or ""
+    names = parse_signature(signature).names
+    if "dtype" not in names or "device" in names or "**" in signature:
+        return ""
+    return ", device=None" if "*" in signature else ", *, device=None"
 
 
 def _branches(row: Row, base: str | None) -> str:

@@ -55,3 +55,7 @@ result = globals().get("absent", mix)(f32(2, 3, 4, 4))
 
 def test_erfinv_without_a_gradient_is_exact_near_one(behaves):
     behaves("with torch.no_grad():\n    result = torch.tensor([-0.999999, 0.5, 0.99]).erfinv_()", gradients=False)
+
+
+def test_a_generated_helper_takes_a_device_among_its_keywords(behaves):
+    behaves("options = dict(device=None, dtype=torch.float64)\nresult = torch.eye(2, **options)", gradients=False)

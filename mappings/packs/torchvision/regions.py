@@ -158,12 +158,21 @@ def roi_pool(
     return ops.gather(input.reshape(-1), ms.Tensor(largest.clip(0)), 0).masked_fill(ms.Tensor(largest < 0), 0.0)
 
 
-def _bin_shares(start: int, end: int, bins: int, size: int) -> np.ndarray:
-    """Each pixel's share in each bin's mean. torchvision leaves out the last pixel, of the box and of the image."""
+def _bin_shares(start: int, end: int, bins: int, size: int, limit: int) -> np.ndarray:
+    """Each pixel's share in each bin's mean. Those from `end` or `limit` on have none."""
     shares = np.zeros((bins, size))
-    for row, window in zip(shares, _bin_slices(start, end - 1, bins, size - 1)):
+    for row, window in zip(shares, _bin_slices(start, end - 1, bins, limit)):
         row[window] = 1 / max(window.stop - window.start, 1)
     return shares
+
+
+def _bin_means(by_bin: ms.Tensor, box: np.ndarray, margin: int) -> ms.Tensor:
+    """`by_bin` is (channels, bins down, bins across, height, width). The last `margin` rows and columns are unused."""
+    _, down, across, height, width = by_bin.shape
+    left, top, right, bottom = box
+    rows = _bin_shares(top, bottom, down, height, height - margin)
+    columns = _bin_shares(left, right, across, width, width - margin)
+    return (by_bin * ms.Tensor(np.einsum("dh,aw->dahw", rows, columns), by_bin.dtype)).sum((3, 4))
 
 
 def ps_roi_pool(
@@ -179,9 +188,9 @@ def ps_roi_pool(
     if not len(images):
         return ops.zeros((0, channels // (down * across), down, across), input.dtype)
     pooled = []
-    for image, (left, top, right, bottom) in zip(images, _whole_pixels(corners, spatial_scale)):
-        rows, columns = _bin_shares(top, bottom, down, height), _bin_shares(left, right, across, width)
-        shares = ms.Tensor(np.einsum("dh,aw->dahw", rows, columns), input.dtype)
+    for image, box in zip(images, _whole_pixels(corners, spatial_scale)):
         by_bin = input[int(image)].reshape(-1, down, across, height, width)
-        pooled.append((by_bin * shares).sum((3, 4)))
+        # torchvision leaves the last row and column out of the value, and not out of the gradient.
+        value, for_gradient = _bin_means(by_bin, box, margin=1), _bin_means(by_bin, box, margin=0)
+        pooled.append(for_gradient + ops.stop_gradient(value - for_gradient))
     return ops.stack(pooled)

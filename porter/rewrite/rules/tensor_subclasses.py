@@ -10,7 +10,7 @@ from porter.mapping import settings
 from porter.mapping.code import marked
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
-from porter.rewrite.rules.methods import member_row
+from porter.rewrite.rules.methods import dispatcher, member_row
 
 _FUNCTIONS = {"clone": "ms.Tensor.copy", "detach": "ops.stop_gradient"}
 
@@ -22,6 +22,9 @@ def port_copy(port: Port, call: ast.Call) -> None:
         return
     if not any(word in port.source.text for word in settings("libraries")["tensor_subclasses"]):
         return
-    if member_row(port, method)[1] is Receiver.TENSOR:
-        port.count(call, f"torch.Tensor.{method.attr}")
-        port.replace(call, port.helper("keeping_class", marked(_FUNCTIONS[method.attr]), port.atom(method.value)))
+    row, receiver = member_row(port, method)
+    if row is None:
+        return
+    port.count(call, row.name)
+    function = dispatcher(port, method.attr) if receiver is Receiver.EITHER else marked(_FUNCTIONS[method.attr])
+    port.replace(call, port.helper("keeping_class", function, port.atom(method.value)))

@@ -91,7 +91,10 @@ def transformed():
     spoiled[1, 3, 4] = float("nan")
     for mode in (InterpolationMode.NEAREST, InterpolationMode.BILINEAR, InterpolationMode.BICUBIC):
         for antialias in (False, True):
-            yield f"NaN, {mode.value}, {antialias}", torch.isnan(TF.resize(spoiled, [5, 13], mode, None, antialias))
+            yield (
+                f"NaN, {mode.value}, {antialias}",
+                torch.from_numpy(np.isnan(TF.resize(spoiled, [5, 13], mode, None, antialias).numpy())),
+            )
     yield "grid", make_grid(batch, nrow=3, padding=1, pad_value=0.5)
     yield "grid, each scaled", make_grid([batch[0], batch[1]], normalize=True, scale_each=True)
     yield "grid of one", make_grid(batch[0, 0], normalize=True, value_range=(-1, 1))

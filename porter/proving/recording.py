@@ -179,7 +179,7 @@ class ModelRecorder:
         problem = ""
         for inputs in batch.choices():
             try:
-                RecordJob(spec, inputs, self._table, target).run(monitor)
+                RecordJob(spec, inputs, self._table, target, is_for_own_port=True).run(monitor)
             except PorterError as error:
                 problem = error.cause
             except Exception as error:  # the replay still holds, whatever this model does

@@ -130,8 +130,8 @@ def _steps_after_run(run: RunResult) -> Iterator[str]:
     if marks := len(run.reach.reached) - len(run.errors):
         yield f"Read the {counted(marks, 'mark')} that the run reached: search for `# porter:`."
     if run.ok and (idle := run.reach.ported - run.reach.proved):
-        among = f", with {counted(len(run.reach.unreached), 'mark')}" if run.reach.unreached else ""
-        yield f"Prove what this run left out ({counted(idle, 'ported line')}{among}): raise `--steps`, or `--run` more."
+        among = f" and {counted(len(run.reach.unreached), 'mark')}" if run.reach.unreached else ""
+        yield f"Prove the other {counted(idle, 'ported line')}{among} with more `--steps`, or another `--run`."
 
 
 def _names_torch(result: MigrateResult) -> bool:

@@ -100,6 +100,7 @@ class RecordJob:
     inputs: GivenInputs
     table: Table
     target: Path
+    is_for_own_port: bool = False  # one that porter made, and not one written by hand
 
     def run(self, monitor: Monitor) -> None:
         inputs = make_inputs(self.inputs, self.original.seed)
@@ -108,7 +109,10 @@ class RecordJob:
             if original.recording.input_form is None:
                 cause = "The inputs hold an object that cannot be recorded."
                 raise PorterError(cause, "Use tensors, numbers and strings, in lists, tuples and dicts.")
-            original.record_for_any_port()
+            if self.is_for_own_port:
+                original.record_for_own_port()
+            else:
+                original.record_for_any_port()
             archive.write_recording(original.recording)
 
 

@@ -153,6 +153,11 @@ class TorchOriginal:
         if not self.recording.plain["eval"].calls[ROOT_CALL].outputs:
             raise PorterError("The original returns no tensor or number to compare.", "Wrap it in a model that does.")
 
+    def record_for_own_port(self) -> None:
+        """Every layer apart, since porter keeps them all. It takes half the time and disk of the next one."""
+        for mode, plain in self.recording.plain.items():
+            self.record_plan(mode, set(plain.called_layers()))
+
     def record_for_any_port(self) -> None:
         """Every layer apart; and again for ports that write weightless layers, such as a ReLU, as functions."""
         weighted = {ROOT}.union(*map(ancestors, self._live.outline.weights))

@@ -109,3 +109,14 @@ def test_a_port_that_cannot_be_built_still_gets_weights_and_a_report(weights, tm
     assert {finding.level for finding in result.code.findings} == {"error", "todo"}
     assert result.weights.ok and (tmp_path / "out" / "shapes.ckpt").exists()
     assert "The port is not verified" in result.report.read_text()
+
+
+def test_own_rows_guide_the_weights_and_the_proof(tmp_path, monkeypatch):
+    example = EXAMPLE.parent / "pack"
+    monkeypatch.syspath_prepend(example / "library")
+    state = load_model("model.py:Net()", example / "project").state_dict()
+    torch.save(state, tmp_path / "net.pt")
+    options = {"weights": tmp_path / "net.pt", "mappings": [example / "gates_pack"]}
+    result = porter.migrate(example / "project", tmp_path / "out", model="model.py:Net()", inputs=["2x3"], **options)
+    assert result.ok and result.verification.ok
+    assert "gate.slope" not in state and "gate.slope" in ms.load_checkpoint(str(tmp_path / "out" / "net.ckpt"))

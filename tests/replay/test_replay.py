@@ -12,7 +12,7 @@ from porter.report.replay import describe, headline, print_summary, render_repor
 pytestmark = pytest.mark.usefixtures("forked")
 STOCK_SGD = "nn.SGD(model.trainable_params(), 0.1, 0.9)"
 WITH_ADAM_WEIGHT_DECAY = [
-    ("ms_compat.AdamW(ms_compat.parameters(model), lr=0.01,", "nn.AdamWeightDecay(model.trainable_params(), 0.01,"),
+    ("ms_compat.AdamW(model.trainable_params(), lr=0.01,", "nn.AdamWeightDecay(model.trainable_params(), 0.01,"),
     ("scheduler = ", "scheduler = None  # "),
     ("optimizer.zero_grad()", "for p in optimizer.parameters: p.grad = None"),
     ("optimizer.step()", "optimizer(tuple(p.grad for p in optimizer.parameters))"),

@@ -279,6 +279,10 @@ def test_what_cannot_be_kept_is_marked(ported, code, mark):
     assert f"porter: check {mark}" in ported(code)
 
 
+def test_a_parameter_of_fresh_values_needs_no_stop(ported):
+    assert "stop_gradient" not in ported("p = nn.Parameter(torch.randn(3, requires_grad=True))")
+
+
 @pytest.mark.parametrize(
     "code",
     [

@@ -102,7 +102,8 @@ def _names_late_axis(port: Port, use: ast.expr) -> bool:
     """`p.abs().sum((1, 2))` and `p[:, :, 0]` mean another axis at rank 4."""
     parent = port.parents[use]
     if isinstance(parent, ast.Subscript):
-        return _names_axes(port, use) and len(getattr(parent.slice, "elts", ())) == _EXTRA_AXIS + 1
+        parts = [part for part in getattr(parent.slice, "elts", ()) if getattr(part, "value", None) is not ...]
+        return _names_axes(port, use) and len(parts) == _EXTRA_AXIS + 1
     if not isinstance(parent, ast.Attribute) or parent.attr == "grad":
         return False
     call = port.module.call_of(parent)

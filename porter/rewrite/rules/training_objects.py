@@ -62,6 +62,9 @@ def _asks_for_gradient(port: Port, node: ast.expr) -> bool:
     if isinstance(node, ast.Attribute):
         is_weight = node.attr == "weight" and port.kinds(node).may_be(kinds.Tensor)
         return is_weight or node.attr == "requires_grad_"
+    taker = port.module.call_taking(node)
+    if taker and last_name(taker.func) == "Parameter":  # there the port leaves the flag out
+        return False
     flags = [word.value for word in getattr(node, "keywords", ()) if word.arg == "requires_grad"]
     return any(literal_of(flag) is not False for flag in flags)
 

@@ -15,8 +15,9 @@ from porter.mapping import Table, table_for
 from porter.replay import notes
 from porter.replay.compare import ROUNDED_KINDS, Errors, Judgement, judge, step_errors
 from porter.replay.launch import ScriptRun, run_script
-from porter.replay.records import Observer, RunOrder, RunRole, Script, StepRecord, Tally
+from porter.replay.records import RunOrder, RunRole, Script, StepRecord, Tally
 from porter.replay.result import Closeness, ReplayResult, StepDifference
+from porter.replay.session import Observer
 from porter.runtime.watching import Position, Progress
 
 PathLike = str | os.PathLike[str]
@@ -134,9 +135,8 @@ class Replay:
             lockstep=self.lockstep,
             seed=seed,
             inference_calls=self.inference_calls,
-            observers=tuple(observers),
         )
-        return run_script(order, self.timeout, report)
+        return run_script(order, observers, self.timeout, report)
 
     def _result(self, original: ScriptRun, port: ScriptRun, judgement: Judgement, noise_runs: int) -> ReplayResult:
         result = ReplayResult(self.original.title, self.ported.title, self.arguments, judgement.steps)

@@ -1,10 +1,11 @@
 """Starting one script under a replay's hooks, and collecting what it wrote."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from porter.replay.records import RunOrder, Script, StepRecord
+from porter.replay.session import Observer
 from porter.replay.user_files import restore_files
 from porter.replay.worker import ScriptJob
 from porter.runtime.exchange import read_record
@@ -28,7 +29,9 @@ class ScriptRun:
     stop: Stopped | None  # the process died or hung, in the script or in an observer
 
 
-def run_script(order: RunOrder, timeout: float, listener: Callable[[Position], None]) -> ScriptRun:
+def run_script(
+    order: RunOrder, observers: Sequence[Observer], timeout: float, listener: Callable[[Position], None]
+) -> ScriptRun:
     """`timeout` is the longest wait for the next step."""
     script, stop = order.script, None
     order.folder.mkdir()
@@ -36,7 +39,7 @@ def run_script(order: RunOrder, timeout: float, listener: Callable[[Position], N
         script.stage.build()
     setting = ScriptSetting(script.python, script.cwd, order.folder / "output", _environment(script))
     try:
-        run_watched(ScriptJob(order), Patience(timeout, timeout), listener, setting)
+        run_watched(ScriptJob(order, tuple(observers)), Patience(timeout, timeout), listener, setting)
     except Stopped as stopped:
         stop = None if (order.folder / "concluded").exists() else stopped
     finally:

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -11,10 +11,6 @@ from porter.mapping import Table
 from porter.replay.result import StepCheck
 from porter.replay.stage import Stage
 from porter.runtime.tensors import Array
-from porter.runtime.watching import Monitor
-
-if TYPE_CHECKING:
-    from porter.replay.session import Session
 
 RunRole = Literal["original", "port", "noise"]
 Tally = Literal["batches", "checked batches", "unshared objects", "draws", "own draws", "unused draws"]
@@ -37,16 +33,6 @@ class Script:
     stage: Stage | None = None  # which then holds `path` and `cwd`
 
 
-class Observer(Protocol):
-    """Learns more from a run than its steps. It must pickle, and leaves what it finds in files."""
-
-    def start(self, session: "Session") -> None:
-        """Before the script."""
-
-    def finish(self, session: "Session", monitor: Monitor) -> None:
-        """After the script, however that ended, and with the replay's hooks switched off."""
-
-
 @dataclass(frozen=True)
 class RunOrder:
     """What one process is to do."""
@@ -62,7 +48,6 @@ class RunOrder:
     lockstep: bool
     seed: int  # of a noise run
     inference_calls: int = 0  # if not 0, a script that does not train is one step, of at most so many calls of a model
-    observers: tuple[Observer, ...] = ()
 
 
 class StepFault(NamedTuple):

@@ -5,6 +5,7 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Sequence
 from numbers import Real
+from typing import Protocol
 
 import numpy as np
 
@@ -30,9 +31,19 @@ class Finished(BaseException):
     """Unwinds the script after its last step."""
 
 
+class Observer(Protocol):
+    """Learns more from a run than its steps. It must pickle, and leaves what it finds in files."""
+
+    def start(self, session: "Session") -> None:
+        """Before the script."""
+
+    def finish(self, session: "Session", monitor: Monitor) -> None:
+        """After the script, however that ended, and with the replay's hooks switched off."""
+
+
 class Session:
-    def __init__(self, state: RunState, monitor: Monitor) -> None:
-        self.state, self._monitor = state, monitor
+    def __init__(self, state: RunState, monitor: Monitor, observers: Sequence[Observer]) -> None:
+        self.state, self._monitor, self._observers = state, monitor, observers
         self.weights = SharedWeights(state)
         self.draws = Draws(state)
         self.batches = Batches(state, self.draws)
@@ -86,7 +97,7 @@ class Session:
         self.failure = "" if self._is_finished else failure
         write_record(self.state.order.folder / "ending", self.failure)
         switch_hooks_off()
-        for observer in self.state.order.observers:
+        for observer in self._observers:
             observer.finish(self, self._monitor)
         (self.state.order.folder / "concluded").touch()
 

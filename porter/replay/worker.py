@@ -10,7 +10,7 @@ from pathlib import Path
 
 from porter.replay.patching import Patcher
 from porter.replay.records import RunOrder, Script
-from porter.replay.session import Finished, Session
+from porter.replay.session import Finished, Observer, Session
 from porter.replay.state import RunState
 from porter.runtime.adapters import adapter_named
 from porter.runtime.exchange import write_record
@@ -24,13 +24,14 @@ _ENDS_OF_INPUT = b"\x04" * 256  # each answers one read
 @dataclass(frozen=True)
 class ScriptJob:
     order: RunOrder
+    observers: tuple[Observer, ...]
 
     def run(self, monitor: Monitor) -> None:
         monitor.begin(self.order.role, "training", self.order.steps)
         session = self._hooked_session(monitor)
         _set_up_interpreter(self.order)
         _give_a_terminal()
-        for observer in self.order.observers:
+        for observer in self.observers:
             observer.start(session)
         failure = ""
         try:
@@ -50,7 +51,7 @@ class ScriptJob:
             from porter.replay.hooks.mindspore import install
         else:
             from porter.replay.hooks.pytorch import install
-        session = Session(RunState(self.order, adapter, Patcher(adapter.framework)), monitor)
+        session = Session(RunState(self.order, adapter, Patcher(adapter.framework)), monitor, self.observers)
         install(session)
         return session
 

@@ -24,7 +24,7 @@ from porter.project.result import ConvertResult
 from porter.project.reuse import Progress
 from porter.proving.command import parse_command
 from porter.proving.recording import GivenWeights
-from porter.proving.trial import Trial, TrialOrder
+from porter.proving.trial import TrialOrder, TrialRun
 from porter.report.migrate import REPORT_HTML, REPORT_JSON, MigrateResult, migrate_html
 from porter.runtime import describe_failure, framework_of, imports_of, load_model, make_inputs
 from porter.runtime.watching import Patience
@@ -137,7 +137,7 @@ class _Migration:
         table = load_table(row.absolute() for row in self.rows)
         order = TrialOrder(parse_command(command, source), source, steps, table, weights, timeout, self.progress)
         with tempfile.TemporaryDirectory(prefix="porter-run-") as folder:
-            trial = Trial(order, Path(folder).resolve())
+            trial = TrialRun(order, Path(folder).resolve())
             checkpoints = trial.checkpoint_names()
             self._refuse_foreign(checkpoints)
             with adding_facts(self.root, trial.facts):

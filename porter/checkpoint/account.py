@@ -25,7 +25,7 @@ def _change(before: str | None, after: str | None) -> str:
 
 
 @dataclass
-class Entry:
+class TensorEntry:
     source: str | None
     target: str | None
     actions: list[str]
@@ -72,7 +72,7 @@ class CheckpointResult:
     target_format: str
     to: str
     key: str | None = None
-    tensors: list[Entry] = field(default_factory=list)
+    tensors: list[TensorEntry] = field(default_factory=list)
     carried: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -80,7 +80,7 @@ class CheckpointResult:
     tensor_bytes: int = 0
 
     @property
-    def problems(self) -> list[Entry]:
+    def problems(self) -> list[TensorEntry]:
         return [entry for entry in self.tensors if entry.is_problem]
 
     @property

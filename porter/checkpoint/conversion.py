@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from porter.checkpoint.account import Entry
+from porter.checkpoint.account import TensorEntry
 from porter.checkpoint.inference import inferred_slots
 from porter.checkpoint.mismatch import add_nearest_names
-from porter.checkpoint.plan import Plan, Planner, source_entry
+from porter.checkpoint.plan import Planner, TensorPlan, source_entry
 from porter.checkpoint.rules import Rules
 from porter.checkpoint.scaling import Dequantized, dequantized
 from porter.checkpoint.tensors import StoredTensor
@@ -26,7 +26,7 @@ class Conversion:
     table: Table
     dtype: ElementType | None = None
 
-    def plan(self, state: Mapping[Any, Any], slots: Sequence[Slot] | None) -> Plan:
+    def plan(self, state: Mapping[Any, Any], slots: Sequence[Slot] | None) -> TensorPlan:
         stored = tensors_of(dict(state))
         unread = {str(key): value for key, value in state.items() if isinstance(value, Unread)}
         weights = self._dequantized(stored, unread, slots)
@@ -42,7 +42,7 @@ class Conversion:
         plan.notes += assumptions
         plan.entries += [source_entry(key, stored[key], "dropped", "matches --drop") for key in dropped]
         for key, value in unread.items():
-            plan.entries.append(Entry(key, None, ["unused"], note=f"porter cannot read {value.what}"))
+            plan.entries.append(TensorEntry(key, None, ["unused"], note=f"porter cannot read {value.what}"))
         _account_for_scales(plan, weights, stored)
         add_nearest_names(plan.entries, slots, self.side, self.to)
         return plan
@@ -69,7 +69,7 @@ def _differ_by_prefix(first: str, second: str) -> bool:
     return f".{first}".endswith(f".{second}") or second.endswith(f".{first}")
 
 
-def _account_for_scales(plan: Plan, weights: Dequantized, stored: Mapping[str, StoredTensor]) -> None:
+def _account_for_scales(plan: TensorPlan, weights: Dequantized, stored: Mapping[str, StoredTensor]) -> None:
     for entry in plan.entries:
         if entry.source in weights.scale_of and entry.target:
             entry.source_dtype = stored[entry.source].dtype.name

@@ -13,7 +13,7 @@ from porter.checkpoint.conversion import Conversion
 from porter.checkpoint.dtypes import cast_target
 from porter.checkpoint.inference import side_of_keys
 from porter.checkpoint.mismatch import mismatch_error
-from porter.checkpoint.plan import Plan, source_entry
+from porter.checkpoint.plan import TensorPlan, source_entry
 from porter.checkpoint.reading import open_checkpoint
 from porter.checkpoint.rules import Rules
 from porter.checkpoint.tensors import StoredTensor
@@ -120,7 +120,7 @@ def _model_of(given: Any, checkpoint: Checkpoint) -> Any:
 
 
 def _require_fit(
-    plan: Plan, slots: Sequence[Slot], conversion: Conversion, result: CheckpointResult, allow_missing: bool
+    plan: TensorPlan, slots: Sequence[Slot], conversion: Conversion, result: CheckpointResult, allow_missing: bool
 ) -> None:
     fatal = ERRORS - {"missing"} if allow_missing and plan.tensors else ERRORS
     if any(entry.status in fatal for entry in plan.entries):

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from porter.checkpoint.account import ERRORS, CheckpointMismatch, CheckpointResult, Entry
+from porter.checkpoint.account import ERRORS, CheckpointMismatch, CheckpointResult, TensorEntry
 from porter.checkpoint.tree import Side
 from porter.runtime.pairing.slots import Slot
 
@@ -13,7 +13,7 @@ _SEARCHED = 25  # a fuzzy search for each of thousands of keys would take minute
 _LISTED = 5
 
 
-def add_nearest_names(entries: Sequence[Entry], slots: Sequence[Slot], side: Side, to: Side) -> None:
+def add_nearest_names(entries: Sequence[TensorEntry], slots: Sequence[Slot], side: Side, to: Side) -> None:
     sought = {slot.key(to): slot.key(side) for slot in slots}
     unused = [entry.source for entry in entries if entry.source and entry.status == "unused"]
     names = unused or [entry.source for entry in entries if entry.source]
@@ -39,7 +39,7 @@ def mismatch_error(result: CheckpointResult, slots: Sequence[Slot], side: Side, 
     return error
 
 
-def _prefix_hint(entries: Sequence[Entry], slots: Sequence[Slot], side: Side, to: Side) -> list[str]:
+def _prefix_hint(entries: Sequence[TensorEntry], slots: Sequence[Slot], side: Side, to: Side) -> list[str]:
     targets = {entry.target for entry in entries if entry.status == "missing"}
     missing = {key for slot in slots if slot.key(to) in targets and (key := slot.key(side))}
     unused = {entry.source for entry in entries if entry.source and entry.status == "unused"}
@@ -53,7 +53,7 @@ def _prefixes(longer: set[str], shorter: set[str]) -> list[str]:
     return [key[:cut] for key, cut in cuts if key[cut:] in shorter]
 
 
-def _transpose_hint(entries: Sequence[Entry]) -> list[str]:
+def _transpose_hint(entries: Sequence[TensorEntry]) -> list[str]:
     matrices = [
         e for e in entries if e.source_shape and e.shape and len(e.shape) == 2 and "transposed" not in e.actions
     ]

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from porter.checkpoint.account import Entry
+from porter.checkpoint.account import TensorEntry
 from porter.checkpoint.rules import Incoming
 from porter.checkpoint.tensors import StoredTensor
 from porter.checkpoint.tree import Side, other_side
@@ -16,15 +16,15 @@ from porter.runtime.paths import join, last_name, parent_of
 
 
 @dataclass
-class Plan:
+class TensorPlan:
     tensors: dict[str, StoredTensor] = field(default_factory=dict)
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[TensorEntry] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def source_entry(source: str, tensor: StoredTensor, action: str, note: str = "") -> Entry:
-    return Entry(source, None, [action], tensor.shape, source_dtype=tensor.dtype.name, note=note)
+def source_entry(source: str, tensor: StoredTensor, action: str, note: str = "") -> TensorEntry:
+    return TensorEntry(source, None, [action], tensor.shape, source_dtype=tensor.dtype.name, note=note)
 
 
 class Planner:
@@ -35,9 +35,9 @@ class Planner:
         self._dtype = dtype
         self._filler_dtype = dtype or _most_common_float(incoming)
         self._first_of_tie: dict[int | None, Incoming] = {}  # the first tensor that goes into each of the model's
-        self._plan = Plan()
+        self._plan = TensorPlan()
 
-    def fill(self, slots: Sequence[Slot], source_keys: Mapping[int, str]) -> Plan:
+    def fill(self, slots: Sequence[Slot], source_keys: Mapping[int, str]) -> TensorPlan:
         """`source_keys` has the incoming key for each slot that has one, by the slot's position."""
         items = [self._incoming[source_keys[index]] if index in source_keys else None for index in range(len(slots))]
         pairs = list(zip(slots, items, strict=True))
@@ -89,7 +89,7 @@ class Planner:
     def _place(self, key: str, slot: Slot, item: Incoming | None) -> None:
         if key in self._plan.tensors:
             raise PorterError(f"Two tensors would become {key!r}.", "--rename or --drop one of them.")
-        entry = Entry(None, key, [], shape=slot.shape_in(self._to), layer=slot.layer)
+        entry = TensorEntry(None, key, [], shape=slot.shape_in(self._to), layer=slot.layer)
         self._plan.entries.append(entry)
         tied = self._first_of_tie.get(slot.tie)
         donor = item or tied
@@ -109,7 +109,7 @@ class Planner:
         entry.dtype = tensor.dtype.name
         self._plan.tensors[key] = replace(tensor, is_numpy=False)
 
-    def _fitted(self, item: Incoming, slot: Slot, entry: Entry) -> StoredTensor | None:
+    def _fitted(self, item: Incoming, slot: Slot, entry: TensorEntry) -> StoredTensor | None:
         """The item's tensor in the slot's layout, or None if it cannot have that."""
         tensor = item.tensor
         entry.source = item.source
@@ -139,7 +139,7 @@ class Planner:
         torch_rank = inserted_axis + 1  # the inserted axis stands before the last one
         return len(tensor.shape) == (torch_rank + 1 if self._to == "torch" else torch_rank)
 
-    def _filled(self, slot: Slot, entry: Entry) -> StoredTensor | None:
+    def _filled(self, slot: Slot, entry: TensorEntry) -> StoredTensor | None:
         """The neutral value for a slot that the source may lack, or None if it may not."""
         value, dtype = slot.fill, self._filler_dtype
         if restored := settings("checkpoints")["restored"].get(last_name(str(slot.torch_key))):  # old files lack it too

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from porter.checkpoint.account import CheckpointResult, Entry
+from porter.checkpoint.account import CheckpointResult, TensorEntry
 from porter.checkpoint.choosing import state_dicts
 from porter.checkpoint.conversion import Conversion
-from porter.checkpoint.plan import Plan, source_entry
+from porter.checkpoint.plan import TensorPlan, source_entry
 from porter.checkpoint.tensors import Shape, StoredTensor
 from porter.checkpoint.tree import (
     KeyPath,
@@ -57,7 +57,7 @@ def leave_out_training_state(tree: Any, weights_path: KeyPath, why: str, result:
 def carry_training_state(
     tree: Any,
     weights_path: KeyPath,
-    weights: Plan,
+    weights: TensorPlan,
     conversion: Conversion,
     slots: Sequence[Slot] | None,
     result: CheckpointResult,
@@ -80,7 +80,7 @@ def carry_training_state(
 
 def _plan_other_model(
     path: KeyPath, state: Any, conversion: Conversion, slots: Sequence[Slot] | None, result: CheckpointResult
-) -> Plan:
+) -> TensorPlan:
     """An average of the weights fits the same model; any other network goes by its keys."""
     plan = conversion.plan(state, slots)
     if any(entry.is_error or entry.status == "unused" for entry in plan.entries):
@@ -94,7 +94,7 @@ def _plan_other_model(
     return plan
 
 
-def _converted_shapes(plans: Iterable[Plan]) -> dict[Shape, set[Shape]]:
+def _converted_shapes(plans: Iterable[TensorPlan]) -> dict[Shape, set[Shape]]:
     """What each shape among the weights became. A moment has the shape of its weight, but not its name."""
     shapes: dict[Shape, set[Shape]] = defaultdict(set)
     for plan in plans:
@@ -108,7 +108,7 @@ def _converted_shapes(plans: Iterable[Plan]) -> dict[Shape, set[Shape]]:
 class _Carrier:
     """Gives each node of the source's tree its place in the output, and accounts for it."""
 
-    plans: dict[KeyPath, Plan]
+    plans: dict[KeyPath, TensorPlan]
     optimizers: list[KeyPath]
     moment_shapes: dict[Shape, set[Shape]]
     result: CheckpointResult
@@ -141,7 +141,7 @@ class _Carrier:
 
     def _tensor(self, path: KeyPath, tensor: StoredTensor) -> StoredTensor:
         name = dotted(path)
-        entry = Entry(name, name, ["kept"], tensor.shape, tensor.shape, tensor.dtype.name, tensor.dtype.name)
+        entry = TensorEntry(name, name, ["kept"], tensor.shape, tensor.shape, tensor.dtype.name, tensor.dtype.name)
         self.result.tensors.append(entry)
         is_moment = any(path[: len(optimizer)] == optimizer for optimizer in self.optimizers)
         if not is_moment or tensor.shape not in self.moment_shapes:

@@ -76,7 +76,7 @@ class Index:
         return any(module.name.startswith(f"{package}.") for package in packages)
 
 
-class Reach:
+class LibraryReach:
     """With `whole_files`, a file's every line counts, which tells what must be copied for it to import and run.
 
     Without, only the definitions that are named count, which tells whose findings concern the project.

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 from porter.findings import Finding, Reason
 from porter.libraries.installed import Installed, find_installed
 from porter.libraries.library import Library
-from porter.libraries.reach import Index, Reach, Wanted
+from porter.libraries.reach import Index, LibraryReach, Wanted
 from porter.libraries.recipes import Recipe
 from porter.libraries.thinning import thinned
 from porter.mapping import Table
@@ -33,8 +33,8 @@ class Selection:
         return self.index.libraries
 
     @cached_property
-    def _reached(self) -> Reach:
-        return Reach(self.index, self.wanted, whole_files=False)
+    def _reached(self) -> LibraryReach:
+        return LibraryReach(self.index, self.wanted, whole_files=False)
 
     @cached_property
     def _modules(self) -> dict[str, str]:
@@ -60,7 +60,7 @@ def select(
     absent: set[str] = set()
     while True:
         index = Index(libraries.values())
-        reach = Reach(index, wanted, whole_files=True)
+        reach = LibraryReach(index, wanted, whole_files=True)
         candidates = recipes.keys() - libraries.keys() - absent
         needed = _without_rows(reach.elsewhere, candidates, table)
         if not needed:
@@ -90,7 +90,7 @@ def _has_row(table: Table, name: str) -> bool:
     return False
 
 
-def _with_files(selection: Selection, reach: Reach) -> Selection:
+def _with_files(selection: Selection, reach: LibraryReach) -> Selection:
     for library in selection.libraries:
         for module in library.modules.values():
             if module.path not in reach.files:

@@ -13,12 +13,12 @@ _NEVER_IN_A_PORT = ("torch", "porter")
 _ALLOWED = "A file of helpers holds only imports, functions, classes and `NAME = value`; see docs/packs.md."
 
 
-class Definition(NamedTuple):
+class HelperDefinition(NamedTuple):
     text: str  # with the comments above it
     mentions: list[str]
 
 
-class Import(NamedTuple):
+class HelperImportLine(NamedTuple):
     origin: str | None  # the module that it comes from; None for a plain `import`
     name: str
     written: str  # with its `as`
@@ -29,8 +29,8 @@ def outline(path: Path) -> Document:
     source, tree = _parse(path)
     lines = source.split("\n")
     summary = ast.get_docstring(tree)
-    imports: dict[str, Import] = {}
-    definitions: dict[str, Definition] = {}
+    imports: dict[str, HelperImportLine] = {}
+    definitions: dict[str, HelperDefinition] = {}
     previous_end = 0
     for node in tree.body:
         is_summary = summary is not None and node is tree.body[0]
@@ -42,7 +42,7 @@ def outline(path: Path) -> Document:
                 raise PorterError(f"{path}:{node.lineno}: {name} is defined twice.", "Keep one definition.")
             text = "\n".join(lines[previous_end : node.end_lineno]).strip("\n")
             mentions = _outer_names(symtable(ast.unparse(node), path.name, "exec"))
-            definitions[name] = Definition(text, sorted(mentions))
+            definitions[name] = HelperDefinition(text, sorted(mentions))
         previous_end = node.end_lineno or 0
     return {"summary": summary, "imports": imports, "definitions": definitions}
 
@@ -62,7 +62,7 @@ def _parse(path: Path) -> tuple[str, ast.Module]:
         raise PorterError(f"Cannot read the helpers in {path}: {error}.", "Correct the file.") from error
 
 
-def _imports(path: Path, node: ast.Import | ast.ImportFrom) -> dict[str, Import]:
+def _imports(path: Path, node: ast.Import | ast.ImportFrom) -> dict[str, HelperImportLine]:
     origin = "." * node.level + (node.module or "") if isinstance(node, ast.ImportFrom) else None
     found = {}
     for alias in node.names:
@@ -73,7 +73,7 @@ def _imports(path: Path, node: ast.Import | ast.ImportFrom) -> dict[str, Import]
         if alias.name == "*" or is_whole_helper_file:
             cause = f"{path}:{node.lineno}: this import does not say which helpers it needs."
             raise PorterError(cause, "Write `from .file import name` or `from ms_compat import name`.")
-        found[alias.asname or alias.name.partition(".")[0]] = Import(origin, alias.name, ast.unparse(alias))
+        found[alias.asname or alias.name.partition(".")[0]] = HelperImportLine(origin, alias.name, ast.unparse(alias))
     return found
 
 

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from porter.errors import PorterError
-from porter.mapping.helper_outline import Definition, Import, outline
+from porter.mapping.helper_outline import HelperDefinition, HelperImportLine, outline
 from porter.mapping.packs import Pack, built_in_packs
 from porter.mapping.parsed_files import Document, parsed_files
 
@@ -22,8 +22,8 @@ class Topic:
     name: str
     path: Path
     summary: str | None
-    imports: dict[str, Import]  # by bound name
-    definitions: dict[str, Definition]
+    imports: dict[str, HelperImportLine]  # by bound name
+    definitions: dict[str, HelperDefinition]
 
     def render(self, wanted: set[str]) -> str:
         kept = [definition for name, definition in self.definitions.items() if name in wanted]
@@ -41,7 +41,7 @@ class Topic:
         return [f'"""{text}{ending}"""']
 
 
-def _import_blocks(imports: Iterable[Import]) -> list[str]:
+def _import_blocks(imports: Iterable[HelperImportLine]) -> list[str]:
     """Future, standard, third-party and relative imports, a block each."""
     plain: dict[int, list[str]] = defaultdict(list)
     names_by_origin: dict[str, list[str]] = defaultdict(list)
@@ -106,7 +106,7 @@ class HelperIndex:
             if not name.startswith("_"):
                 self.homes[name] = topic.name
 
-    def _as_shipped(self, topic: Topic, one: Import, prefix: str) -> Import:
+    def _as_shipped(self, topic: Topic, one: HelperImportLine, prefix: str) -> HelperImportLine:
         """An import of another helper names the file that holds it in ms_compat."""
         if one.origin == "ms_compat":
             home = self.homes.get(one.name, "")
@@ -121,8 +121,8 @@ class HelperIndex:
 
 
 def _topic(name: str, path: Path, document: Document) -> Topic:
-    imports = {bound: Import(*fields) for bound, fields in document["imports"].items()}
-    definitions = {defined: Definition(*fields) for defined, fields in document["definitions"].items()}
+    imports = {bound: HelperImportLine(*fields) for bound, fields in document["imports"].items()}
+    definitions = {defined: HelperDefinition(*fields) for defined, fields in document["definitions"].items()}
     return Topic(name, path, document["summary"], imports, definitions)
 
 

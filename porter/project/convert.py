@@ -17,7 +17,7 @@ from porter.project.generating import Generation
 from porter.project.helper_files import helper_files
 from porter.project.libraries import Libraries, Record, read_with_libraries
 from porter.project.options import PathLike, library_requests, read_options
-from porter.project.plan import Generated, Plan, Step
+from porter.project.plan import FileStep, Generated, Plan
 from porter.project.result import Change, ConvertResult, FileResult
 from porter.project.reuse import Engine, Progress
 from porter.project.sources import digest_of
@@ -185,7 +185,7 @@ def _still_marked(findings: list[Finding], edited: bytes) -> list[Finding]:
     return kept
 
 
-def _diff(root: Path, step: Step) -> str:
+def _diff(root: Path, step: FileStep) -> str:
     file = root / step.path
     after = step.content.read_bytes() if isinstance(step.content, Path) else step.content
     if file.is_symlink() or not isinstance(after, bytes | None):

@@ -30,7 +30,7 @@ class Generated:
 
 
 @dataclass
-class Step:
+class FileStep:
     """`content` is None for a removal."""
 
     path: str
@@ -59,7 +59,7 @@ def present_digest(path: Path) -> str | None:
 class Plan:
     state: State
     entries: dict[str, Entry] = field(default_factory=dict)
-    steps: list[Step] = field(default_factory=list)
+    steps: list[FileStep] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     edited: dict[str, bytes] = field(default_factory=dict)  # files with hand edits, as they will be
     foreign: list[str] = field(default_factory=list)
@@ -71,15 +71,15 @@ class Plan:
         executable = None if keeps_mode else new.entry.executable
         if present == new.entry.digest:
             if old and executable is not None:
-                self.steps.append(Step(path, "updated", self._content(path, new), executable))
+                self.steps.append(FileStep(path, "updated", self._content(path, new), executable))
         elif present is None:
-            self.steps.append(Step(path, "created", self._content(path, new), executable))
+            self.steps.append(FileStep(path, "created", self._content(path, new), executable))
         elif present == "folder":
             raise PorterError(f"{self.state.root / path} is a folder, and the port needs a file there.", "Move it.")
         elif old is None or present == old.digest:
             if old is None:
                 self.foreign.append(path)
-            self.steps.append(Step(path, "updated", self._content(path, new), executable))
+            self.steps.append(FileStep(path, "updated", self._content(path, new), executable))
         else:
             self._keep_edits(path, old, new, executable)
 
@@ -107,9 +107,9 @@ class Plan:
         if merged == edited:
             return
         if first_conflict(merged):
-            self.steps.append(Step(path, "conflict", merged, executable))
+            self.steps.append(FileStep(path, "conflict", merged, executable))
             return
-        self.steps.append(Step(path, "merged", merged, executable))
+        self.steps.append(FileStep(path, "merged", merged, executable))
         if path.endswith(".py") and new.entry.port and new.entry.port.status != "failed":
             self._check_syntax(path, merged)
 
@@ -146,7 +146,7 @@ class Plan:
         if present is None:
             return
         if present == old.digest and may_remove:
-            self.steps.append(Step(path, "removed", None))
+            self.steps.append(FileStep(path, "removed", None))
             return
         self.entries[path] = replace(old, port=old.port and replace(old.port, key=""), stays=True)
         if not old.stays:

@@ -11,7 +11,7 @@ from porter.project.libraries import read_with_libraries
 from porter.project.options import PathLike, library_requests, read_options
 from porter.project.result import LibraryResult
 from porter.project.reuse import Engine, Progress
-from porter.project.scan_result import ApiUse, Library, Place, ScanResult
+from porter.project.scan_result import ApiUse, LibraryUse, ScanResult, UsePlace
 from porter.project.tree import Tree, check_source, find_files
 
 _KERNEL_SUFFIXES = (".cu", ".cuh")
@@ -62,16 +62,16 @@ def _api_uses(table: Table, uses: list[Use], findings: list[Finding]) -> list[Ap
     def canonical(api: str) -> str:
         return row.name if (row := table.get(api)) else api
 
-    places: dict[str, set[Place]] = defaultdict(set)
+    places: dict[str, set[UsePlace]] = defaultdict(set)
     marks: dict[str, list[Finding]] = defaultdict(list)
     for use in uses:
-        places[canonical(use.api)].add(Place(use.path, use.cell, use.line, use.column))
+        places[canonical(use.api)].add(UsePlace(use.path, use.cell, use.line, use.column))
     for finding in findings:
         if finding.api:
             marks[canonical(finding.api)].append(finding)
     apis = []
     for api in places.keys() | marks.keys():
-        found = places[api] or {Place(mark.path, mark.cell, mark.line, mark.column) for mark in marks[api]}
+        found = places[api] or {UsePlace(mark.path, mark.cell, mark.line, mark.column) for mark in marks[api]}
         apis.append(ApiUse(describe(table, api) or _without_row(api, marks[api]), sorted(found), marks[api]))
     order = list(STATUSES)
     return sorted(
@@ -87,22 +87,24 @@ def _without_row(api: str, marks: list[Finding]) -> Description:
     return Description(api, "differs", differs="porter rewrites the code around it")
 
 
-def _libraries(apis: list[ApiUse]) -> list[Library]:
+def _libraries(apis: list[ApiUse]) -> list[LibraryUse]:
     found = []
     for name, library in settings("libraries")["needs_torch"].items():
         if used := [api for api in apis if api.description.api.partition(".")[0] == name]:
             files = sorted({place.path for api in used for place in api.places})
             blocks = any(api.blocks for api in used)
-            found.append(Library(name, library["advice"] if blocks else "porter ports all that is used", files, blocks))
+            found.append(
+                LibraryUse(name, library["advice"] if blocks else "porter ports all that is used", files, blocks)
+            )
     return sorted(found, key=lambda library: (not library.blocks, library.name))
 
 
-def _ported_library(library: LibraryResult) -> Library:
+def _ported_library(library: LibraryResult) -> LibraryUse:
     blocks = any(finding.level != "check" for finding in library.findings)
-    return Library(library.name, f"porter ports {len(library.files)} of its files along", [], blocks)
+    return LibraryUse(library.name, f"porter ports {len(library.files)} of its files along", [], blocks)
 
 
-def _native_kernels(tree: Tree) -> list[Library]:
+def _native_kernels(tree: Tree) -> list[LibraryUse]:
     def is_extension(path: str) -> bool:
         text = (tree.root / path).read_bytes()
         return b"<torch/" in text or b"<ATen/" in text
@@ -112,4 +114,4 @@ def _native_kernels(tree: Tree) -> list[Library]:
         for path in tree.data
         if path.endswith(_KERNEL_SUFFIXES) or (path.endswith(_NATIVE_SUFFIXES) and is_extension(path))
     ]
-    return [Library("CUDA and C++ extensions", _KERNEL_ADVICE, files, blocks=True)] if files else []
+    return [LibraryUse("CUDA and C++ extensions", _KERNEL_ADVICE, files, blocks=True)] if files else []

@@ -11,7 +11,7 @@ from porter.project.result import LeftOut
 
 
 @dataclass(frozen=True, order=True)
-class Place:
+class UsePlace:
     path: str
     cell: int
     line: int
@@ -26,7 +26,7 @@ class ApiUse:
     """`findings` are the marks that a port of this tree gets for the API: even a mapped one may have some."""
 
     description: Description
-    places: list[Place]
+    places: list[UsePlace]
     findings: list[Finding] = field(default_factory=list)
 
     @property
@@ -50,7 +50,7 @@ class ApiUse:
 
 
 @dataclass(frozen=True)
-class Library:
+class LibraryUse:
     """A package that needs torch, or the tree's own native kernels."""
 
     name: str
@@ -68,7 +68,7 @@ class ScanResult:
     files: int
     files_with_torch: int
     apis: list[ApiUse]
-    libraries: list[Library]
+    libraries: list[LibraryUse]
     findings: list[Finding]
     left_out: list[LeftOut]
 

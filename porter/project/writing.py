@@ -15,23 +15,25 @@ from pathlib import Path
 
 from porter.errors import PorterError
 from porter.files import has_ended
-from porter.project.plan import Link, Step
+from porter.project.plan import FileStep, Link
 from porter.project.state import FOLDER, STATE_FILE, TEXTS, State, stored_state
 
 _ABANDONED_SECONDS = 600  # far longer than any run takes between two files
 Undo = list[Callable[[], None]]
 
 
-def write_output(old: State, new: State, steps: list[Step], texts: Mapping[str, bytes], folders: Iterable[str]) -> None:
+def write_output(
+    old: State, new: State, steps: list[FileStep], texts: Mapping[str, bytes], folders: Iterable[str]
+) -> None:
     """`texts` are the generated texts to remember, by digest; `folders` must exist although they are empty."""
     root = old.root
     _remove_abandoned_staging(root)
-    steps = [*steps, *(Step(f"{TEXTS}/{key}", "created", zlib.compress(text, 1)) for key, text in texts.items())]
+    steps = [*steps, *(FileStep(f"{TEXTS}/{key}", "created", zlib.compress(text, 1)) for key, text in texts.items())]
     steps.sort(key=lambda step: step.content is not None)  # a removed file may make room for a folder
     folders = [folder for folder in folders if not os.path.lexists(root / folder.rstrip("/"))]
     if not steps and not folders and new == old:
         return
-    steps.append(Step(STATE_FILE, "updated", new.to_bytes()))
+    steps.append(FileStep(STATE_FILE, "updated", new.to_bytes()))
     undo: Undo = []
     staging = None
     try:
@@ -75,7 +77,7 @@ def _make_folder(folder: Path, undo: Undo) -> None:
         undo.append(folder.rmdir)
 
 
-def _stage(step: Step, target: Path, staged: Path) -> None:
+def _stage(step: FileStep, target: Path, staged: Path) -> None:
     if step.content is None:
         return
     if isinstance(step.content, Link):
@@ -99,7 +101,7 @@ def _set_executable(file: Path, executable: bool) -> None:
         file.chmod(wanted)
 
 
-def _swap(root: Path, staging: Path, steps: list[Step], undo: Undo) -> None:
+def _swap(root: Path, staging: Path, steps: list[FileStep], undo: Undo) -> None:
     for index, step in enumerate(steps):
         target, staged, backup = root / step.path, staging / str(index), staging / f"{index}.old"
         _make_folder(target.parent, undo)
@@ -136,7 +138,7 @@ def _uninterrupted() -> Iterator[None]:
             signal.raise_signal(got)
 
 
-def _tidy(old: State, new: State, steps: list[Step]) -> None:
+def _tidy(old: State, new: State, steps: list[FileStep]) -> None:
     with suppress(OSError):
         for digest in old.texts - {entry.digest for entry in new.entries.values()}:
             (old.root / TEXTS / digest).unlink()

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from porter.errors import PorterError
 from porter.replay.records import Script
-from porter.replay.stage import Stage
+from porter.replay.stage import ScriptStage
 
 _FORM = 'Give a script of SRC and its arguments, such as --run "train.py --epochs 1" or --run "-m package.train".'
 _ONE_PROCESS = "Give the script without its launcher: it runs as one process."
@@ -28,7 +28,7 @@ class RunCommand:
     environment: dict[str, str]
     is_source_the_package: bool  # so that the module is found from the folder above
 
-    def on(self, stage: Stage, file: Path) -> Script:
+    def on(self, stage: ScriptStage, file: Path) -> Script:
         """`file` is the script's name on that stage."""
         cwd = stage.root.parent if self.is_source_the_package else stage.root
         return Script(str(file), stage.root / file, sys.executable, cwd, self.module, self.environment, stage)

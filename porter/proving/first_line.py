@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from porter.proving.statements import Statement, read_statements
-from porter.proving.tracing import Figures, LineTrace, SeenValue
+from porter.proving.tracing import LineTrace, SeenValue, ValueFigures
 from porter.replay.compare import NOISE_FACTOR
 from porter.runtime.differences import norm, relative_distance
 
@@ -27,8 +27,8 @@ class ValueGap:
     part: str
     ported_path: str
     ported_line: int
-    expected: Figures
-    actual: Figures
+    expected: ValueFigures
+    actual: ValueFigures
     is_from_a_tensor: bool  # and so is no time, counter or other number that may differ for good reasons
 
     @property
@@ -45,7 +45,7 @@ class ValueGap:
         return f"{subject} is off by {self.error:.2g} of its norm"
 
 
-def _error(expected: Figures, actual: Figures) -> float:
+def _error(expected: ValueFigures, actual: ValueFigures) -> float:
     if expected.size != actual.size or expected.numbers.shape != actual.numbers.shape:
         return float("inf")
     if expected.is_array and 0 < max(norm(expected.numbers), norm(actual.numbers)) < _ONLY_ROUNDING:

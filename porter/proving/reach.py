@@ -23,7 +23,7 @@ class FileReach:
 
 
 @dataclass
-class Reach:
+class RunReach:
     reached: list[Finding] = field(default_factory=list)
     unreached: list[Finding] = field(default_factory=list)
     files: list[FileReach] = field(default_factory=list)  # those that the port imported come first
@@ -37,9 +37,9 @@ class Reach:
         return self.ported - sum(len(file.unreached) for file in self.files)
 
 
-def measure_reach(code: ConvertResult, ported_paths: Mapping[str, str], original: Reached, port: Reached) -> Reach:
+def measure_reach(code: ConvertResult, ported_paths: Mapping[str, str], original: Reached, port: Reached) -> RunReach:
     """A mark counts by the original's run, since the port ends at its first todo."""
-    reach = Reach()
+    reach = RunReach()
     for finding in code.own_findings:
         is_reached = _is_reached(finding, code.source_root, original.get(finding.path, set()))
         (reach.reached if is_reached else reach.unreached).append(finding)

@@ -6,7 +6,7 @@ from typing import Any
 from porter.checkpoint import CheckpointResult
 from porter.findings import Finding
 from porter.proving.checking import ModelProof
-from porter.proving.reach import Reach
+from porter.proving.reach import RunReach
 from porter.replay import ReplayResult
 
 
@@ -33,7 +33,7 @@ class RunResult:
     replay: ReplayResult
     models: list[ModelProof]
     checkpoints: list[CheckpointResult]
-    reach: Reach
+    reach: RunReach
     first_line: DifferingLine | None = None
     stray_value: DifferingLine | None = None  # one that differs although the training agrees
     problems: list[str] = field(default_factory=list)

@@ -31,7 +31,7 @@ UNKNOWN = object()  # in place of the value of a variable that cannot be read
 Reached = dict[str, set[int]]  # lines, by the file's path in the project
 
 
-class Figures(NamedTuple):
+class ValueFigures(NamedTuple):
     """One tensor, array or number."""
 
     numbers: Array  # its sketch
@@ -44,7 +44,7 @@ class SeenValue(NamedTuple):
     path: str
     line: int
     variable: str
-    parts: dict[str, Figures]  # by the text that reaches each from the variable, such as `[0]`
+    parts: dict[str, ValueFigures]  # by the text that reaches each from the variable, such as `[0]`
 
 
 @dataclass
@@ -190,22 +190,22 @@ def _own_attributes(value: Nested) -> dict[str, Nested]:
     return getattr(value, "__dict__", {}) if type(value).__dictoffset__ else {}
 
 
-def _figures_in(value: Nested, place: str = "", depth: int = 0) -> dict[str, Figures]:
+def _figures_in(value: Nested, place: str = "", depth: int = 0) -> dict[str, ValueFigures]:
     if isinstance(value, int | float | np.number):
-        return {place: Figures(np.array([value], np.float64), 1, is_array=False)}
+        return {place: ValueFigures(np.array([value], np.float64), 1, is_array=False)}
     if is_dense(value) and not _is_weight(value):
         value = to_numpy(value)
     if type(value) is np.ndarray and value.dtype.kind in "biufc":  # and no memmap, which may be a whole data set
-        return {place: Figures(sketch(sketch(value), _SKETCH_WIDTH), value.size, is_array=True)}
+        return {place: ValueFigures(sketch(sketch(value), _SKETCH_WIDTH), value.size, is_array=True)}
     if groups := _optimizer_groups(value):
         return {
-            f"{place}'s {name}": Figures(np.array(numbers), len(numbers), is_array=False)
+            f"{place}'s {name}": ValueFigures(np.array(numbers), len(numbers), is_array=False)
             for group in reversed(groups)
             for name, numbers in group_numbers(group).items()
         }
     if depth == _DEEPEST or (isinstance(value, list | tuple | dict) and len(value) > _MOST_PARTS):
         return {}
-    found: dict[str, Figures] = {}
+    found: dict[str, ValueFigures] = {}
     for key, part in parts_of(value).items() if isinstance(value, list | tuple | dict) else ():
         found |= _figures_in(part, f"{place}[{key!r}]", depth + 1)
     return found

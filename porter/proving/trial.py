@@ -23,7 +23,7 @@ from porter.replay.api import Replay
 from porter.replay.launch import ScriptRun
 from porter.replay.patching import wrap
 from porter.replay.session import Session
-from porter.replay.stage import Stage
+from porter.replay.stage import ScriptStage
 from porter.runtime.sites import split_quote
 from porter.runtime.watching import Monitor, Progress
 from porter.verify import VerifyResult
@@ -45,14 +45,14 @@ class TrialOrder:
     progress: Progress | None
 
 
-class Trial:
+class TrialRun:
     """Making one runs the original. `folder` is a temporary one, and must last until `prove` has returned."""
 
     def __init__(self, order: TrialOrder, folder: Path) -> None:
         self._order, self._folder = order, folder
         self._shared = folder / "replay"
         self._shared.mkdir()
-        script = order.command.on(Stage(folder / "original", order.source), order.command.file)
+        script = order.command.on(ScriptStage(folder / "original", order.source), order.command.file)
         arguments, steps = order.command.arguments, order.steps
         self._replay = Replay(script, script, arguments, steps, order.table, order.timeout, order.progress)
         self._replay = replace(self._replay, inference_calls=steps)
@@ -84,7 +84,7 @@ class Trial:
     def prove(self, code: ConvertResult) -> RunResult:
         """Runs the port, and writes the checkpoints into it."""
         paths = {file.path: code.output_path(file.path).relative_to(code.output_root).as_posix() for file in code.files}
-        stage = Stage(self._folder / "port", self._order.source, code.output_root.resolve())
+        stage = ScriptStage(self._folder / "port", self._order.source, code.output_root.resolve())
         script = self._order.command.file.as_posix()
         if script not in paths:
             raise PorterError(f"{script} is not among the converted files.", "Check SRC, --include and --exclude.")

@@ -9,7 +9,7 @@ import numpy as np
 
 from porter.mapping import Table
 from porter.replay.result import StepCheck
-from porter.replay.stage import Stage
+from porter.replay.stage import ScriptStage
 from porter.runtime.tensors import Array
 
 RunRole = Literal["original", "port", "noise"]
@@ -30,7 +30,7 @@ class Script:
     cwd: Path
     module: str = ""  # it runs as `python -m` would run this
     environment: dict[str, str] = field(default_factory=dict)
-    stage: Stage | None = None  # which then holds `path` and `cwd`
+    stage: ScriptStage | None = None  # which then holds `path` and `cwd`
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,7 @@ _CONTENT_EVENTS = ("os.truncate", "os.chmod", "os.utime", "sqlite3.connect")
 
 
 @dataclass(frozen=True)
-class Stage:
+class ScriptStage:
     """A port's stage has the source's name and surroundings, and the data files that the port lacks."""
 
     top: Path

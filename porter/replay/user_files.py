@@ -8,7 +8,7 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-from porter.replay.stage import Stage
+from porter.replay.stage import ScriptStage
 
 _JOURNAL = "journal.jsonl"
 _NO_DESCRIPTOR = (-1, None)
@@ -18,7 +18,7 @@ _WRITING = os.O_WRONLY | os.O_RDWR
 class FileJournal:
     """Copies a file before the script first replaces or removes it."""
 
-    def __init__(self, folder: Path, stage: Stage | None) -> None:
+    def __init__(self, folder: Path, stage: ScriptStage | None) -> None:
         self.folder, self._stage = folder, stage
         self.seen: set[str] = set()
         self.saved: set[str] = set()

@@ -3,7 +3,7 @@
 from porter.measure import BenchResult
 from porter.measure.results import Accuracy, LayerCost, Profile
 from porter.report.html import render
-from porter.report.stats_tables import Table, printable, share
+from porter.report.stats_tables import FigureTable, printable, share
 
 
 def bench_text(result: BenchResult) -> str:
@@ -51,7 +51,7 @@ def _setup(model: BenchResult) -> str:
     return ", ".join(words + [name for name in ("jit", "half") if settings[name]])
 
 
-def _tables(result: BenchResult) -> list[Table]:
+def _tables(result: BenchResult) -> list[FigureTable]:
     models, tables = _models(result), []
     timings = [
         [mark + model.model, _setup(model), str(time.loops)]
@@ -60,7 +60,9 @@ def _tables(result: BenchResult) -> list[Table]:
         if (time := model.latency)
     ]
     if timings:
-        tables.append(Table("Latency, ms", ["Model", "Setup", "Loops", "Min", "Median", "Mean", "Max"], timings, 2))
+        tables.append(
+            FigureTable("Latency, ms", ["Model", "Setup", "Loops", "Min", "Median", "Mean", "Max"], timings, 2)
+        )
     for mark, model in models.items():
         tables += [_accuracy_table(mark, model.accuracy)] if model.accuracy else []
         for title, profile in (("Time", model.profile), ("Counters", model.counters)):
@@ -70,7 +72,7 @@ def _tables(result: BenchResult) -> list[Table]:
     return tables
 
 
-def _accuracy_table(mark: str, accuracy: Accuracy) -> Table:
+def _accuracy_table(mark: str, accuracy: Accuracy) -> FigureTable:
     rows = [
         [output.name, f"{output.counted:,} of {output.elements:,}"]
         + ["-" if x is None else f"{x:.6g}" for x in (output.mean_bias_percent, output.max_error, output.cosine)]
@@ -79,10 +81,10 @@ def _accuracy_table(mark: str, accuracy: Accuracy) -> Table:
     biases = [output.mean_bias_percent for output in accuracy.outputs]
     marked = {index for index, bias in enumerate(biases) if bias is None or bias > accuracy.threshold}
     header = ["Output", "Elements that differ", "Mean bias, %", "Largest error", "Cosine"]
-    return Table(f"{mark}Against the golden data", header, rows, 1, marked)
+    return FigureTable(f"{mark}Against the golden data", header, rows, 1, marked)
 
 
-def _cost_table(title: str, profile: Profile, costs: list[LayerCost], labels: int) -> Table:
+def _cost_table(title: str, profile: Profile, costs: list[LayerCost], labels: int) -> FigureTable:
     unit = profile.units[0]
     whole, form = sum(cost.totals[unit] for cost in costs), ",.3f" if unit == "ms" else ",.0f"
     rows = [
@@ -96,4 +98,4 @@ def _cost_table(title: str, profile: Profile, costs: list[LayerCost], labels: in
         for cost in costs
     ]
     header = [*["Layer", "Type"][-labels:], *(f"{name} per run" for name in profile.units), "Share", "Calls"]
-    return Table(title, [*header, f"Total {unit}"], rows, labels)
+    return FigureTable(title, [*header, f"Total {unit}"], rows, labels)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from porter.checkpoint.account import CheckpointResult, Entry
+from porter.checkpoint.account import CheckpointResult, TensorEntry
 
 _SHOWN_PROBLEMS = 20
 
@@ -39,7 +39,7 @@ def _size(count: int) -> str:
     return f"{count} bytes"
 
 
-def _table(entries: Sequence[Entry]) -> list[str]:
+def _table(entries: Sequence[TensorEntry]) -> list[str]:
     rows = [("Status", "From", "To", "Shape", "Type", "Note")]
     for entry in entries:
         names = (entry.source or "-", "=" if entry.target == entry.source else entry.target or "-")

@@ -4,7 +4,7 @@ from porter.measure import ModelStats, StatsComparison
 from porter.measure.counting import KINDS
 from porter.measure.tally import LayerStats
 from porter.report.html import render
-from porter.report.stats_tables import Table, printable, share
+from porter.report.stats_tables import FigureTable, printable, share
 from porter.runtime.paths import shown
 
 Stats = ModelStats | StatsComparison
@@ -58,7 +58,7 @@ def _figures(layer: LayerStats | None) -> list[str]:
     return [f"{n:,}" for n in (layer.flops, layer.parameters, layer.parameter_bytes)] if layer else ["-"] * 3
 
 
-def _tables(result: Stats) -> list[Table]:
+def _tables(result: Stats) -> list[FigureTable]:
     if isinstance(result, StatsComparison):
         return _side_by_side(result)
     total, header = result.total, ["Operations", "Parameters", "Bytes", "Share of operations"]
@@ -76,9 +76,9 @@ def _tables(result: Stats) -> list[Table]:
     types[-1][0] = "total"
     kinds = [[kind, f"{count:,}", share(count, total.flops)] for kind, count in result.operations.items()]
     return [
-        Table("By layer", ["Layer", "Type", "Output", *header], layers, labels=3),
-        Table("By type", ["Type", *header], types),
-        Table("By kind of operation", ["Kind", "Operations", "Share"], kinds),
+        FigureTable("By layer", ["Layer", "Type", "Output", *header], layers, labels=3),
+        FigureTable("By type", ["Type", *header], types),
+        FigureTable("By kind of operation", ["Kind", "Operations", "Share"], kinds),
     ]
 
 
@@ -86,7 +86,7 @@ def _paired(first: LayerStats | None, second: LayerStats | None) -> list[str]:
     return [cell for cells in zip(_figures(first), _figures(second), strict=True) for cell in cells]
 
 
-def _side_by_side(result: StatsComparison) -> list[Table]:
+def _side_by_side(result: StatsComparison) -> list[FigureTable]:
     header = [f"{name} {side}" for name in ("Operations", "Parameters", "Bytes") for side in "AB"]
     layers = []
     for pair in result.layers:
@@ -98,9 +98,9 @@ def _side_by_side(result: StatsComparison) -> list[Table]:
     kinds = [[kind, f"{result.first.operations[kind]:,}", f"{result.second.operations[kind]:,}"] for kind in KINDS]
     differing = {index for index, pair in enumerate(result.layers) if pair.differs}
     return [
-        Table("By layer", ["Layer", "Type", *header], layers, 2, differing),
-        Table("By type", ["Type", *header], by_type),
-        Table(
+        FigureTable("By layer", ["Layer", "Type", *header], layers, 2, differing),
+        FigureTable("By type", ["Type", *header], by_type),
+        FigureTable(
             "By kind of operation", ["Kind", "A", "B"], kinds, 1, {i for i, row in enumerate(kinds) if row[1] != row[2]}
         ),
     ]

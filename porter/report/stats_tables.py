@@ -6,7 +6,7 @@ from rich.cells import cell_len
 
 
 @dataclass
-class Table:
+class FigureTable:
     """The first `labels` columns are text and the rest are numbers. `marked` holds the rows that need attention."""
 
     title: str

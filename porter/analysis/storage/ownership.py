@@ -16,21 +16,21 @@ from porter.analysis.values.calls import returned_values
 from porter.analysis.values.inference import Inference
 
 
-class Link(Enum):
+class SharingLink(Enum):
     ELSEWHERE = auto()  # some other name or object
     PARENT = auto()  # a tensor that it was indexed from, and that the program no longer reads
 
 
 # A parameter stands for whatever the caller passed.
-Owners = frozenset[ast.arg | Link]
-_ELSEWHERE: Owners = frozenset({Link.ELSEWHERE})
+Owners = frozenset[ast.arg | SharingLink]
+_ELSEWHERE: Owners = frozenset({SharingLink.ELSEWHERE})
 
 
 @dataclass
 class _Trace:
     """The owners found in an expression itself, and the variables whose owners it inherits."""
 
-    owners: set[ast.arg | Link] = field(default_factory=set)
+    owners: set[ast.arg | SharingLink] = field(default_factory=set)
     bindings: list[Binding] = field(default_factory=list)
 
 
@@ -50,11 +50,11 @@ class Ownership:
 
     def is_disposable(self, node: ast.expr) -> bool:
         """Nothing will read this value again, under any name, so a change to it may as well make a new one."""
-        return self._owners(self.module, node) <= {Link.PARENT}
+        return self._owners(self.module, node) <= {SharingLink.PARENT}
 
     def is_private(self, use: ast.Name) -> bool:
         """The variable is the value's only name, so rebinding it does what changing the value would."""
-        return self._other_owners(use) <= {Link.PARENT}
+        return self._other_owners(use) <= {SharingLink.PARENT}
 
     def stands_alone(self, use: ast.Name) -> bool:
         """It is private, and not tied to a parent, to which MindSpore would pass an item assignment on."""
@@ -121,9 +121,9 @@ class Ownership:
             case Origin.VALUE, ast.expr() as value if not self._has_twin(module, value):
                 trace = self._trace(module, [*inserted, self._unpacked_part(value, binding.path)])
                 if binding.path and self.inference.kinds(module, value).may_be(kinds.Tensor):
-                    trace.owners.add(Link.PARENT)
+                    trace.owners.add(SharingLink.PARENT)
             case _:
-                trace = _Trace({Link.ELSEWHERE})
+                trace = _Trace({SharingLink.ELSEWHERE})
         return trace
 
     def _unpacked_part(self, value: ast.expr, path: tuple[int, ...]) -> ast.expr:
@@ -160,21 +160,21 @@ class Ownership:
 
     def _trace(self, module: Module, start: list[ast.expr]) -> _Trace:
         trace, pending = _Trace(), list(start)
-        while pending and Link.ELSEWHERE not in trace.owners:
+        while pending and SharingLink.ELSEWHERE not in trace.owners:
             node = pending.pop()
             if isinstance(node, ast.Constant) or not self.sharing.has_memory(module, node):
                 continue
             if isinstance(node, ast.Name):
                 if not self.variables.is_last_use(module, node):
-                    trace.owners.add(Link.ELSEWHERE)
+                    trace.owners.add(SharingLink.ELSEWHERE)
                 self._follow(module, node, trace)
                 continue
             effect = self.sharing.effect(module, node)
             pending += effect.shares
             if effect.hands_out:
-                trace.owners.add(Link.ELSEWHERE)
+                trace.owners.add(SharingLink.ELSEWHERE)
             if isinstance(node, ast.Subscript) and self.inference.kinds(module, node.value).may_be(kinds.Tensor):
-                trace.owners.add(Link.PARENT)
+                trace.owners.add(SharingLink.PARENT)
             for function in effect.runs:
                 assert isinstance(node, ast.Call)
                 pending += self._returned_operands(function, node, trace)
@@ -184,18 +184,18 @@ class Ownership:
         if self.variables.has_given_no_name(module, use):
             trace.bindings += bindings_at(module, use)
         else:
-            trace.owners.add(Link.ELSEWHERE)
+            trace.owners.add(SharingLink.ELSEWHERE)
 
     def _returned_operands(self, function: Definition, call: ast.Call, trace: _Trace) -> list[ast.expr]:
         """The arguments that the function may hand back. Its result's other owners go into the trace."""
         operands: list[ast.expr] = []
         for owner in self._result_owners(function):
-            if isinstance(owner, Link):
+            if isinstance(owner, SharingLink):
                 trace.owners.add(owner)
             elif passed := passed_operands(function, call, owner):
                 operands += passed
             else:  # `self`, or a default
-                trace.owners.add(Link.ELSEWHERE)
+                trace.owners.add(SharingLink.ELSEWHERE)
         return operands
 
     def _result_owners(self, function: Definition) -> Owners:

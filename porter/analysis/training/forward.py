@@ -9,7 +9,7 @@ from porter.analysis.source.syntax import last_name
 from porter.analysis.training.history import History, Level
 from porter.analysis.training.knowledge import is_tensor_member
 from porter.analysis.training.placement import loops_around
-from porter.analysis.training.program import Program
+from porter.analysis.training.program import ImportedFiles
 from porter.analysis.values import kinds
 
 
@@ -18,7 +18,7 @@ class NotLocal(Exception):
 
 
 class ForwardPasses:
-    def __init__(self, program: Program, history: History) -> None:
+    def __init__(self, program: ImportedFiles, history: History) -> None:
         self._program = program
         self._history = history
         self._module = program.module

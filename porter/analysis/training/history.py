@@ -10,7 +10,7 @@ from porter.analysis.names.classes import Definition, decorator_names, receiver_
 from porter.analysis.names.modules import Module
 from porter.analysis.names.targets import External, Names, Package
 from porter.analysis.training.knowledge import is_tensor_member, knowledge
-from porter.analysis.training.program import UNSEEN, Place, Program, stored_value
+from porter.analysis.training.program import UNSEEN, ImportedFiles, Place, stored_value
 from porter.analysis.values import kinds
 from porter.analysis.values.calls import returned_values
 from porter.mapping import settings
@@ -82,7 +82,7 @@ class _RisingLevels:
 
 
 class History:
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: ImportedFiles) -> None:
         self._program = program
         self._inference = program.inference
         self._kinds = program.inference.kinds

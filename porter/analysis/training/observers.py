@@ -6,11 +6,11 @@ from collections.abc import Container, Iterator
 from porter.analysis.names.modules import Module
 from porter.analysis.training.knowledge import knowledge
 from porter.analysis.training.optimizers import may_be_optimizer
-from porter.analysis.training.program import Program
+from porter.analysis.training.program import ImportedFiles
 from porter.analysis.values import kinds
 
 
-def observers(program: Program, planned: Container[ast.AST]) -> Iterator[str]:
+def observers(program: ImportedFiles, planned: Container[ast.AST]) -> Iterator[str]:
     """A sentence for each. `planned` are the steps' own calls."""
     yield from _uses_of_gradients(program, planned)
     for file in program.files:
@@ -27,7 +27,7 @@ def observers(program: Program, planned: Container[ast.AST]) -> Iterator[str]:
                 yield f"{program.describe(file, call)} takes another optimizer step"
 
 
-def _uses_of_gradients(program: Program, planned: Container[ast.AST]) -> Iterator[str]:
+def _uses_of_gradients(program: ImportedFiles, planned: Container[ast.AST]) -> Iterator[str]:
     for name in knowledge().observers:
         for file, attribute in program.attributes(name):
             if file.call_of(attribute) not in planned:
@@ -55,5 +55,5 @@ def _is_switched_off(flag: ast.AST | None) -> bool:
     return isinstance(flag, ast.Constant) and not flag.value
 
 
-def _is_trainable(program: Program, file: Module, node: ast.AST) -> bool:
+def _is_trainable(program: ImportedFiles, file: Module, node: ast.AST) -> bool:
     return program.inference.kinds(file, node).likely(kinds.Layer, kinds.Parameter)

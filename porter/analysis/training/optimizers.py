@@ -4,7 +4,7 @@ import ast
 
 from porter.analysis.names.modules import Module
 from porter.analysis.source.syntax import last_name
-from porter.analysis.training.program import PlacedCall, Program
+from porter.analysis.training.program import ImportedFiles, PlacedCall
 from porter.analysis.values import kinds
 
 
@@ -28,14 +28,14 @@ def _is_in_optim(name: str) -> bool:
     return name.rpartition(".")[0] == "torch.optim"
 
 
-def may_be_optimizer(program: Program, file: Module, node: ast.expr) -> bool:
+def may_be_optimizer(program: ImportedFiles, file: Module, node: ast.expr) -> bool:
     known = program.inference.kinds(file, node).without(kinds.Unknown, kinds.Null)
     if known:
         return any(map(is_optimizer, known))
     return "opt" in last_name(node).lower()
 
 
-def stock_builders(program: Program, optimizer: ast.expr) -> list[PlacedCall]:
+def stock_builders(program: ImportedFiles, optimizer: ast.expr) -> list[PlacedCall]:
     """The calls that may have made it. Empty unless each of them gives a stock optimizer."""
     builders = program.builders(program.module, optimizer) or []
     made = [kind for file, call in builders for kind in program.inference.kinds(file, call)]
@@ -50,7 +50,7 @@ def model_of_parameters(call: ast.Call) -> ast.expr | None:
     return None
 
 
-def optimizes_whole(program: Program, optimizer: ast.expr, model: ast.expr) -> bool:
+def optimizes_whole(program: ImportedFiles, optimizer: ast.expr, model: ast.expr) -> bool:
     """Was the optimizer built from this very model's `parameters()`, with no layer replaced since?"""
     builders = stock_builders(program, optimizer)
     if len(builders) != 1:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from porter.analysis.names.bindings import Function
 from porter.analysis.names.modules import Module
-from porter.analysis.training.program import Place, Program
+from porter.analysis.training.program import ImportedFiles, Place
 
 LoopNode = ast.For | ast.While
 
@@ -23,7 +23,7 @@ def loops_around(module: Module, node: ast.AST) -> list[LoopNode]:
     return [outer for outer in blocks_around(module, node) if isinstance(outer, LoopNode)]
 
 
-def loop_with_one_optimizer(program: Program, step: ast.stmt, optimizer: ast.expr) -> LoopNode | None:
+def loop_with_one_optimizer(program: ImportedFiles, step: ast.stmt, optimizer: ast.expr) -> LoopNode | None:
     """The outermost loop above which the optimizer's parameters can be read."""
     found = None
     for outer in blocks_around(program.module, step):
@@ -41,7 +41,7 @@ def _may_skip_step(loop: LoopNode, step: ast.stmt) -> bool:
     return any(isinstance(node, ast.Continue) and node.lineno < step.lineno for node in ast.walk(loop))
 
 
-def _may_change_in(program: Program, loop: LoopNode, optimizer: ast.expr) -> bool:
+def _may_change_in(program: ImportedFiles, loop: LoopNode, optimizer: ast.expr) -> bool:
     around_loop = set(program.module.ancestors(loop))
     for file, value in _assignments(program, optimizer):
         if loop in file.ancestors(value):
@@ -53,7 +53,7 @@ def _may_change_in(program: Program, loop: LoopNode, optimizer: ast.expr) -> boo
     return False
 
 
-def _assignments(program: Program, expression: ast.expr) -> Iterator[Place]:
+def _assignments(program: ImportedFiles, expression: ast.expr) -> Iterator[Place]:
     """To any name or attribute in it."""
     for node in ast.walk(expression):
         for file, binding in program.bindings(program.module, node):

@@ -45,7 +45,7 @@ def _has_star(items: Iterable[ast.expr]) -> bool:
     return any(isinstance(item, ast.Starred) for item in items)
 
 
-class Program:
+class ImportedFiles:
     def __init__(self, inference: Inference, module: Module) -> None:
         self.inference = inference
         self.names = inference.names

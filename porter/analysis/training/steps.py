@@ -13,7 +13,7 @@ from porter.analysis.training.knowledge import knowledge
 from porter.analysis.training.observers import observers
 from porter.analysis.training.optimizers import may_be_optimizer, model_of_parameters, optimizes_whole, stock_builders
 from porter.analysis.training.placement import LoopNode, blocks_around, loop_with_one_optimizer, loops_around
-from porter.analysis.training.program import Program
+from porter.analysis.training.program import ImportedFiles
 from porter.analysis.values.receivers import Receiver, Receivers
 
 _EXITS = (ast.Return, ast.Break, ast.Continue, ast.Yield, ast.YieldFrom)
@@ -62,8 +62,8 @@ class Steps:
         self.module = receivers.module
 
     @cached_property
-    def program(self) -> Program:
-        return Program(self._receivers.inference, self.module)
+    def program(self) -> ImportedFiles:
+        return ImportedFiles(self._receivers.inference, self.module)
 
     @cached_property
     def history(self) -> History:

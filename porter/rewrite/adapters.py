@@ -3,6 +3,7 @@
 import ast
 import builtins
 import textwrap
+from typing import NamedTuple
 
 from porter.mapping import Row, Table
 from porter.mapping.binding import Argument, parse_signature
@@ -15,44 +16,68 @@ from porter.mapping.template import parse_template
 DISPATCH = "dispatch:"  # in place of a row's name: the adapter tests the receiver's type
 
 
+class AdapterSource(NamedTuple):
+    text: str  # with its namespaces marked
+    needs: dict[str, str]  # the other adapters that it calls, each with its row's name
+
+
 def adapter_name(table: Table, row: Row) -> str:
-    short = row.short_name
-    if row.owner == TENSOR:
-        prefix = "" if row.name.endswith("_") else "tensor_"
-    elif row.owner == "torch":
-        prefix = "torch_" if short.endswith("_") or hasattr(builtins, short) else ""
-    elif row.owner == "torch.nn" or row.owner == "torch.nn.functional":
-        prefix = "nn_" if table.get(f"torch.{short}") or short.endswith("_") else ""
-    else:
-        prefix = row.owner.rpartition(".")[2].lower() + "_"
-    name = prefix + short
+    name = _prefix(table, row) + row.short_name
     return f"ported_{name}" if name in table.helpers.homes else name
+
+
+def _prefix(table: Table, row: Row) -> str:
+    """It keeps apart a method, a function, a layer and a builtin of one name. Most need none."""
+    short = row.short_name
+    is_in_place = short.endswith("_")
+    if row.owner == TENSOR:
+        return "" if is_in_place else "tensor_"
+    if row.owner == "torch":
+        return "torch_" if is_in_place or hasattr(builtins, short) else ""
+    if row.owner in ("torch.nn", "torch.nn.functional"):
+        return "nn_" if is_in_place or table.get(f"torch.{short}") else ""
+    return row.owner.rpartition(".")[2].lower() + "_"
 
 
 def stock_class(row: Row) -> str | None:
     """The one MindSpore class that all of a layer's forms build, if there is one."""
-    trees = [parse_template(form_template(row, form)).tree for form in row.forms]
-    callees = {ast.unparse(tree.func) if isinstance(tree, ast.Call) else None for tree in trees}
-    return callees.pop() if row.is_layer and callees == {row.cells[0]} else None
+    if not (row.is_layer and row.forms):
+        return None
+    for form in row.forms:
+        tree = parse_template(form_template(row, form)).tree
+        if not isinstance(tree, ast.Call) or ast.unparse(tree.func) != row.cells[0]:
+            return None
+    return row.cells[0]
 
 
-def adapter_source(table: Table, name: str, subject: str) -> tuple[str, dict[str, str]]:
-    """The definition with its namespaces marked, and the other adapters that it calls."""
+def adapter_source(table: Table, name: str, subject: str) -> AdapterSource:
     if subject.startswith(DISPATCH):
         return _dispatcher(table, name, subject.removeprefix(DISPATCH))
     row = table.all_rows[subject]
     if row.in_place:
         return _in_place(table, name, row)
-    is_method = row.owner in (TENSOR, MODULE) or bool(row.derived_from) or "$self" in form_template(row, row.forms[0])
-    parameters = ", ".join(filter(None, ["self" * (is_method or bool(stock_class(row))), marked(row.signature or "")]))
     summary = f'"""Takes the arguments of {row.name}."""\n'
     if base := stock_class(row):
-        body = textwrap.indent(_branches(row, base), " " * 8)
-        return f"class {name}({marked(base)}):\n    {summary}\n    def __init__({parameters}):\n{body}", {}
-    if [form.to for form in row.forms] == [SAME] and not row.forms[0].when:
-        return f"def {name}(self, *args, **kwargs):\n    return self.{row.short_name}(*args, **kwargs)\n", {}
-    parameters += _device_parameter(row)
-    return f"def {name}({parameters}):\n    {summary}{textwrap.indent(_branches(row, None), ' ' * 4)}", {}
+        body = textwrap.indent(_branches(row, is_constructor=True), " " * 8)
+        text = f"class {name}({marked(base)}):\n    {summary}\n    def __init__({_parameters(row)}):\n{body}"
+    elif _is_right_as_written(row):
+        text = f"def {name}(self, *args, **kwargs):\n    return self.{row.short_name}(*args, **kwargs)\n"
+    else:
+        body = textwrap.indent(_branches(row, is_constructor=False), " " * 4)
+        text = f"def {name}({_parameters(row)}):\n    {summary}{body}"
+    return AdapterSource(text, {})
+
+
+def _is_right_as_written(row: Row) -> bool:
+    return len(row.forms) == 1 and row.forms[0].to == SAME and not row.forms[0].when
+
+
+def _parameters(row: Row) -> str:
+    is_method = row.owner in (TENSOR, MODULE) or row.derived_from or "$self" in form_template(row, row.forms[0])
+    parameters = ["self"] if is_method or stock_class(row) else []
+    if row.signature:
+        parameters.append(marked(row.signature))
+    return ", ".join(parameters) + _device_parameter(row)
 
 
 def _device_parameter(row: Row) -> str:
@@ -64,23 +89,29 @@ def _device_parameter(row: Row) -> str:
     return ", device=None" if "*" in signature else ", *, device=None"
 
 
-def _branches(row: Row, base: str | None) -> str:
+def _branches(row: Row, *, is_constructor: bool) -> str:
+    """One `if` for each form, down to the first that has no condition."""
     signature = parse_signature(row.signature or "")
     arguments = {name: Argument(Code(name), position=0, run_time=True) for name in (*signature.names, "self")}
     lines = []
     if star := signature.variadic:
         lines += [f"if len({star}) == 1 and isinstance({star}[0], (tuple, list)):", f"    {star} = tuple({star}[0])"]
     for form in row.forms:
-        text = parse_template(form_template(row, form)).fill(arguments).code.text
-        steps = [f"super().__init__{text[text.index('(') :]}", "return"] if base else [f"return {text}"]
+        call = parse_template(form_template(row, form)).fill(arguments).code.text
+        action = f"super().__init__{call[call.index('(') :]}" if is_constructor else f"return {call}"
         test = _test(row, form)
         if not test:
-            return "\n".join([*lines, steps[0], ""])
-        lines += [f"if {test}:", *(f"    {step}" for step in steps)] if "False" not in test.split(" and ") else []
+            return "\n".join([*lines, action, ""])
+        if "False" in test.split(" and "):  # only the source could have shown that it holds
+            continue
+        lines += [f"if {test}:", f"    {action}"]
+        if is_constructor:
+            lines.append("    return")
     return "\n".join([*lines, f'raise NotImplementedError("{row.name} is not ported for these arguments")', ""])
 
 
 def _test(row: Row, form: Form) -> str:
+    """The form's condition, and that each parameter which it leaves out has its default."""
     defaults = parse_signature(row.signature or "").defaults
     tests = [f"({form.when})"] if form.when else []
     for name in unused_parameters(row, form):
@@ -94,24 +125,25 @@ def _callable(table: Table, row: Row, needs: dict[str, str]) -> str:
         return marked("ms_compat.unported") + f'("{row.name}")'
     if row.helper and not row.in_place:
         return marked(f"ms_compat.{row.helper}")
-    needs[name := adapter_name(table, row)] = row.name
+    name = adapter_name(table, row)
+    needs[name] = row.name
     return name
 
 
-def _in_place(table: Table, name: str, row: Row) -> tuple[str, dict[str, str]]:
+def _in_place(table: Table, name: str, row: Row) -> AdapterSource:
     needs: dict[str, str] = {}
     plain = table.all_rows[row.derived_from]
     first = "tensor" if row.owner == TENSOR else next(iter(parse_signature(plain.signature or "").positional), "input")
-    if [form.to for form in plain.forms] == [SAME] and not plain.forms[0].when:
+    if _is_right_as_written(plain):
         value = f"{first}.copy().{plain.short_name}(*args, **kwargs)"
     else:
         value = f"{_callable(table, plain, needs)}({first}.copy(), *args, **kwargs)"
     body = f'"""{row.name}: computes from a copy, which the backward pass may need, and writes back."""'
     result = f"{marked('ms_compat.')}assign({first}, {value})"
-    return f"def {name}({first}, *args, **kwargs):\n    {body}\n    return {result}\n", needs
+    return AdapterSource(f"def {name}({first}, *args, **kwargs):\n    {body}\n    return {result}\n", needs)
 
 
-def _dispatcher(table: Table, name: str, method: str) -> tuple[str, dict[str, str]]:
+def _dispatcher(table: Table, name: str, method: str) -> AdapterSource:
     needs: dict[str, str] = {}
     lines = [
         f"def {name}(value, *args, **kwargs):",
@@ -125,4 +157,5 @@ def _dispatcher(table: Table, name: str, method: str) -> tuple[str, dict[str, st
                 lines.append('        names = {"axis": "dim", "keepdims": "keepdim"}')
                 lines.append("        kwargs = {names.get(key, key): item for key, item in kwargs.items()}")
             lines.append(f"        return {_callable(table, row, needs)}(value, *args, **kwargs)")
-    return "\n".join([*lines, f"    return value.{method}(*args, **kwargs)", ""]), needs
+    lines.append(f"    return value.{method}(*args, **kwargs)\n")
+    return AdapterSource("\n".join(lines), needs)

@@ -141,8 +141,7 @@ class _TensorSlices:
 
     def __getitem__(self, index: Any) -> Any:
         first, *rest = index if isinstance(index, tuple) and index else (index,)
-        takes_rows = isinstance(first, slice) and first.step in (None, 1) and self.get_shape()
-        if not takes_rows:
+        if not (isinstance(first, slice) and first.step in (None, 1) and self.get_shape()):  # not a run of rows
             return self._file.get_tensor(self._name)[index]
         rows = self._file.read(self._name, _RowValues(range(self.get_shape()[0])[first]))
         return rows[(slice(None), *rest)] if rest else rows

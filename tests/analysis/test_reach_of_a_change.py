@@ -32,13 +32,12 @@ def features(source, sink):
     sink(pick(source.load()))
     return source.load()
 """
-HEAD = """from torch import nn
+HEAD = """import torch
 from features import features
 
 
 def predict(source, sink):
-    layer = nn.Linear(4, 2)
-    return layer(features(source, sink))
+    return torch.mean(features(source, sink))
 """
 PICKING = "import torch\n\n\ndef pick(rows):\n    return {}\n"
 
@@ -49,7 +48,7 @@ def test_an_answer_that_ports_share_is_redone_for_all_of_them(tmp_path):
     heads = ["first.py", "second.py"]
     files = dict.fromkeys(heads, HEAD) | {"features.py": FEATURES}
     convert(write(src, files | {"picking.py": PICKING.format("torch.abs(rows)")}), out, jobs=1)
-    assert not any("taking_empty" in (out / head).read_text() for head in heads)
+    assert not any("ms_compat" in (out / head).read_text() for head in heads)
 
     convert(write(src, {"picking.py": PICKING.format("rows[rows > 0]")}), out, jobs=1)
-    assert all("taking_empty" in (out / head).read_text() for head in heads)
+    assert all("ms_compat" in (out / head).read_text() for head in heads)

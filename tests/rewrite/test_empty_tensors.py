@@ -120,3 +120,23 @@ def test_only_a_clear_sign_wraps_a_layer_call(ported):
     for index, rows in [("other.to(x.device).view(-1)", "x[idx]"), ("None", "x[1:]"), ("None", "x")]:
         assert "taking_empty" not in ported(block.format(index, rows))
     assert "taking_empty(self.project)" in ported(block.format("x[:, 0] > 0", "x[idx]"))
+
+
+def test_a_layer_that_its_owner_was_given_takes_an_empty_batch(behaves):
+    code = """
+        class Heads(nn.Module):
+            def __init__(self, **parts):
+                super().__init__()
+                self.other = nn.Linear(4, 4)
+                for name, part in parts.items():
+                    setattr(self, name, part)
+
+            def forward(self, rows):
+                return self.head(rows[rows[:, 0] > 99]).sum() + self.other(rows).sum()
+
+        model = seeded(Heads(head=nn.Linear(4, 2)))
+        model(f32(5, 4)).backward()
+        result = model.head.weight.grad
+    """
+    ported = behaves(code, gradients=False)
+    assert "taking_empty(self.head)" in ported and "taking_empty(self.other)" not in ported

@@ -40,11 +40,20 @@ def _needs_elements(layer: kinds.Layer) -> bool:
     return True
 
 
+def _is_part_of_a_layer(port: Port, callee: ast.expr) -> bool:
+    """As `self.head` is, where the constructor took it as an argument."""
+    match callee:
+        case ast.Attribute(ast.Name("self") as owner):
+            return port.kinds(owner).shows(kinds.OwnLayer)
+    return False
+
+
 def _may_give_empty_batch(port: Port, call: ast.Call) -> bool:
     if not call.args or isinstance(call.args[0], ast.Starred):
         return False
-    layers = port.kinds(call.func).of(kinds.Layer)
-    if not any(map(_needs_elements, layers)):
+    callee = port.kinds(call.func)
+    may_be_any_layer = callee.is_unknown and _is_part_of_a_layer(port, call.func)
+    if not (may_be_any_layer or any(map(_needs_elements, callee.of(kinds.Layer)))):
         return False
     return port.inference.shared(EmptyBatch).risk(port.module, call.args[0]) is Risk.SHOWN
 

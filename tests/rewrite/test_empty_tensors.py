@@ -140,3 +140,7 @@ def test_a_layer_that_its_owner_was_given_takes_an_empty_batch(behaves):
     """
     ported = behaves(code, gradients=False)
     assert "taking_empty(self.head)" in ported and "taking_empty(self.other)" not in ported
+
+
+def test_a_number_is_assigned_to_all_of_nothing(behaves):
+    behaves("rows = f32(3)\nresult = rows[rows > 99].repeat(1, 1)\nresult[:] = -1.5", gradients=False)

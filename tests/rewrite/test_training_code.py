@@ -296,3 +296,18 @@ def test_a_parameter_of_fresh_values_needs_no_stop(ported):
 def test_ordinary_code_stays_plain(ported, code):
     assert "porter:" not in ported(code)
     assert "ms_compat" not in ported(code)
+
+
+def test_a_write_passes_through_contiguous_of_a_view_that_an_attribute_holds(behaves):
+    code = """
+        class Box:
+            def __init__(self):
+                self.table = torch.ones(3, 4)
+                self.row = self.table[1]
+
+        box = Box()
+        flat = box.row.reshape(-1).contiguous()
+        flat.add_(1.5)
+        result = box.table
+    """
+    behaves(code, gradients=False)

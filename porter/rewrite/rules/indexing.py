@@ -199,6 +199,8 @@ def _stock_assignment_works(port: Port, node: ast.Subscript, tensor: ast.Name) -
         return True
     if _steps_inner_axis(parts) or _separates_integer_from_tensor(port, parts):
         return False
+    if len(parts) == 1 and isinstance(parts[0], ast.Slice) and seems_empty(port.inference, port.module, tensor):
+        return False
     if not all(_is_mask(port, part) for part in _index_tensors(port, parts)):  # it raises for an empty one
         return False
     is_column = len(parts) == 2 and _is_range(parts[0])

@@ -69,7 +69,7 @@ def port_contiguous(port: Port, call: ast.Call) -> None:
 def _may_start_further_in(port: Port, node: ast.expr) -> bool:
     row = port.ownership.sharing.row(port.module, node) if isinstance(node, ast.Call) else None
     is_part = row is not None and (row.returns == "views" or row.short_name in ("narrow", "select"))
-    return is_part or isinstance(node, ast.Subscript)
+    return is_part or isinstance(node, ast.Subscript | ast.Attribute)  # an attribute may hold any view
 
 
 @rule(ast.Call, stage=Stage.WRAP, when=lambda seen: seen.is_api and seen.name == "Parameter")

@@ -100,7 +100,17 @@ def solve(A: ms.Tensor, B: ms.Tensor, *, left: bool = True) -> ms.Tensor:
         return solve(A.mT, B.mT).mT
     if _are_vectors(A, B):
         return solve(A, B.unsqueeze(-1)).squeeze(-1)
-    return ops.matrix_solve(_with_batch_of(B, A), _with_batch_of(A, B))
+    A, B = _with_batch_of(B, A), _with_batch_of(A, B)
+    return _solve_in_float64(A, B) if A.dtype == ms.float64 else ops.matrix_solve(A, B)
+
+
+def _solve_in_float64(A: ms.Tensor, B: ms.Tensor) -> ms.Tensor:
+    """The kernel's backward pass gives float32, so the gradient comes from the residual, which is zero."""
+    solution = ops.stop_gradient(ops.matrix_solve(A, B))
+    identity = _with_batch_of(A, ops.eye(A.shape[-1], dtype=A.dtype))
+    inverse = ops.stop_gradient(ops.matrix_solve(A, identity))
+    residual = B - A @ solution
+    return solution + inverse @ (residual - ops.stop_gradient(residual))
 
 
 def solve_triangular(

@@ -111,5 +111,7 @@ def _has_torch_outside_skipped_code(port: Port) -> bool:
 
 
 def _is_port_already(module: Module) -> bool:
+    if "ms_compat" in module.path.parts:  # some of its files import neither
+        return True
     imported = [getattr(node, "module", None) or node.names[0].name for node in module.scopes.imports]
     return any(name.partition(".")[0] in ("mindspore", "ms_compat") for name in imported)

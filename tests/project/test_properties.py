@@ -52,7 +52,7 @@ def test_layout_does_not_change_the_ported_program(ports):
 
 def test_converting_a_port_changes_nothing(ports):
     root = ports[0]
-    assert convert(root / "changed_port", root / "again").ok
+    assert {finding.code for finding in convert(root / "changed_port", root / "again").findings} == {"F006"}
     assert snapshot(root / "again") == snapshot(root / "changed_port")
 
 

@@ -311,3 +311,15 @@ def test_a_write_passes_through_contiguous_of_a_view_that_an_attribute_holds(beh
         result = box.table
     """
     behaves(code, gradients=False)
+
+
+def test_a_tensor_with_a_leading_axis_fills_a_slice_of_something_unknown(behaves):
+    code = """
+        store = {}
+        store.update(sigma=torch.ones(1), items=[0, 0])
+        target, items = store.get("sig" + "ma"), store.get("it" + "ems")
+        target[:] = torch.full((1, 1), 3.0)
+        items[:] = torch.arange(2)
+        result = target, items
+    """
+    behaves(code, gradients=False)

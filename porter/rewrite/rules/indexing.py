@@ -157,6 +157,9 @@ def _assigns_to_tensor(port: Port, node: ast.Subscript) -> bool:
     if (usage := port.receivers.usage(node.value)) is not None:
         return usage is Receiver.TENSOR
     parts = index_parts(node)
+    statement = port.module.statement(node)
+    if isinstance(node.slice, ast.Slice) and isinstance(statement, ast.Assign):
+        return port.kinds(statement.value).shows(kinds.Tensor)
     has_axes = len(parts) > 1 and any(map(_is_range, parts))
     return has_axes or isinstance(node.slice, ast.Compare) or bool(_index_tensors(port, parts))
 

@@ -12,7 +12,7 @@ from porter.mapping import load_table
 from porter.mapping.schema import Form
 
 TABLE = load_table()
-ONE_IN = 7
+ONE_IN = 14
 
 
 def is_in_share(program):

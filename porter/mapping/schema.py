@@ -92,6 +92,7 @@ class Row:
     attributes: Mapping[str, str] = field(default_factory=dict)
     samples: tuple[Sample, ...] = ()
     edges: Mapping[str, str] = field(default_factory=dict)  # "raises" or a sentence, for each edge case that differs
+    compiled: str = ""  # "raises" or a sentence, if some port of it is right only in eager mode
     derived_from: str = ""  # the function of a method twin, or the out-of-place row of an in-place one
     in_place: bool = False
 
@@ -129,7 +130,9 @@ class Row:
         return "same" if target in (SAME, self.short_name) else "renamed"
 
 
-_TEXT = dict.fromkeys(("signature", "to", "helper", "differs", "todo", "check", "returns", "method", "type"), str)
+_TEXT = dict.fromkeys(
+    ("signature", "to", "helper", "differs", "todo", "check", "returns", "method", "type", "compiled"), str
+)
 _LISTS = dict.fromkeys(("aliases", "fields", "ignore", "cells"), list)
 _FLAGS = dict.fromkeys(("keywords", "namespace", "modal", "passes_input"), bool)
 _TABLES = dict.fromkeys(("parameters", "children", "attributes", "edges"), dict)

@@ -60,6 +60,7 @@ class Sources:
             if path.endswith(_CONFIGURATIONS) and size < _MAX_CONFIGURATION_BYTES
         )
         self.facts: Facts = {}  # from runs of the original
+        self.jit = False
         self.scripts: dict[str, list[str]] = {}  # by notebook, the files that its cells write
         self._data: dict[str, bytes] = dict(added or {})
         self._failures: dict[str, str] = {}  # why a file cannot be read
@@ -85,7 +86,7 @@ class Sources:
 
     def project(self) -> Project:
         paths, configurations = map(PurePosixPath, self.paths), map(PurePosixPath, self.configurations)
-        return Project(paths, self._source, self.name, configurations, self._ported_along)
+        return Project(paths, self._source, self.name, configurations, self._ported_along, jit=self.jit)
 
     def is_loaded(self, path: str) -> bool:
         if path not in self._data and path not in self._failures:

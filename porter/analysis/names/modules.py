@@ -185,8 +185,11 @@ class Project:
         name: str = "",
         configurations: Iterable[PurePosixPath] = (),
         ported_along: Iterable[str] = (),
+        *,
+        jit: bool = False,
     ) -> None:
         self.name = name
+        self.jit = jit  # are its steps and evaluations to be compiled?
         self.ported_along = frozenset(ported_along)  # libraries, which any file finds at the root
         self.read = read
         self.paths = frozenset(paths)

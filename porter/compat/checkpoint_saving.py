@@ -45,6 +45,11 @@ def _model_weights(obj: Any) -> dict[str, Any]:
     return max(candidates, key=lambda tensors: sum(tensor.size for tensor in tensors.values()))
 
 
+def write_tensor(file: BinaryIO, key: str | int, tensor: Any) -> None:
+    content = tensor_bytes(tensor)
+    write_ckpt_tensor(file, key, element_type_of(tensor.dtype), tensor.shape, len(content), [content])
+
+
 class CheckpointWriter:
     def __init__(self, obj: Any) -> None:
         weights = _model_weights(obj)
@@ -60,8 +65,7 @@ class CheckpointWriter:
             write_ckpt_manifest(file, self._encoder.write(self._obj))
         records: list[tuple[str | int, Any]] = [*self._weights.items(), *enumerate(self._others)]
         for key, tensor in records:
-            content = tensor_bytes(tensor)
-            write_ckpt_tensor(file, key, element_type_of(tensor.dtype), tensor.shape, len(content), [content])
+            write_tensor(file, key, tensor)
 
     def _key_of(self, tensor: Any) -> str | int:
         """A weight's name, or the number of any other tensor."""

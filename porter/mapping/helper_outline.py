@@ -16,6 +16,7 @@ _ALLOWED = "A file of helpers holds only imports, functions, classes and `NAME =
 class HelperDefinition(NamedTuple):
     text: str  # with the comments above it
     mentions: list[str]
+    is_constant: bool
 
 
 class HelperImportLine(NamedTuple):
@@ -42,7 +43,8 @@ def outline(path: Path) -> Document:
                 raise PorterError(f"{path}:{node.lineno}: {name} is defined twice.", "Keep one definition.")
             text = "\n".join(lines[previous_end : node.end_lineno]).strip("\n")
             mentions = _outer_names(symtable(ast.unparse(node), path.name, "exec"))
-            definitions[name] = HelperDefinition(text, sorted(mentions))
+            is_constant = isinstance(node, ast.Assign | ast.AnnAssign)
+            definitions[name] = HelperDefinition(text, sorted(mentions), is_constant)
         previous_end = node.end_lineno or 0
     return {"summary": summary, "imports": imports, "definitions": definitions}
 

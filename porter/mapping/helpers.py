@@ -2,9 +2,10 @@
 
 import sys
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 from porter.errors import PorterError
@@ -30,7 +31,7 @@ class Topic:
         mentioned = {name for definition in kept for name in definition.mentions}
         imports = [one for name, one in self.imports.items() if name in mentioned or one.origin == "__future__"]
         head = [*self._docstring(), *_import_blocks(imports)]
-        parts = ["\n\n".join(head), *(definition.text for definition in kept)]
+        parts = ["\n\n".join(head), *_blocks(kept)]
         return "\n\n\n".join(part for part in parts if part) + "\n"
 
     def _docstring(self) -> list[str]:
@@ -39,6 +40,16 @@ class Topic:
         text = self.summary.replace("\\", "\\\\").replace('"""', r"\"\"\"")
         ending = "\n" if "\n" in text or text.endswith('"') else ""
         return [f'"""{text}{ending}"""']
+
+
+def _blocks(definitions: Iterable[HelperDefinition]) -> Iterator[str]:
+    """A function or class stands alone, and constants stand together."""
+    for are_constants, group in groupby(definitions, key=lambda definition: definition.is_constant):
+        texts = [definition.text for definition in group]
+        if are_constants:
+            yield "\n".join(texts)
+        else:
+            yield from texts
 
 
 def _import_blocks(imports: Iterable[HelperImportLine]) -> list[str]:

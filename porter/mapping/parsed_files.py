@@ -12,7 +12,7 @@ from platformdirs import user_cache_path
 from porter.errors import PorterError
 from porter.files import write_whole
 
-_VERSION = 2  # of what the `parse` functions give
+_VERSION = 3  # of what the `parse` functions give
 _Key = TypeVar("_Key")
 Document = dict[str, Any]
 

@@ -13,7 +13,8 @@ from porter.checkpoint import CheckpointResult, convert_checkpoint
 from porter.checkpoint.reading import open_checkpoint
 from porter.errors import PorterError
 from porter.files import write_whole
-from porter.mapping import load_table
+from porter.mapping import Target, load_table
+from porter.mapping.choices import Choices
 from porter.mapping.project_settings import listed
 from porter.mapping.remembered import remembered_arguments
 from porter.project.convert import convert, output_root
@@ -47,6 +48,7 @@ def migrate(
     rename: Mapping[str, str] | Sequence[str] = (),
     transpose: Sequence[str] = (),
     drop: Sequence[str] = (),
+    target: str | None = None,
     mappings: Iterable[PathLike] = (),
     include: Iterable[str] = (),
     exclude: Iterable[str] = (),
@@ -74,6 +76,7 @@ def migrate(
         convert,
         source,
         output,
+        target=target,
         mappings=mappings,
         include=include,
         also=also,
@@ -85,12 +88,15 @@ def migrate(
     )
     rules = {"key": key, "rename": rename, "transpose": transpose, "drop": drop}
     source_root = source if source.is_dir() else source.parent
+    choices = Choices.given(target).over(Choices.read(root))
+    options = read_options(source_root, mappings or remembered_arguments(root), choices=choices)
     migration = _Migration(
         source_root=source_root,
         root=root,
         convert=porting,
         exclude=listed(exclude),
-        rows=read_options(source_root, mappings or remembered_arguments(root)).mappings,
+        rows=options.mappings,
+        target=options.target,
         weights=GivenWeights(Path(weights), rules) if weights else None,
         timeout=timeout,
         force=force,
@@ -115,6 +121,7 @@ class _Migration:
     convert: Callable[..., ConvertResult]
     exclude: list[str]
     rows: list[Path]  # the user's mapping files and packs
+    target: Target
     weights: GivenWeights | None
     timeout: float | None
     force: bool
@@ -134,7 +141,7 @@ class _Migration:
         if weights:
             open_checkpoint(weights.file, False)  # so that a wrong path costs no run
         timeout = Patience.of(self.timeout or _RUN_TIMEOUT).for_building
-        table = load_table(row.absolute() for row in self.rows)
+        table = load_table([row.absolute() for row in self.rows], self.target)
         order = TrialOrder(parse_command(command, source), source, steps, table, weights, timeout, self.progress)
         with tempfile.TemporaryDirectory(prefix="porter-run-") as folder:
             trial = TrialRun(order, Path(folder).resolve())

@@ -7,6 +7,10 @@ import typer
 
 SourceArgument = Annotated[Path, typer.Argument(metavar="SRC", help="A folder, a Python file or a notebook.")]
 OutputOption = Annotated[Path, typer.Option("-o", "--output", metavar="OUT", help="Where the port goes.")]
+TargetOption = Annotated[
+    str | None,
+    typer.Option("--target", metavar="NAME", help="portable (the default) runs on any device; ascend writes mint."),
+]
 MappingsOption = Annotated[
     list[Path] | None, typer.Option("--mappings", metavar="PATH", help="Your own rows: a file or a pack.")
 ]

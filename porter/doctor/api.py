@@ -8,6 +8,7 @@ from porter.doctor.checkup import DoctorResult, check_rows
 from porter.doctor.examining import Examination
 from porter.errors import PorterError
 from porter.mapping import Row, Table, load_table
+from porter.mapping.choices import Choices
 from porter.project.options import PathLike, read_options
 from porter.project.scan import scan
 from porter.project.tree import check_source
@@ -21,6 +22,7 @@ def run_doctor(
     *,
     only: Iterable[str] = (),
     mappings: Iterable[PathLike] = (),
+    target: str | None = None,
     device: str | None = None,
     timeout: float | None = SAMPLE_TIMEOUT,
     progress: Progress | None = None,
@@ -32,10 +34,11 @@ def run_doctor(
     rest still run. With `timeout=None` they run in this process.
     """
     folder = Path() if source is None else check_source(Path(source))
-    table = load_table(read_options(folder, mappings).mappings)
+    options = read_options(folder, mappings, choices=Choices.given(target))
+    table = load_table(options.mappings, options.target)
     patterns = [only] if isinstance(only, str) else list(only)
     if source is not None:
-        names = [use.description.api for use in scan(source, mappings=mappings).apis]
+        names = [use.description.api for use in scan(source, mappings=mappings, target=target).apis]
     else:
         names = list(table.all_rows if patterns else table.rows)
     if patterns:

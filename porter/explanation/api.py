@@ -11,7 +11,7 @@ from porter.errors import PorterError
 from porter.explanation.example import example_of
 from porter.explanation.rows import STATUSES, Description, describe, describe_row, targets_of
 from porter.explanation.signatures import signature_of
-from porter.mapping import Row, Table, load_table
+from porter.mapping import Row, Table, Target, load_table
 
 _SHOWN = 4
 _TORCH_PREFIXES = {
@@ -55,9 +55,11 @@ class Explanation:
         return {"schema_version": 1, "name": self.name, "apis": apis, "others": self.others}
 
 
-def explain(name: str, *, mappings: Iterable[str | os.PathLike[str]] = ()) -> Explanation:
+def explain(
+    name: str, *, mappings: Iterable[str | os.PathLike[str]] = (), target: str = Target.PORTABLE
+) -> Explanation:
     """What porter makes of a PyTorch API, or which PyTorch APIs lead to a MindSpore one. `mappings` are own rows."""
-    table = load_table(mappings)
+    table = load_table(mappings, Target.named(target))
     bare = name.partition("(")[0].strip()
     rows = _by_torch_name(table, bare) or _by_mindspore_name(table, bare) or _by_ending(table, bare)
     if not rows:

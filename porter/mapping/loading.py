@@ -13,22 +13,23 @@ from porter.mapping.project_settings import listed, read_project_settings
 from porter.mapping.remembered import remembered_near
 from porter.mapping.schema import Row, RowError, parse_row
 from porter.mapping.table import Table
+from porter.mapping.targets import Target
 from porter.mapping.toml_files import FORMAT_VERSION, check_version, read_toml
 from porter.mapping.validation import validate_row
 from porter.resources import data_folder
 
 PathLike = str | os.PathLike[str]
 OWN_TOPIC = "own"
-_NOT_ROWS = ("settings", "packs")
+_NOT_ROWS = ("settings", "packs", "ascend")
 
 
-def load_table(sources: Iterable[PathLike] = ()) -> Table:
+def load_table(sources: Iterable[PathLike] = (), target: Target = Target.PORTABLE) -> Table:
     """The built-in table, with the user's mapping files and packs added. Later rows override earlier ones."""
     packs = read_packs(map(Path, listed(sources)))
     if not packs:
-        return _built_in_table()
+        return _built_in_table(target)
     own_rows = {path: _own_rows(path) for pack in packs for path in pack.row_files}
-    table = Table([*_built_in_rows(), *(row for rows in own_rows.values() for row in rows)], packs)
+    table = Table([*_built_in_rows(), *(row for rows in own_rows.values() for row in rows)], packs, target)
     for path, rows in own_rows.items():
         _check_helpers_exist(table, path, rows)
     return table
@@ -104,5 +105,5 @@ def _built_in_rows() -> tuple[Row, ...]:
 
 
 @cache
-def _built_in_table() -> Table:
-    return Table(_built_in_rows())
+def _built_in_table(target: Target) -> Table:
+    return Table(_built_in_rows(), target=target)

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from porter.errors import PorterError
+from porter.mapping.targets import Target
 from porter.mapping.toml_files import read_toml
 
 _Item = TypeVar("_Item")
-_KEYS = ("mappings", "include", "exclude", "also", "libraries")
+_KEYS = ("mappings", "include", "exclude", "also", "libraries", "target")
 
 
 @dataclass
@@ -23,6 +24,11 @@ class ProjectSettings:
     @property
     def mappings(self) -> list[Path]:
         return [self.folder / name for name in self.values.get("mappings", ())]
+
+    @property
+    def target(self) -> Target:
+        (name,) = self.values.get("target", [Target.PORTABLE.value])
+        return Target.named(name, f"{self.folder / 'pyproject.toml'}: target in [tool.porter]")
 
 
 def listed(values: Iterable[_Item]) -> list[_Item]:
@@ -49,6 +55,8 @@ def _read_section(file: Path) -> dict[str, list[str]]:
     for key, value in section.items():
         if key not in _KEYS:
             raise PorterError(f"{file}: [tool.porter] has no key {key!r}.", f"Its keys are {', '.join(_KEYS)}.")
+        if key == "target" and not isinstance(value, str):
+            raise PorterError(f"{file}: target in [tool.porter] is {value!r}.", 'Write a name: target = "ascend".')
         if not (isinstance(value, str | list) and all(isinstance(item, str) for item in value)):
             raise PorterError(f"{file}: {key} in [tool.porter] is {value!r}.", f'Write a list: {key} = ["…"].')
     return {key: listed(value) for key, value in section.items()}

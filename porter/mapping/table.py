@@ -9,6 +9,7 @@ from pathlib import Path
 from porter.mapping.helpers import HelperIndex, built_in_helpers
 from porter.mapping.packs import Pack
 from porter.mapping.schema import MODULE, SAME, TENSOR, Form, Row
+from porter.mapping.targets import Target
 from porter.mapping.toml_files import settings
 
 
@@ -62,7 +63,8 @@ def _by_name(rows: Iterable[Row]) -> dict[str, Row]:
 class Table:
     """`rows` are those that someone wrote; `all_rows` has the twins too. `packs` are the user's."""
 
-    def __init__(self, rows: Iterable[Row], packs: Sequence[Pack] = ()) -> None:
+    def __init__(self, rows: Iterable[Row], packs: Sequence[Pack] = (), target: Target = Target.PORTABLE) -> None:
+        self.target = target
         self.rows = _by_name(rows)
         self.packs = tuple(packs)
         every = _by_name(_method_twin(row) for row in self.rows.values() if row.method) | self.rows

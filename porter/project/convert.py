@@ -9,6 +9,7 @@ from pathlib import Path
 from porter.errors import PorterError
 from porter.findings import Finding
 from porter.mapping import remembered, settings
+from porter.mapping.choices import Choices
 from porter.mapping.project_settings import listed
 from porter.paths import relative_path
 from porter.project.diffs import unified_diff
@@ -32,6 +33,7 @@ def convert(
     source: PathLike,
     output: PathLike,
     *,
+    target: str | None = None,
     mappings: Iterable[PathLike] = (),
     include: Iterable[str] = (),
     exclude: Iterable[str] = (),
@@ -49,14 +51,18 @@ def convert(
     ignored or large. With `dry_run` nothing is written, and each of the result's `changes` has a diff. `force` replaces
     files that porter did not write. `libraries` are NAME or NAME=PATH of packages to port along, besides those that
     porter knows; `no_libraries` ports none. `progress(stage, done, total)` is called after each file.
+    `target` is "portable", the default, or "ascend"; a rerun remembers it.
     """
     source, output = Path(source), Path(output)
     root = output_root(source, output)
     earlier = Record.read(root)
     given_rows = [Path(path) for path in listed(mappings)] or remembered.remembered_arguments(root)
     given_libraries = library_requests(libraries, no_libraries) or earlier.requests(root)
-    options = read_options(check_source(source), given_rows, include, exclude, also, given_libraries, no_libraries)
-    tree, state, engine = find_files(source, options), read_state(root), Engine(options.mappings)
+    choices = Choices.given(target).over(Choices.read(root))
+    options = read_options(
+        check_source(source), given_rows, include, exclude, also, given_libraries, no_libraries, choices
+    )
+    tree, state, engine = find_files(source, options), read_state(root), Engine(options)
     along = read_with_libraries(tree, engine, options, earlier.ported)
     sources = along.sources
     sources.facts = read_facts(root)
@@ -64,9 +70,8 @@ def convert(
     generation = Generation(tree, sources, state, names | {path: path for path in along.code})
     generation.add_ports(engine, jobs, progress)
     generation.add_copies(along.requirements())
-    extra_files = remembered.files_to_remember(root, engine.packs, given_rows) | along.other_files(
-        root, given_libraries
-    )
+    extra_files = remembered.files_to_remember(root, engine.packs, given_rows) | choices.files()
+    extra_files |= along.other_files(root, given_libraries)
     for path, data in extra_files.items():
         generation.files[path] = Generated(Entry("copy", digest_of(data)), data)
     origin = state.source if tree.is_one_file else relative_path(tree.root, root)
@@ -74,6 +79,7 @@ def convert(
     plan = _plan(generation, engine, new_state, along)
     plan.check(force=force)
     result = ConvertResult(source, output, tree.root, root, [], new_state.helpers, written=not dry_run)
+    result.target = options.target.value
     _account(result, generation, plan, along)
     if not dry_run:
         write_output(state, new_state, plan.steps, generation.new_texts(), tree.empty_folders)

@@ -8,7 +8,9 @@ from typing import Any
 
 from porter.errors import PorterError
 from porter.libraries.installed import LibraryRequest
+from porter.mapping.choices import NO_CHOICES, Choices
 from porter.mapping.project_settings import listed, read_project_settings
+from porter.mapping.targets import Target
 
 PathLike = str | os.PathLike[str]
 
@@ -46,6 +48,7 @@ class Options:
     also: Patterns
     libraries: list[LibraryRequest] = field(default_factory=list)
     no_libraries: bool = False
+    target: Target = Target.PORTABLE
 
 
 def read_options(
@@ -56,6 +59,7 @@ def read_options(
     also: Iterable[str] = (),
     libraries: Iterable[LibraryRequest] = (),
     no_libraries: bool = False,
+    choices: Choices = NO_CHOICES,
 ) -> Options:
     """Arguments add to the settings, but `include` replaces them. Later mapping files override earlier ones."""
     folder = folder.resolve()
@@ -71,6 +75,7 @@ def read_options(
     options.exclude.add(listed(exclude))
     options.also.add(listed(also))
     options.no_libraries = no_libraries
+    options.target = choices.target or found.target
     options.libraries = [LibraryRequest.parse(text, found.folder) for text in found.values.get("libraries", ())]
     options.libraries += libraries
     return options

@@ -88,6 +88,7 @@ class ConvertResult:
     reused: int = 0  # files whose port an earlier run had made
     written: bool = True
     libraries: list[LibraryResult] = field(default_factory=list)
+    target: str = "portable"
 
     @property
     def findings(self) -> list[Finding]:
@@ -121,6 +122,7 @@ class ConvertResult:
             "ok": self.ok,
             "source": str(self.source),
             "output": str(self.output),
+            "target": self.target,
             "written": self.written,
             "files": [{"path": file.path, "status": file.status, "edited": file.edited} for file in self.files],
             "findings": [finding.to_json() for finding in self.findings],

@@ -10,6 +10,7 @@ from porter.errors import PorterError
 from porter.findings import Reason
 from porter.mapping import Table, load_table
 from porter.mapping.packs import built_in_packs, read_packs
+from porter.project.options import Options
 from porter.project.sources import EVERY_FILE, Sources, answers_digest, digest_of
 from porter.project.state import FilePort
 from porter.resources import data_folder
@@ -22,8 +23,9 @@ _ENGINE = ("analysis", "compat", "mapping", "project", "rewrite")
 class Engine:
     """The rewriter and its table. A rerun with nothing to do needs only their digest, so the rest loads on demand."""
 
-    def __init__(self, mappings: list[Path]) -> None:
-        self.packs = read_packs(mappings)
+    def __init__(self, options: Options) -> None:
+        self.packs = read_packs(options.mappings)
+        self.target = options.target
         package = Path(__file__).parents[1]
         files = [file for name in _ENGINE for file in sorted((package / name).rglob("*.py"))]
         files += sorted(data_folder("mappings").rglob("*.toml"))
@@ -34,11 +36,11 @@ class Engine:
         except OSError as error:
             raise PorterError(f"Cannot read {error.filename}: {error.strerror}.", "Check the path.") from error
         names = VERSION, sys.version_info[:2], [file.name for file in files], [p.name for p in self.packs]
-        self.digest = digest_of(b"\0".join([ascii(names).encode(), *contents]))
+        self.digest = digest_of(b"\0".join([ascii((names, self.target.value)).encode(), *contents]))
 
     @cached_property
     def table(self) -> Table:
-        return load_table(pack.path for pack in self.packs)
+        return load_table([pack.path for pack in self.packs], self.target)
 
     def _key(self, sources: Sources, path: str, port: FilePort) -> str:
         digests = [(name, sources.digest(name)) for name in (path, *port.consulted)]

@@ -7,6 +7,7 @@ from pathlib import Path
 from porter.explanation.rows import STATUSES, Description, describe
 from porter.findings import Finding, Use
 from porter.mapping import Table, settings
+from porter.mapping.choices import Choices
 from porter.project.libraries import read_with_libraries
 from porter.project.options import PathLike, library_requests, read_options
 from porter.project.result import LibraryResult
@@ -22,6 +23,7 @@ _KERNEL_ADVICE = "write each kernel with MindSpore operators, or wrap it as an o
 def scan(
     source: PathLike,
     *,
+    target: str | None = None,
     mappings: Iterable[PathLike] = (),
     include: Iterable[str] = (),
     exclude: Iterable[str] = (),
@@ -37,8 +39,10 @@ def scan(
     """
     source = Path(source)
     requests = library_requests(libraries, no_libraries)
-    options = read_options(check_source(source), mappings, include, exclude, also, requests, no_libraries)
-    tree, engine = find_files(source, options), Engine(options.mappings)
+    options = read_options(
+        check_source(source), mappings, include, exclude, also, requests, no_libraries, Choices.given(target)
+    )
+    tree, engine = find_files(source, options), Engine(options)
     along = read_with_libraries(tree, engine, options)
     outcomes = engine.port(along.sources, [*tree.code, *along.code], jobs, progress)
     ports = [outcomes[path][0] for path in tree.code]

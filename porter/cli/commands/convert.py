@@ -18,6 +18,7 @@ from porter.cli.tree_options import (
     NoLibrariesFlag,
     OutputOption,
     SourceArgument,
+    TargetOption,
 )
 from porter.errors import PorterError
 from porter.files import write_whole
@@ -30,6 +31,7 @@ def register(app: typer.Typer) -> None:
 def convert(
     source: SourceArgument,
     output: OutputOption,
+    target: TargetOption = None,
     mappings: MappingsOption = None,
     include: IncludeOption = None,
     exclude: ExcludeOption = None,
@@ -58,6 +60,7 @@ def convert(
         result = convert(
             source,
             output,
+            target=target,
             mappings=mappings or (),
             include=include or (),
             exclude=exclude or (),

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from porter.cli.common import JsonFlag, finish, print_json, progress_bar, stdout_to_stderr
-from porter.cli.tree_options import MappingsOption
+from porter.cli.tree_options import MappingsOption, TargetOption
 
 
 def register(app: typer.Typer) -> None:
@@ -19,6 +19,7 @@ def doctor(
         list[str] | None, typer.Option(metavar="PATTERN", help="Only names such as 'torch.nn.Conv*'.")
     ] = None,
     device: Annotated[str | None, typer.Option(help="CPU, GPU or Ascend. By default MindSpore's own choice.")] = None,
+    target: TargetOption = None,
     mappings: MappingsOption = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="Report a slower sample as hanging.")] = 120.0,
     as_json: JsonFlag = False,
@@ -29,7 +30,13 @@ def doctor(
 
     with progress_bar() as progress, stdout_to_stderr():
         result = run_doctor(
-            source, only=only or (), mappings=mappings or (), device=device, timeout=timeout, progress=progress
+            source,
+            only=only or (),
+            mappings=mappings or (),
+            target=target,
+            device=device,
+            timeout=timeout,
+            progress=progress,
         )
     if as_json:
         print_json(result.to_json())

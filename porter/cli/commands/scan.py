@@ -16,6 +16,7 @@ from porter.cli.tree_options import (
     MappingsOption,
     NoLibrariesFlag,
     SourceArgument,
+    TargetOption,
 )
 from porter.files import write_whole
 
@@ -29,6 +30,7 @@ def scan(
     outputs: Annotated[
         list[Path] | None, typer.Option("-o", "--output", metavar="FILE", help="Write it as .html, .md, .json or .csv.")
     ] = None,
+    target: TargetOption = None,
     mappings: MappingsOption = None,
     include: IncludeOption = None,
     exclude: ExcludeOption = None,
@@ -51,6 +53,7 @@ def scan(
     with progress_bar() as progress:
         result = scan(
             source,
+            target=target,
             mappings=mappings or (),
             include=include or (),
             exclude=exclude or (),

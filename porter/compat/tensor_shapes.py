@@ -105,6 +105,8 @@ def dsplit(input: ms.Tensor, indices_or_sections: _Cuts = None, **named: _Cuts) 
 
 def sliding_windows(tensor: ms.Tensor, dimension: int, size: int, step: int) -> ms.Tensor:
     """`tensor.unfold(...)`, which in MindSpore is im2col."""
+    if not tensor.ndim:
+        return tensor.reshape(1)[:size]
     axis = int(dimension) % tensor.ndim
     starts = np.arange(0, tensor.shape[axis] - size + 1, step)
     if starts.size == 0:

@@ -20,6 +20,8 @@ from porter.mapping import load_table, settings
         "x = torch.zeros(3, 2)\nx[1] = f32(1, 2)\nx[2, 0] = f32(1)\nresult = x",
         "x = f32(3, 2) * 1\nx[np.array([0, -1])] = f32(2)\nresult = [x[np.int64(1) :], x[[np.int64(2)]]]",
         "x = f32(3, 4) * 1\ncorners = x[:, :2].float()\ncorners[:, 0] -= f32(3)\nresult = x",
+        "def as_float(t):\n    return t.float()\nx = f32(3, 4) * 1\nas_float(x[:, 1].T).zero_()\nresult = x",
+        "def turned(t):\n    return t.T\nx = f32(3, 4) * 1\nresult = turned(x).float()\nx.zero_()",
         "x = f32(2, 4) * 1\nwindows = x.unfold(1, 3, 1)\nx *= 2\nresult = windows * windows",
         "x = f32(2, 3) * 1\nturned = x.T\nturned.fill_(3)\nx.copy_(f32(2, 3))\nresult = turned",
         "result = f32(2, 3, 4)[0, :, torch.tensor([1, -1])]",

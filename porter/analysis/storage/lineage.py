@@ -25,6 +25,8 @@ def lineage(ownership: Ownership, node: ast.expr) -> Iterator[ast.expr]:
         yield step
         if not isinstance(step, ast.Name):
             found += ownership.sharing.effect(module, step).shares
+            if isinstance(step, ast.Call):
+                found += ownership.handed_back(step)
             continue
         for binding in bindings_at(module, step)[:_FOLLOWED_STEPS]:
             if binding.origin is Origin.VALUE and isinstance(binding.node, ast.expr):

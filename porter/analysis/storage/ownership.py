@@ -66,6 +66,11 @@ class Ownership:
             self._of_attributes[name] = all(map(self._leaves_private, self.module.attributes_by_name[name]))
         return self._of_attributes[name]
 
+    def handed_back(self, call: ast.Call) -> list[ast.expr]:
+        """The arguments that a function of the project may return, or return a view of."""
+        functions = self.sharing.effect(self.module, call).runs
+        return [operand for function in functions for operand in self._returned_operands(function, call, _Trace())]
+
     def _leaves_private(self, attribute: ast.Attribute) -> bool:
         if isinstance(attribute.ctx, ast.Load):
             return self.destinations.of(self.module, attribute) == READ

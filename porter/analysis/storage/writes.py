@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterator
 from functools import lru_cache
 
+from porter.analysis.names.bindings import Binding, Origin
 from porter.analysis.names.classes import Definition
 from porter.analysis.source.syntax import descendants, last_name
 from porter.analysis.storage.destinations import parameters_of, passed_operands
@@ -66,6 +67,14 @@ def meets_a_write(ownership: Ownership, node: ast.expr) -> bool:
     scope = ownership.module.function(node) or ownership.module.tree
     written = _written_in(ownership, scope)
     return bool(written) and not written.isdisjoint(_sources(ownership, node))
+
+
+def returns_an_argument(ownership: Ownership, node: ast.expr) -> bool:
+    """Does the caller get back what it passed, or a view of that? Its writes to either are out of sight here."""
+    if not ownership.destinations.of(ownership.module, node).is_returned:
+        return False
+    bindings = (source for source in _sources(ownership, node) if isinstance(source, Binding))
+    return any(binding.origin is Origin.PARAMETER for binding in bindings)
 
 
 @lru_cache(maxsize=1)

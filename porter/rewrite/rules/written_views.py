@@ -8,7 +8,7 @@ import ast
 
 from porter.analysis.storage.destinations import READ
 from porter.analysis.storage.lineage import lineage
-from porter.analysis.storage.writes import is_written_array, meets_a_write
+from porter.analysis.storage.writes import is_written_array, meets_a_write, returns_an_argument
 from porter.analysis.values import kinds
 from porter.analysis.values.receivers import Receiver
 from porter.findings import Reason
@@ -47,7 +47,8 @@ def port_cast(port: Port, call: ast.Call) -> None:
         return
     if any(port.kinds(argument).shows(kinds.DeviceObject, kinds.Str) for argument in call.args):
         return
-    if not meets_a_write(port.ownership, call) or (tensor := _live_receiver(port, call)) is None:
+    may_show = meets_a_write(port.ownership, call) or (dtype and returns_an_argument(port.ownership, call))
+    if not may_show or (tensor := _live_receiver(port, call)) is None:
         return
     port.count(call, f"torch.Tensor.{call.func.attr}")
     if dtype:

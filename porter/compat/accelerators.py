@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import sys
@@ -18,18 +19,23 @@ _OUT_OF_MEMORY = re.compile(r"(?i)out of memory|memory (is )?not enough|memory i
 
 
 def accelerator_count() -> int:
-    target = ms.get_context("device_target")
+    target = ms.get_current_device().device_target
     return 0 if target == "CPU" else getattr(ms.device_context, target.lower()).device_count()
 
 
 def accelerator_name(device: Any = None) -> str:
-    return ms.get_context("device_target")
+    return ms.get_current_device().device_target
+
+
+def accelerator_index() -> int:
+    """`ms.get_current_device` does not know the device that msrun has chosen."""
+    return ms.get_current_device().device_id or int(os.environ.get("DEVICE_ID", 0))
 
 
 def select_accelerator(device: Any) -> None:
     """One MindSpore process has one device, which cannot change once it has computed; msrun has chosen it already."""
-    index, target = str(device).rpartition(":")[2], ms.get_context("device_target")
-    if target != "CPU" and index.isdigit() and int(index) != ms.get_context("device_id"):
+    index, target = str(device).rpartition(":")[2], ms.get_current_device().device_target
+    if target != "CPU" and index.isdigit() and int(index) != accelerator_index():
         ms.set_device(target, int(index))
 
 
@@ -46,7 +52,7 @@ def synchronize(device: Any = None) -> None:
 
 def accelerator_memory(question: str) -> int:
     """Calls that function of `ms.runtime`, which has no memory to tell about on CPU."""
-    return 0 if ms.get_context("device_target") == "CPU" else getattr(ms.runtime, question)()
+    return 0 if ms.get_current_device().device_target == "CPU" else getattr(ms.runtime, question)()
 
 
 def _is_out_of_memory(error: object) -> bool:
@@ -70,10 +76,15 @@ def if_out_of_memory() -> type[BaseException]:
     return type(error) if isinstance(error, OutOfMemoryError) else OutOfMemoryError
 
 
-def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+@functools.cache
+def _become_deterministic() -> None:
     """MindSpore takes this setting once in a process."""
-    if mode and ms.get_context("deterministic") != "ON":
-        ms.set_deterministic(True)
+    ms.set_deterministic(True)
+
+
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    if mode:
+        _become_deterministic()
 
 
 def set_num_threads(count: int) -> None:

@@ -26,7 +26,7 @@ def tensor_bytes(tensor: Any) -> memoryview:
     if isinstance(tensor, np.ndarray):
         array = tensor
     elif tensor.dtype == ms.bfloat16:
-        array = (tensor.astype(ms.float32).asnumpy().view("u4") >> _DROPPED_BITS).astype("u2")
+        array = (tensor.float().asnumpy().view("u4") >> _DROPPED_BITS).astype("u2")
     else:
         array = tensor.asnumpy()
     return np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).view("u1").data
@@ -62,7 +62,7 @@ class StoredTensorReader:
     def tensor(self, stored: StoredValues) -> Any:
         array = self.array(stored)
         if stored.stored_dtype.name != "bfloat16":
-            return ms.Tensor.from_numpy(array)
+            return ms.from_numpy(array)
         widened = array.reshape(-1).astype("u4")
         widened <<= _DROPPED_BITS
         return ms.Tensor(widened.view("f4").reshape(stored.shape), ms.bfloat16)

@@ -79,7 +79,7 @@ def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> ms.Tensor:
     if isinstance(data, np.ndarray) and data.flags.c_contiguous and data.dtype != object:
         # A cast runs on another thread, so it could read the array after the program has changed it.
         if dtype is None or dtype_of(dtype) == _dtype_of_numpy(data.dtype):
-            return ms.Tensor.from_numpy(data)
+            return ms.from_numpy(data)
     if isinstance(data, ms.Tensor):
         return with_options(data, {"dtype": dtype})
     return tensor(data, dtype)

@@ -259,7 +259,7 @@ class DataLoader(stock.DataLoader[_Item]):
             batch_sampler,
             int(num_workers),
             collate_fn or (default_collate if is_batched else stock.default_convert),
-            bool(pin_memory) and ms.get_context("device_target") != "CPU",
+            bool(pin_memory) and ms.get_current_device().device_target != "CPU",
             bool(drop_last),
             timeout,
             _WorkerStart(worker_init_fn),

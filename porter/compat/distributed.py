@@ -113,7 +113,7 @@ def _ranks(group: ProcessGroup | None) -> tuple[int, ...]:
 def group_name(group: ProcessGroup | None) -> str:
     if group is None or group.ranks == _ranks(None):
         return communication.GlobalComm.WORLD_COMM_GROUP
-    if ms.get_context("device_target") == "CPU":
+    if ms.get_current_device().device_target == "CPU":
         raise NotImplementedError(f"On CPU, MindSpore's collectives need all processes, not only {group.ranks}")
     return group.name
 
@@ -181,7 +181,7 @@ def _gathered(array: Any, group: ProcessGroup | None) -> Any:
 def _store(tensor: ms.Tensor, values: Any) -> None:
     if not isinstance(values, ms.Tensor):
         values = ms.Tensor(np.asarray(values))
-    tensor.data.copy_(values.astype(tensor.dtype).reshape(tensor.shape))
+    tensor.data.copy_(values.to(tensor.dtype).reshape(tensor.shape))
 
 
 def reduced_over_processes(tensor: ms.Tensor, op: ReduceOp = ReduceOp.SUM, group: Any = None) -> ms.Tensor:
@@ -191,7 +191,7 @@ def reduced_over_processes(tensor: ms.Tensor, op: ReduceOp = ReduceOp.SUM, group
         return ops.AllReduce(group=group_name(group))(tensor / size if op is ReduceOp.AVG else tensor.contiguous())
     reduce = getattr(np, op.value)
     result = reduce(_gathered(_array(tensor), group), axis=0)
-    return ms.Tensor(np.asarray(result)).astype(tensor.dtype)
+    return ms.Tensor(np.asarray(result)).to(tensor.dtype)
 
 
 # As in PyTorch, `src` and `dst` are ranks in the whole job, and a process outside the group does nothing.

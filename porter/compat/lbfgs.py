@@ -191,7 +191,7 @@ class LBFGS(Optimizer):
         ends = np.cumsum([tensor.numel() for tensor in self.parameters])
         for tensor, values in zip(self.parameters, np.split(position, ends)):
             make_writable(tensor)
-            ops.assign(tensor, ms.Tensor(values.reshape(tensor.shape), tensor.dtype))
+            tensor.copy_(ms.Tensor(values.reshape(tensor.shape), tensor.dtype))
 
     def _gradient(self) -> Any:
         return np.concatenate([_gradient_of(tensor).ravel() for tensor in self.parameters])

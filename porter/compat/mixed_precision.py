@@ -36,7 +36,9 @@ class GradScaler:
         growth_interval: int = 2000,
         enabled: bool = True,
     ) -> None:
-        self._enabled = bool(enabled) and (str(device).lower() == "cpu" or ms.get_context("device_target") != "CPU")
+        self._enabled = bool(enabled) and (
+            str(device).lower() == "cpu" or ms.get_current_device().device_target != "CPU"
+        )
         self._state: dict[str, Any] = {
             "scale": float(init_scale),
             "growth_factor": growth_factor,

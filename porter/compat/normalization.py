@@ -23,7 +23,7 @@ def per_channel(values: ms.Tensor, input: ms.Tensor) -> ms.Tensor:
 
 def blend_statistic(statistic: ms.Tensor, value: ms.Tensor, momentum: float) -> None:
     blended = (1 - momentum) * statistic + momentum * value
-    ops.assign(statistic, ops.stop_gradient(blended).to(statistic.dtype))
+    statistic.copy_(ops.stop_gradient(blended).to(statistic.dtype))
 
 
 def batch_norm(

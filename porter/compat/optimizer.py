@@ -244,7 +244,7 @@ def decayed(grad: ms.Tensor, param: ms.Tensor, group: dict[str, Any]) -> ms.Tens
     """The gradient with the L2 penalty. A decoupled penalty shrinks the parameter instead."""
     decay = float(group["weight_decay"])
     if decay and group.get("decoupled_weight_decay"):
-        ops.assign(param, times(param, 1 - float(group["lr"]) * decay))
+        param.copy_(times(param, 1 - float(group["lr"]) * decay))
     elif decay:
         return add_scaled(grad, param, decay)
     return grad
@@ -261,7 +261,7 @@ def averaged(state: dict[str, Any], name: str, value: ms.Tensor, decay: float) -
 
 
 def descend(param: ms.Tensor, direction: ms.Tensor, rate: float) -> None:
-    ops.assign(param, add_scaled(param, direction, -float(rate)))
+    param.copy_(add_scaled(param, direction, -float(rate)))
 
 
 def count_step(state: dict[str, Any]) -> float:

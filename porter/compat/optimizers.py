@@ -174,7 +174,7 @@ class ASGD(Optimizer):
         eta = float(state.get("eta", group["lr"]))  # this step's rate
         mu = state.get("mu", 1.0)  # this step's share in `ax`, the average of the weights
         grad = decayed(grad, param, group)
-        ops.assign(param, times(param, 1 - float(group["lambd"]) * eta) - times(grad, eta))
+        param.copy_(times(param, 1 - float(group["lambd"]) * eta) - times(grad, eta))
         state["ax"] = param * 1 if mu == 1 else state["ax"] + (param - state["ax"]) * mu
         state["eta"] = group["lr"] / (1 + group["lambd"] * group["lr"] * step) ** group["alpha"]
         state["mu"] = 1 / max(1.0, step - float(group["t0"]))

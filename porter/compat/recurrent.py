@@ -50,7 +50,7 @@ def _advance(mode: str, from_input: ms.Tensor, state: _State, weight_hh: ms.Tens
 
 
 # Where ms.jit compiles the caller, this is a constant of the graph.
-_device_target = ops.constexpr(lambda: ms.get_context("device_target"), reuse_result=False)
+_device_target = ops.constexpr(lambda: ms.get_current_device().device_target, reuse_result=False)
 
 
 def _fused_lstm(steps: ms.Tensor, state: _State, weights: _Weights) -> tuple[ms.Tensor, _State]:
@@ -71,7 +71,7 @@ def _scan(mode: str, steps: ms.Tensor, state: _State, weights: _Weights) -> tupl
     if mode == "LSTM" and projection is None and steps.dtype == ms.float32 and _device_target() != "Ascend":
         return _fused_lstm(steps, state, weights)
     outputs = []
-    for from_input in ops.unstack(linear(steps, weight_ih, bias_ih)):
+    for from_input in linear(steps, weight_ih, bias_ih).unbind(0):
         state = _advance(mode, from_input, state, weight_hh, bias_hh)
         if projection is not None:
             state = [linear(state[0], projection), state[1]]

@@ -138,7 +138,7 @@ def fresh_seed() -> int:
 
 def seed_accelerator(seed: SupportsInt) -> None:
     """Like PyTorch, this leaves the CPU's streams alone."""
-    if ms.get_context("device_target") != "CPU":
+    if ms.get_current_device().device_target != "CPU":
         ms.manual_seed(int(seed) % 2**63)
 
 

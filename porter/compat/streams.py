@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import mindspore as ms
 from mindspore import ops
 
-from .accelerators import accelerator_memory, synchronize
+from .accelerators import accelerator_index, accelerator_memory, synchronize
 
 
 class Event:
@@ -79,11 +79,11 @@ class DeviceProperties(NamedTuple):
 
 
 def device_properties(device: Any = None) -> DeviceProperties:
-    target = ms.get_context("device_target")
+    target = ms.get_current_device().device_target
     if target == "CPU":
         raise RuntimeError("MindSpore runs on the CPU, so there is no accelerator to describe.")
     ops.zeros(1).asnumpy()  # an Ascend device reports no memory until it has been used
-    found = ms.hal.get_device_properties(ms.get_context("device_id"))
+    found = ms.hal.get_device_properties(accelerator_index())
     return DeviceProperties(found.name, found.total_memory, getattr(found, "major", 0), getattr(found, "minor", 0))
 
 

@@ -22,7 +22,7 @@ def _sampled(images: ms.Tensor, rows: ms.Tensor, columns: ms.Tensor) -> ms.Tenso
             is_inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
             index = row.clamp(0, height - 1).long() * width + column.clamp(0, width - 1).long()
             read = ops.gather_elements(pixels, 2, index.broadcast_to((count, channels, -1)))
-            total = total + read * (row_weight * column_weight * is_inside.astype(images.dtype))
+            total = total + read * (row_weight * column_weight * is_inside.to(images.dtype))
     return total
 
 

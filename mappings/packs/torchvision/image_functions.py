@@ -47,7 +47,7 @@ def _compute(tensor: Any, function: Callable[[Any, Callable[[Any], Any]], Any]) 
     if is_tracked(tensor):
         return function(tensor, lambda values: ms.Tensor(np.asarray(values), tensor.dtype))
     if tensor.dtype == ms.bfloat16:  # NumPy lacks it
-        return _compute(tensor.float(), function).astype(ms.bfloat16)
+        return _compute(tensor.float(), function).to(ms.bfloat16)
     pixels = tensor.asnumpy()
     kind = pixels.dtype if pixels.dtype.kind == "f" else np.float32
     return ms.Tensor(np.ascontiguousarray(function(pixels, lambda values: np.asarray(values, kind)), pixels.dtype))
@@ -100,9 +100,9 @@ def to_pil_image(pic: Any, mode: str | None = None) -> Any:
 
 def convert_image_dtype(image: ms.Tensor, dtype: Any = ms.float32) -> ms.Tensor:
     if image.dtype == dtype or (image.dtype in _FLOATS and dtype in _FLOATS):
-        return image.astype(dtype)
+        return image.to(dtype)
     if dtype == ms.bfloat16:
-        return convert_image_dtype(image).astype(dtype)
+        return convert_image_dtype(image).to(dtype)
     if image.dtype == ms.bfloat16:
         return convert_image_dtype(image.float(), dtype)
     pixels, target = image.asnumpy(), ms.Tensor(0, dtype).asnumpy().dtype

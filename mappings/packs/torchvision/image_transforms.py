@@ -147,7 +147,7 @@ class ToDtype(_Transform):
     scale: bool = False
 
     def forward(self, img: Any) -> Any:
-        return convert_image_dtype(img, self.dtype) if self.scale else img.astype(self.dtype)
+        return convert_image_dtype(img, self.dtype) if self.scale else img.to(self.dtype)
 
 
 @dataclass(eq=False)
@@ -355,7 +355,7 @@ class RandomErasing(_Transform):
                 box = (..., slice(top, top + height), slice(left, left + width))
                 if self.inplace or is_tracked(img):
                     img = img if self.inplace else img.copy()
-                    img[box] = ms.Tensor(patch).astype(img.dtype)
+                    img[box] = ms.Tensor(patch).to(img.dtype)
                     return img
                 pixels = img.asnumpy().copy()
                 pixels[box] = patch

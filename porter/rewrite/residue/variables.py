@@ -8,7 +8,7 @@ from porter.rewrite.placeholders import FALSE, TRUE
 from porter.rewrite.residue.draft import Draft, is_harmless
 
 # One of these in a value shows that porter wrote it.
-PORTERS_VALUES = ("\0ms_compat\0.Device(", "\0ms\0.get_context(", TRUE, FALSE)
+PORTERS_VALUES = ("\0ms_compat\0.Device(", "\0ms\0.get_current_device(", TRUE, FALSE)
 _SEEING_EVERY_VARIABLE = frozenset({"locals", "globals", "vars", "eval", "exec"})
 
 

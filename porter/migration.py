@@ -49,6 +49,7 @@ def migrate(
     transpose: Sequence[str] = (),
     drop: Sequence[str] = (),
     target: str | None = None,
+    jit: bool | None = None,
     mappings: Iterable[PathLike] = (),
     include: Iterable[str] = (),
     exclude: Iterable[str] = (),
@@ -77,6 +78,7 @@ def migrate(
         source,
         output,
         target=target,
+        jit=jit,
         mappings=mappings,
         include=include,
         also=also,
@@ -88,7 +90,7 @@ def migrate(
     )
     rules = {"key": key, "rename": rename, "transpose": transpose, "drop": drop}
     source_root = source if source.is_dir() else source.parent
-    choices = Choices.given(target).over(Choices.read(root))
+    choices = Choices.given(target, jit).over(Choices.read(root))
     options = read_options(source_root, mappings or remembered_arguments(root), choices=choices)
     migration = _Migration(
         source_root=source_root,

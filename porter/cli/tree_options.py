@@ -11,6 +11,9 @@ TargetOption = Annotated[
     str | None,
     typer.Option("--target", metavar="NAME", help="portable (the default) runs on any device; ascend writes mint."),
 ]
+JitFlag = Annotated[
+    bool | None, typer.Option("--jit/--no-jit", help="Compile the training steps and the evaluation to graphs.")
+]
 MappingsOption = Annotated[
     list[Path] | None, typer.Option("--mappings", metavar="PATH", help="Your own rows: a file or a pack.")
 ]

@@ -18,10 +18,11 @@ class Choices:
     """What was given as an argument. None leaves it to `[tool.porter]`, which then goes on deciding."""
 
     target: Target | None = None
+    jit: bool | None = None
 
     @classmethod
-    def given(cls, target: str | None = None) -> "Choices":
-        return cls(None if target is None else Target.named(target))
+    def given(cls, target: str | None = None, jit: bool | None = None) -> "Choices":
+        return cls(None if target is None else Target.named(target), jit)
 
     @classmethod
     def read(cls, port: Path) -> "Choices":
@@ -32,7 +33,7 @@ class Choices:
             document = json.loads(file.read_bytes())
             check_version(file, document["version"])
             target = document.get("target")
-            return cls(None if target is None else Target(target))
+            return cls(None if target is None else Target(target), document.get("jit"))
         except (OSError, ValueError, KeyError, TypeError) as error:
             remedy = "Delete it, and convert again with the options that you want."
             raise PorterError(f"{file} is damaged ({type(error).__name__}: {error}).", remedy) from error

@@ -34,6 +34,7 @@ def convert(
     output: PathLike,
     *,
     target: str | None = None,
+    jit: bool | None = None,
     mappings: Iterable[PathLike] = (),
     include: Iterable[str] = (),
     exclude: Iterable[str] = (),
@@ -51,20 +52,21 @@ def convert(
     ignored or large. With `dry_run` nothing is written, and each of the result's `changes` has a diff. `force` replaces
     files that porter did not write. `libraries` are NAME or NAME=PATH of packages to port along, besides those that
     porter knows; `no_libraries` ports none. `progress(stage, done, total)` is called after each file.
-    `target` is "portable", the default, or "ascend"; a rerun remembers it.
+    `target` is "portable", the default, or "ascend", and `jit` compiles the steps; a rerun remembers both.
     """
     source, output = Path(source), Path(output)
     root = output_root(source, output)
     earlier = Record.read(root)
     given_rows = [Path(path) for path in listed(mappings)] or remembered.remembered_arguments(root)
     given_libraries = library_requests(libraries, no_libraries) or earlier.requests(root)
-    choices = Choices.given(target).over(Choices.read(root))
+    choices = Choices.given(target, jit).over(Choices.read(root))
     options = read_options(
         check_source(source), given_rows, include, exclude, also, given_libraries, no_libraries, choices
     )
     tree, state, engine = find_files(source, options), read_state(root), Engine(options)
     along = read_with_libraries(tree, engine, options, earlier.ported)
     sources = along.sources
+    sources.jit = options.jit
     sources.facts = read_facts(root)
     names = {path: path if root == output else output.name for path in tree.code}
     generation = Generation(tree, sources, state, names | {path: path for path in along.code})

@@ -49,6 +49,7 @@ class Options:
     libraries: list[LibraryRequest] = field(default_factory=list)
     no_libraries: bool = False
     target: Target = Target.PORTABLE
+    jit: bool = False
 
 
 def read_options(
@@ -76,6 +77,7 @@ def read_options(
     options.also.add(listed(also))
     options.no_libraries = no_libraries
     options.target = choices.target or found.target
+    options.jit = found.jit if choices.jit is None else choices.jit
     options.libraries = [LibraryRequest.parse(text, found.folder) for text in found.values.get("libraries", ())]
     options.libraries += libraries
     return options

@@ -45,6 +45,7 @@ class Engine:
     def _key(self, sources: Sources, path: str, port: FilePort) -> str:
         digests = [(name, sources.digest(name)) for name in (path, *port.consulted)]
         digests.append(("facts", sources.facts_digest))
+        digests.append(("jit", str(sources.jit)))
         return digest_of(ascii((self.digest, sources.name, sources.is_one_file, sources.layout, digests)).encode())
 
     def still_valid(

@@ -58,7 +58,6 @@ class State:
     helpers: list[str] = field(default_factory=list)
     adapters: dict[str, str] = field(default_factory=dict)
     extras: dict[str, str] = field(default_factory=dict)  # digests of what other commands wrote into the output
-    jit: bool | None = None  # what the last --jit or --no-jit said
     stored: bytes | None = field(default=None, compare=False)  # the file that this was read from
 
     @cached_property
@@ -75,8 +74,6 @@ class State:
     def to_bytes(self) -> bytes:
         """One line a file, so that the state can be committed along with the port."""
         head = {"version": _VERSION} | {name: getattr(self, name) for name in _PLAIN_FIELDS}
-        if self.jit is not None:
-            head["jit"] = self.jit
         files = (f"{_compact(path)}:{_compact(_entry_json(entry))}" for path, entry in sorted(self.entries.items()))
         lines = [f"{_compact(key)}:{_compact(value)}," for key, value in head.items()]
         return "\n".join(["{", *lines, '"files":{', ",\n".join(files), "}}\n"]).encode()
@@ -136,8 +133,7 @@ def read_state(root: Path) -> State:
         if not all(isinstance(data[name], kind) for name, kind in _PLAIN_FIELDS.items()):
             raise ValueError("a field has the wrong type")
         entries = {path: _entry(path, entry) for path, entry in data["files"].items()}
-        plain = {name: data[name] for name in _PLAIN_FIELDS}
-        return State(root, entries=entries, jit=data.get("jit"), stored=stored, **plain)
+        return State(root, entries=entries, stored=stored, **{name: data[name] for name in _PLAIN_FIELDS})
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise PorterError(
             f"{root / STATE_FILE} is damaged ({type(error).__name__}: {error}).",

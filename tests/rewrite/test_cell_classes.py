@@ -157,6 +157,7 @@ def test_a_convolution_takes_one_sample_unless_the_file_shows_batches(behaves, p
 def test_a_layer_called_with_keywords(behaves):
     init = "self.fc, self.loss = nn.Linear(3, 3), nn.MSELoss()"
     behaves(model(init, "return self.loss(self.fc(input=x), target=x)"))
+    behaves(model(init, "given = {'input': x}\nreturn self.fc(**given)"))
 
 
 def test_a_wrapper_that_delegates_attributes(behaves):

@@ -27,3 +27,9 @@ def test_a_state_that_may_hold_other_values_gets_the_whole_writer(ported):
     extra = "    def get_extra_state(self):\n        return {'calls': 1}\n"
     assert "ms_compat.save(" in ported(NET + extra + "torch.save(Net().state_dict(), 'f')")
     assert "ms_compat.save(" in ported("def keep(thing):\n    torch.save(thing.state_dict(), 'f')")
+
+
+def test_a_loading_hook_that_spells_renamed_keys_is_marked(ported):
+    hook = "    def _load_from_state_dict(self, state, prefix, *rest):\n        state.pop(prefix + {!r})\n"
+    assert "# porter: check" in ported(NET + hook.format("norm1.weight"))
+    assert "# porter: check" not in ported(NET + hook.format("fc.weight"))

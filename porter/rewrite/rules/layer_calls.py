@@ -1,7 +1,7 @@
 """Ports calls of a layer that the stock one would refuse.
 
 `layer(input=x)` becomes `layer(x)`, since the stock layers name their inputs differently. A transposed convolution
-that is given an `output_size` passes through `ms_compat.adjustable`.
+that is given an `output_size`, and a layer whose input may come in `**kwargs`, pass through `ms_compat.adjustable`.
 A layer or model whose input shows a sign that it may be empty, such as `features[keep]`, passes through
 `ms_compat.taking_empty`.
 """
@@ -32,6 +32,14 @@ def _gives_output_size(port: Port, call: ast.Call) -> bool:
     return is_named and len(call.args) == 1 and port.uses_torch and may_be_any_layer
 
 
+def _may_name_its_input(port: Port, call: ast.Call) -> bool:
+    """As `self.layer(*args, **kwargs)` may."""
+    spreads_keywords = any(keyword.arg is None for keyword in call.keywords)
+    if not spreads_keywords or not all(isinstance(argument, ast.Starred) for argument in call.args):
+        return False
+    return port.kinds(call.func).shows(kinds.StockLayer)
+
+
 def _needs_elements(layer: kinds.Layer) -> bool:
     if isinstance(layer, kinds.StockLayer):
         return layer.api.rpartition(".")[2].startswith(tuple(settings("layers")["need_elements"]))
@@ -60,7 +68,7 @@ def _may_give_empty_batch(port: Port, call: ast.Call) -> bool:
 
 @rule(ast.Call, stage=Stage.PREPARE, when=lambda seen: not seen.external)
 def prepare_layer(port: Port, call: ast.Call) -> None:
-    if _gives_output_size(port, call):
+    if _gives_output_size(port, call) or _may_name_its_input(port, call):
         port.replace(call.func, port.helper("adjustable", port.text(call.func)))
     elif _may_give_empty_batch(port, call):
         port.replace(call.func, port.helper("taking_empty", port.text(call.func)))

@@ -1,7 +1,8 @@
 """Gives `model.state_dict()` PyTorch's keys and layouts, so that they fit `named_parameters()` and PyTorch's files.
 
 The call stays as it is where its result goes straight to `load_state_dict` or `torch.save`, which keeps MindSpore's
-names in saved files. Code that loads a file and spells out keys that MindSpore names differently is marked.
+names in saved files. Code that loads a file, or is a loading hook, and spells out keys that MindSpore names differently
+is marked.
 """
 
 import ast
@@ -60,8 +61,17 @@ def port_state_dict(port: Port, call: ast.Call) -> None:
 
 
 @rule(ast.Call, stage=Stage.PREPARE, when=lambda seen: seen.external == "torch.load")
-def mark_spelled_keys(port: Port, call: ast.Call) -> None:
-    scope = port.module.function(call)
+def mark_keys_beside_load(port: Port, call: ast.Call) -> None:
+    _mark_spelled_keys(port, port.module.function(call))
+
+
+@rule(ast.FunctionDef, stage=Stage.PREPARE)
+def mark_keys_in_loading_hook(port: Port, function: ast.FunctionDef) -> None:
+    if function.name == "_load_from_state_dict":
+        _mark_spelled_keys(port, function)
+
+
+def _mark_spelled_keys(port: Port, scope: ast.AST | None) -> None:
     renamed = re.compile(settings("cell")["renamed_keys"])
     for node in descendants(scope or port.module.tree):
         if not (isinstance(node, ast.Constant) and isinstance(node.value, str)) or " " in node.value:

@@ -25,6 +25,7 @@ Builder = Callable[[str], tuple[torch.nn.Module, tuple[int, ...]]]
 
 TOLERANCE = 1e-3  # of the largest output, which allows for MindSpore's tanh
 SHARE_OF_EFFECT = 0.01  # of what the image does to the output, so that a model cannot match by its last bias alone
+CALIBRATIONS = 3  # at most; each leaves 1% of the variance that a BatchNorm had
 SECONDS_EACH = 600
 WITHOUT_TORCH = "import sys, mindspore; sys.modules['torch'] = None; mindspore.runtime.launch_blocking(); import run"
 BUILDERS = {
@@ -87,17 +88,27 @@ def size_rank(name: str) -> int:
     return next((rank for rank, word in enumerate(SIZE_WORDS) if re.search(word, name)), len(SIZE_WORDS))
 
 
-def calibrate(model: torch.nn.Module, images: torch.Tensor) -> None:
+def effect_of_image(output: np.ndarray) -> float:
+    return np.abs(output[0] - output[1]).max() / np.abs(output).max()
+
+
+def calibrated_output(model: torch.nn.Module, images: torch.Tensor) -> np.ndarray:
     """Fresh weights would hide faults: many are all zeros or ones, and a deep net's signal fades to nothing."""
     for parameter in model.parameters():
         if parameter.min() == parameter.max():
             parameter.add_(0.05 * torch.randn(parameter.shape))
     norms = [layer for layer in model.modules() if isinstance(layer, torch.nn.modules.batchnorm._BatchNorm)]
-    for norm in norms:
-        norm.momentum = 0.99  # not 1, since two samples may show next to no variance
-        norm.train()
-    if norms:
+    if not norms:
+        return model(images).numpy()
+    for _ in range(CALIBRATIONS):
+        for norm in norms:
+            norm.momentum = 0.99  # not 1, since two samples may show next to no variance
+            norm.train()
         model(images)
+        output = model.eval()(images).numpy()
+        if effect_of_image(output) > TOLERANCE:
+            break
+    return output
 
 
 @torch.no_grad()
@@ -107,10 +118,10 @@ def original_output(build: Builder, name: str, work: Path) -> np.ndarray:
     model, shape = build(name)
     images = torch.randn(2, *shape)
     images[1] += torch.randn(shape[0], 1, 1)  # another colour, since pooling makes all noise look alike
-    calibrate(model.eval(), images)
+    output = calibrated_output(model.eval(), images)
     torch.save(model.state_dict(), work / "weights.pt")
     np.save(work / "images.npy", images.numpy())
-    return model.eval()(images).numpy()
+    return output
 
 
 class Port:
@@ -142,7 +153,7 @@ def judge(want: np.ndarray, got: np.ndarray | str) -> tuple[str, str]:
     if got.shape != want.shape:
         return "differs", f"shape {got.shape}, not {want.shape}"
     error = np.abs(got - want).max() / np.abs(want).max()
-    effect = np.abs(want[0] - want[1]).max() / np.abs(want).max()
+    effect = effect_of_image(want)
     figures = f"off by {error:.0e}; the two images differ by {effect:.0e}"
     if not error <= TOLERANCE:
         return "differs", figures

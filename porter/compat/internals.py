@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pkgutil
+import time
 from collections.abc import Sequence
 from typing import Any, Callable, TypeVar
 
@@ -179,6 +180,16 @@ def forward_pre_hooks(cell: nn.Cell) -> dict[int, Any]:
     return cell._forward_pre_hook
 
 
+@_needs("_forward_hook", nn.Cell())
+def forward_hooks(cell: nn.Cell) -> dict[int, Any]:
+    return cell._forward_hook
+
+
+@_needs("_backward_hook", nn.Cell())
+def has_backward_hooks(cell: nn.Cell) -> bool:
+    return bool(cell._backward_hook or cell._backward_pre_hook)
+
+
 @_needs("_is_dynamic_name", nn.SequentialCell())
 def numbered_child_flags(container: nn.SequentialCell) -> list[bool]:
     """The live list that says of each child whether its name is just its position."""
@@ -201,6 +212,18 @@ def load_post_hooks(cell: nn.Cell) -> dict[int, Any]:
 @_needs("total_instance_count", nn.Cell)
 def cells_built() -> int:
     return nn.Cell.total_instance_count
+
+
+# Which operators `autocast` is casting, or None.
+amp_strategy = _private("mindspore._c_expression.amp:get_curr_amp_strategy")
+
+
+def graph_executor(function: Callable[..., Any], inputs: Sequence[ms.Tensor]) -> Callable[..., Any]:
+    """`ms.jit(function, fullgraph=True)`, compiled now. A failure in ms.jit ends the recording of gradients."""
+    config = ms.JitConfig(jit_level="O0", jit_syntax_level="STRICT")
+    executor = _private("mindspore.graph.api:_JitExecutor")(function, time.time_ns(), jit_config=config)
+    executor.compile(function.__name__, *inputs)
+    return executor
 
 
 def next_operator_seeds(kernel: str) -> tuple[int, int]:

@@ -6,7 +6,7 @@ import gc
 import sys
 import traceback
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import mindspore as ms
@@ -15,6 +15,8 @@ from .internals import grad_node, is_graph_leaf, is_tracked, node_id
 
 # By the address of a leaf's node: the tensor, and the node's name if that is unique.
 _KNOWN: dict[int, tuple[weakref.ref[ms.Tensor], str | None]] = {}
+# By the address of a node that `with_sources` made, for as long as that node lives.
+_NARROWED: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
 
 
 def node_address(tensor: ms.Tensor) -> int | None:
@@ -30,8 +32,24 @@ def graph_nodes(results: Iterable[ms.Tensor]) -> dict[int, Any]:
         node = pending.pop()
         if node is not None and (address := node_id(node)) not in found:
             found[address] = node
-            pending += [source for source, _ in node.next_functions]
+            is_narrowed = address in _NARROWED
+            pending += _NARROWED[address].sources if is_narrowed else [source for source, _ in node.next_functions]
     return found
+
+
+def with_sources(result: ms.Tensor, sources: Sequence[ms.Tensor]) -> ms.Tensor:
+    """A compiled graph's result, of which `graph_nodes` knows that it depends on these tensors only."""
+    if not sources:
+        return ms.ops.stop_gradient(result)
+
+    def hook(gradient: ms.Tensor) -> None:
+        """The node holds this function, and nothing else does."""
+
+    vars(hook)["sources"] = [grad_node(source) for source in sources]
+    narrowed = result * 1
+    narrowed.register_hook(hook)
+    _NARROWED[node_id(grad_node(narrowed))] = hook
+    return narrowed
 
 
 def remember_leaf(tensor: ms.Tensor) -> None:

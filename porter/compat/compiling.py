@@ -118,6 +118,16 @@ def _owner(call: Call) -> object:
     return getattr(function, "__code__", type(function)), *map(id, cells)
 
 
+def _inside_a_graph(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function
+
+
+def _idle_inside_a_graph(decorator: Callable[..., Any]) -> Callable[..., Any]:
+    vars(decorator)["__wrapped__"] = _inside_a_graph
+    return decorator
+
+
+@_idle_inside_a_graph
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function or a Cell, to be called as a graph. It is cheap to wrap the same one again for each call."""
 
@@ -133,13 +143,6 @@ def jit(function: Callable[..., Any]) -> Callable[..., Any]:
         functools.update_wrapper(run, function)  # inside another graph, MindSpore reads `__wrapped__`
     vars(run)["uncompiled"] = function
     return run
-
-
-def _inside_a_graph(function: Callable[..., Any]) -> Callable[..., Any]:
-    return function
-
-
-vars(jit)["__wrapped__"] = _inside_a_graph
 
 
 def compile(model: Any = None, *, disable: bool = False, **options: Any) -> Any:

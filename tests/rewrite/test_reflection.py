@@ -160,3 +160,7 @@ def test_an_override_of_apply_casts_plain_tensors(behaves):
 def test_the_version_is_stated_alike_and_compares_as_pytorchs(behaves):
     assert settings("reflection")["torch_version"] == TORCH_VERSION
     behaves("v = torch.__version__\nresult = [v >= '2.2', v < '10.0', v > (1, 13), v.split('.')[0]]")
+
+
+def test_an_in_place_method_by_name_writes(behaves):
+    behaves("result = f32(3) * 1\ngetattr(result, 'mul_')(2)")

@@ -211,7 +211,7 @@ def _is_result_called(port: Port, owner: ast.expr) -> bool:
 
 
 def _is_same(row: Row) -> bool:
-    return [form.to for form in row.forms] == [SAME]
+    return not row.in_place and [form.to for form in row.forms] == [SAME]
 
 
 def _member(port: Port, call: ast.Call, row: Row) -> str:

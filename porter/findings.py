@@ -18,6 +18,7 @@ class Reason(Enum):
     NAN_TEST = "C004"
     NAME_IN_TEXT = "C005"
     SKIPPED_METHOD = "C020"
+    STAYS_EAGER = "C030"
     UNREADABLE_FILE = "F001"
     INTERNAL_ERROR = "F002"
     CONFLICT = "F003"
@@ -61,6 +62,8 @@ class Loop:
     form: str
     why: str
     cell: int = 0
+    compiled: bool = False  # by --jit
+    why_eager: str = ""  # the line that keeps it, or one of its models, from that
 
 
 @dataclass(frozen=True, order=True)

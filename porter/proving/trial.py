@@ -105,6 +105,8 @@ class TrialRun:
         if not result.trains:
             result.replay.notes = [note for note in result.replay.notes if not note.startswith("The original ends")]
         self._find_lines(result, TracePair(self._trace, trace, code.source_root, code.output_root, paths), port)
+        if result.trains and result.replay.ok and any(loop.compiled for loop in code.loops):
+            result.replay = replace(self._replay, compiled=True).run()
         return result
 
     # The models

@@ -38,6 +38,7 @@ def replay_training(
     mappings: Iterable[PathLike] = (),
     keep_weights: bool = False,
     lockstep: bool = False,
+    compiled: bool = False,
     rtol: float = 1e-4,
     timeout: float = 600.0,
     progress: Progress | None = None,
@@ -47,6 +48,7 @@ def replay_training(
     Each script runs in its own folder unless `cwd` is given. With `keep_weights` the port is not given the original's
     first weights and must load equal ones, as when both resume. With `lockstep` it takes over the original's weights
     after each step, so that training cannot amplify rounding. Raises PorterError if the original takes no step.
+    With `compiled` the port's graphs run, and a step that stays eager is a difference.
     `mappings` are files or packs of your own rows; those that made the port are found without it.
     """
     if steps < 1 or not rtol > 0 or not timeout > 0:
@@ -61,6 +63,7 @@ def replay_training(
         table=table_for(mappings, near=[Path(original), Path(ported)]),
         keep_weights=keep_weights,
         lockstep=lockstep,
+        compiled=compiled,
         rtol=rtol,
         timeout=timeout,
         progress=progress,
@@ -83,6 +86,7 @@ class Replay:
     lockstep: bool = False
     rtol: float = 1e-4
     inference_calls: int = 0
+    compiled: bool = False
 
     def run(self) -> ReplayResult:
         with tempfile.TemporaryDirectory(prefix="porter-replay-") as name:
@@ -135,12 +139,14 @@ class Replay:
             lockstep=self.lockstep,
             seed=seed,
             inference_calls=self.inference_calls,
+            compiled=self.compiled and role == "port",
         )
         return run_script(order, observers, self.timeout, report)
 
     def _result(self, original: ScriptRun, port: ScriptRun, judgement: Judgement, noise_runs: int) -> ReplayResult:
         result = ReplayResult(self.original.title, self.ported.title, self.arguments, judgement.steps)
         result.lockstep, result.noise_runs = self.lockstep, noise_runs
+        result.compiled = self.compiled
         result.differences = _first_of_each_kind(judgement.differences)
         result.excused = _largest_of_each_tensor(judgement.excused)
         if port.failure or len(port.steps) != len(original.steps):

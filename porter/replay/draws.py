@@ -102,6 +102,18 @@ class Draws:
         self._state.step.counts["draws"] += 1
         return queue.popleft()
 
+    def rewinder(self) -> Callable[[], None]:
+        """What it gives makes the draws that are now to come the next ones again."""
+        remaining = {key: list(queue) for key, queue in self._queues_of_step().items()}
+        counts = self._state.step.counts.copy()
+
+        def rewind() -> None:
+            self._queues = defaultdict(deque, {key: deque(draws) for key, draws in remaining.items()})
+            for name in ("draws", "own draws"):
+                self._state.step.counts[name] = counts[name]
+
+        return rewind
+
     def close_step(self) -> None:
         queues = self._queues_of_step()
         if self._state.leads:

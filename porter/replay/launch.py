@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from porter.replay.records import RunOrder, Script, StepRecord
+from porter.replay.records import RunOrder, StepRecord
 from porter.replay.session import Observer
 from porter.replay.user_files import restore_files
 from porter.replay.worker import ScriptJob
@@ -12,7 +12,6 @@ from porter.runtime.exchange import read_record
 from porter.runtime.watching import Patience, Position, ScriptSetting, Stopped, run_watched
 
 _ENVIRONMENT = {
-    "MS_JIT": "0",  # compiled code would hide the calls that a replay watches
     "TORCHDYNAMO_DISABLE": "1",
     "PYTHONDONTWRITEBYTECODE": "1",
     "PYTHONUNBUFFERED": "1",
@@ -37,7 +36,7 @@ def run_script(
     order.folder.mkdir()
     if script.stage:
         script.stage.build()
-    setting = ScriptSetting(script.python, script.cwd, order.folder / "output", _environment(script))
+    setting = ScriptSetting(script.python, script.cwd, order.folder / "output", _environment(order))
     try:
         run_watched(ScriptJob(order, tuple(observers)), Patience(timeout, timeout), listener, setting)
     except Stopped as stopped:
@@ -58,6 +57,7 @@ def run_script(
     return run
 
 
-def _environment(script: Script) -> dict[str, str]:
+def _environment(order: RunOrder) -> dict[str, str]:
+    jit = {"MS_JIT": "1" if order.compiled else "0"}  # a graph hides some of the calls that a replay watches
     # With one hash seed, both scripts go through their sets in the same order.
-    return {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"), **script.environment, **_ENVIRONMENT}
+    return {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"), **order.script.environment, **_ENVIRONMENT, **jit}

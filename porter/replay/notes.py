@@ -26,6 +26,8 @@ def shared(original: Sequence[StepRecord], counts: Counter[Tally], keep_weights:
         yield f"{batches}; the port's own values were not compared"
     if counts["draws"]:
         yield f"random draws: {counts['draws']} of the original's"
+    if counts["graphs"]:
+        yield "graphs: the port's compiled code ran as it is"
     if any(step.dropout_rates for step in original):
         yield "dropout: switched off on both sides; the rates in use were compared"
 

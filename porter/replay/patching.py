@@ -56,12 +56,24 @@ class Patcher:
         sys.meta_path.insert(0, self)
 
     def around(self, dotted: str, around: Around) -> None:
+        self._at(dotted, lambda owner, name: wrap(owner, name, around))
+
+    def compile_as(self, dotted: str, substitute: Callable[[Any], Callable[..., Any]]) -> None:
+        """For a function that has a hook. MindSpore's compiler skips the hook, and reads what that has wrapped."""
+
+        def redirect(owner: Any, name: str) -> None:
+            if hook := getattr(owner, name, None):
+                hook.__wrapped__ = substitute(hook.__wrapped__)
+
+        self._at(dotted, redirect)
+
+    def _at(self, dotted: str, change: Callable[[Any, str], None]) -> None:
         root, *path, name = dotted.split(".")
 
         def apply(owner: Any) -> None:
             for part in path:
                 owner = getattr(owner, part, None)
-            wrap(owner, name, around)
+            change(owner, name)
 
         def apply_where_defined(module: ModuleType) -> None:
             if getattr(vars(module).get([*path, name][0]), "__module__", None) == module.__name__:

@@ -13,7 +13,7 @@ from porter.replay.stage import ScriptStage
 from porter.runtime.tensors import Array
 
 RunRole = Literal["original", "port", "noise"]
-Tally = Literal["batches", "checked batches", "unshared objects", "draws", "own draws", "unused draws"]
+Tally = Literal["batches", "checked batches", "unshared objects", "draws", "own draws", "unused draws", "graphs"]
 Sketches = dict[str, Array]  # by the original's names
 GroupSettings = dict[str, tuple[float, ...]]  # the numbers of an optimizer's group, "lr" among them
 
@@ -48,13 +48,14 @@ class RunOrder:
     lockstep: bool
     seed: int  # of a noise run
     inference_calls: int = 0  # if not 0, a script that does not train is one step, of at most so many calls of a model
+    compiled: bool = False  # the port's graphs run, and each step must have one
 
 
 class StepFault(NamedTuple):
     """A difference that the port's own process has seen."""
 
     kind: StepCheck
-    tensor: str
+    tensor: str | None
     message: str
 
 

@@ -5,7 +5,9 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 # In the order in which a step produces them, so that a cause is named before its effects.
-StepCheck = Literal["model", "first weights", "batch", "dropout", "loss", "gradient", "setting", "weight", "stopped"]
+StepCheck = Literal[
+    "model", "first weights", "batch", "compiled", "dropout", "loss", "gradient", "setting", "weight", "stopped"
+]
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class StepDifference:
     def subject(self) -> str:
         if self.kind in ("stopped", "batch"):
             return self.tensor or "it stops"
+        if self.kind == "compiled":
+            return "it is not compiled"
         return f"{self.kind} of {self.tensor}" if self.tensor else self.kind
 
 
@@ -61,6 +65,7 @@ class ReplayResult:
     noise_runs: int = 0
     lockstep: bool = False  # the port took over the original's weights after each step
     ported_output: str = ""  # its last lines, if the port failed
+    compiled: bool = False  # the port's graphs ran
 
     @property
     def ok(self) -> bool:

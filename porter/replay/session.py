@@ -14,7 +14,7 @@ from porter.replay.batches import Batches
 from porter.replay.draws import Draws
 from porter.replay.loaded import LoadedWeights
 from porter.replay.patching import Hooked, argument, switch_hooks_off, wrap
-from porter.replay.records import GroupSettings, Sketches, StepRecord, sketch
+from porter.replay.records import GroupSettings, Sketches, StepFault, StepRecord, sketch
 from porter.replay.state import RunState
 from porter.replay.user_files import FileJournal
 from porter.replay.weights import SharedWeights
@@ -212,6 +212,8 @@ class Session:
             os._exit(0)
         state.step.weights = self.weights.catch_up() if order.lockstep else self.weights.sketches()
         self.draws.close_step()
+        if order.compiled and not state.step.counts["graphs"]:
+            state.step.faults.append(StepFault("compiled", None, "the step ran no graph; convert with --jit"))
         write_record(order.folder / f"step-{state.number}", state.step)
         self._monitor.enter(f"step {state.number}")
         state.step, state.number = StepRecord(), state.number + 1

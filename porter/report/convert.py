@@ -66,6 +66,8 @@ def summary_lines(result: ConvertResult) -> list[str]:
         lines.append(f"{result.output_root / 'ms_compat'} holds {counted(len(result.helpers), 'helper')}.")
     if forms := Counter(loop.form for loop in result.loops):
         lines.append(f"Training steps: {', '.join(f'{count} as {form}' for form, count in sorted(forms.items()))}.")
+    if any(loop.compiled or loop.why_eager for loop in result.loops):
+        lines.append(f"Compiled: {sum(loop.compiled for loop in result.loops)} of them.")
     for launch in result.launches[:_NAMED]:
         lines.append(f"{launch.path}:{launch.line} starts PyTorch's launcher. Write: {launch.msrun}")
         lines += [f"  {note}" for note in launch.notes]

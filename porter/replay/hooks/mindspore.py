@@ -9,6 +9,7 @@ import mindspore.dataset.dataloader
 import mindspore.experimental.optim
 
 from porter.mapping import settings
+from porter.replay.hooks.graphs import GraphHooks
 from porter.replay.patching import Hooked, argument, wrap
 from porter.replay.session import Session
 from porter.runtime.tensors import Layer, Nested
@@ -40,6 +41,8 @@ def install(session: Session) -> None:
     session.state.patcher.on_helper_file(partial(_share_samples, session))
     for name in settings("replay")["dropout"]["cells"]:
         around(f"{name}.construct", partial(_skip_dropout, session))
+    if session.state.order.compiled:
+        GraphHooks(session).install()
 
 
 def _build_cell(session: Session, inner: Callable[..., None], cell: Layer, /, *args: Nested, **kwargs: Nested) -> None:

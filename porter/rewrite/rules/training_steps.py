@@ -14,6 +14,7 @@ from porter.analysis.training.steps import Step
 from porter.analysis.values import kinds
 from porter.findings import Loop
 from porter.mapping.code import marked
+from porter.rewrite.compiling import compiles_forward
 from porter.rewrite.fitting import comments_in
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
@@ -40,7 +41,7 @@ def hold_back(port: Port, call: ast.Call) -> bool:
     """Keep the table away from the calls that a step's rewrite replaces."""
     if not isinstance(port.parents[call], ast.Expr):
         return False
-    step = next((step for step in _local_steps(port) if call in step.calls), None)
+    step = next((step for step in local_steps(port) if call in step.calls), None)
     if step is None:
         return False
     if call in step.clips:
@@ -53,7 +54,7 @@ def hold_back(port: Port, call: ast.Call) -> bool:
 @rule(ast.Module, stage=Stage.WRAP)
 def rewrite_steps(port: Port, tree: ast.Module) -> None:
     path = str(port.module.path)
-    steps = _local_steps(port)
+    steps = local_steps(port)
     for step in steps:
         _rewrite(port, step)
         port.loops.append(Loop(path, step.backward.lineno, "value_and_grad", _LOCAL))
@@ -68,7 +69,7 @@ def _planned_steps(port: Port) -> list[Step]:
     return [plan for plan in port.steps.plans.values() if isinstance(plan, Step)]
 
 
-def _local_steps(port: Port) -> list[Step]:
+def local_steps(port: Port) -> list[Step]:
     """The steps to rewrite: all of the file's, or none."""
     steps = _planned_steps(port)
     return [] if not steps or _layout_obstacle(port, steps) else steps
@@ -160,6 +161,8 @@ def _forward_function(port: Port, step: Step, name: str, statements: str, result
     newline = port.source.newline
     old_indent, new_indent = port.source.indent(step.update.lineno), _body_indent(port, step)
     head = _line_beside(port, step.forward_above, f"def {name}({', '.join(step.arguments)}):")
+    if compiles_forward(port, step):
+        head = _line_beside(port, step.forward_above, f"@{marked('ms_compat.')}jit") + head
     body = re.sub(rf"(?:\A|(?<=[\r\n])){old_indent}(?=[ \t]*\S)", new_indent, statements)
     ending = f"{new_indent}return {', '.join(results)}{newline}"
     line_above = port.source.line(step.forward_above.lineno - 1).strip()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Callable, TypeVar
 
 import mindspore as ms
@@ -9,6 +10,7 @@ from mindspore import nn
 
 from .adaptive_pooling import AdaptiveAvgPool1d, AdaptiveAvgPool2d, AdaptiveAvgPool3d
 from .cell_contents import modules
+from .compiled_layers import is_compiling, is_empty
 from .convolution import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
 from .dropouts import Dropout
 from .embeddings import Embedding
@@ -72,11 +74,18 @@ def adjustable(layer: _Value) -> _Value:
 
 def taking_empty(layer: Any) -> Callable[..., Any]:
     """Calls the layer. An empty batch first makes its parts helpers: stock ones raise, or get garbage gradients."""
+    return partial(_call_with_any_batch, layer)
 
-    def call(input: Any, *args: Any, **kwargs: Any) -> Any:
-        if isinstance(input, ms.Tensor) and 0 in input.shape and isinstance(layer, nn.Cell):
-            for part in modules(layer):
-                adjustable(part)
-        return layer(input, *args, **kwargs)
 
-    return call
+def _call_with_any_batch(layer: Any, input: Any, *args: Any, **kwargs: Any) -> Any:
+    if isinstance(input, ms.Tensor) and is_empty(input):
+        _prepare_for_nothing(layer)
+    return layer(input, *args, **kwargs)
+
+
+def _prepare_for_nothing(layer: Any) -> None:
+    if is_compiling():
+        raise RuntimeError("A compiled graph cannot take an empty batch through MindSpore's own layers")
+    if isinstance(layer, nn.Cell):
+        for part in modules(layer):
+            adjustable(part)

@@ -8,6 +8,7 @@ from typing import Any
 import mindspore as ms
 from mindspore import nn, ops
 
+from .compiled_layers import is_compiling, is_empty, runs_on_cpu
 from .dropouts import dropout
 from .empty_tensors import matmul
 from .exponentials import softmax
@@ -21,7 +22,7 @@ _BATCHED_PRODUCT_WITH_TRANSPOSE = ops.BatchMatMul(transpose_b=True)
 
 def _are_alike_batches(first: ms.Tensor, second: ms.Tensor) -> bool:
     """On CPU the batched kernel takes a third of matmul's time, but it does not broadcast."""
-    return first.ndim > 2 and first.shape[:-2] == second.shape[:-2] and first.numel() > 0 and second.numel() > 0
+    return first.ndim > 2 and first.shape[:-2] == second.shape[:-2] and not (is_empty(first) or is_empty(second))
 
 
 def _scores(query: ms.Tensor, key: ms.Tensor, scale: float | None = None) -> ms.Tensor:
@@ -37,10 +38,10 @@ def _attended(weights: ms.Tensor, value: ms.Tensor) -> ms.Tensor:
 
 def _softmax_or_zeros(scores: ms.Tensor) -> ms.Tensor:
     """A query that may attend to nothing gets zeros, not NaN."""
-    if scores.numel() == 0:
+    if is_empty(scores):
         return scores
     is_blind = ops.stop_gradient(scores).max(dim=-1, keepdim=True)[0] == -math.inf
-    if scores.device == "CPU" and not is_blind.any():  # elsewhere, asking would stall the device
+    if runs_on_cpu() and not is_compiling() and not is_blind.any():  # elsewhere, asking would stall the device
         return ops.softmax(scores, -1)
     return ops.softmax(scores.masked_fill(is_blind, 0.0), -1).masked_fill(is_blind, 0.0)
 
@@ -172,7 +173,7 @@ def multi_head_attention_forward(
     keys = _with_extra_positions(keys, bias_k, add_zero_attn)
     values = _with_extra_positions(values, bias_v, add_zero_attn)
     scores = _scores(queries, keys)
-    if mask is not None and scores.numel():
+    if mask is not None and not is_empty(scores):
         extra_keys = keys.shape[2] - key_count
         scores = scores + (ops.pad(mask, (0, extra_keys)) if extra_keys else mask)
     # As in PyTorch, a query with no keys to attend to gets NaN only if the weights are asked for.

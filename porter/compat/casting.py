@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from types import SimpleNamespace
 from typing import Any
 
@@ -31,6 +30,13 @@ _PYTHON_TYPES = {bool: ms.bool_, int: ms.int64, float: ms.float64, complex: ms.c
 
 def dtype_of(value: Any, default: Any = None) -> Any:
     """The dtype that a dtype, a tensor, `float`, `FloatTensor` or "torch.FloatTensor" stands for."""
+    if isinstance(value, ms.Tensor):
+        return value.dtype
+    return default if value is None else _named_dtype(value, default)
+
+
+@ms.constexpr
+def _named_dtype(value: Any, default: Any) -> Any:
     if isinstance(value, str):
         return _TYPE_NAMES.get(value.rpartition(".")[2], default)
     if isinstance(value, type) and value in _PYTHON_TYPES:
@@ -56,6 +62,7 @@ def _category(dtype: Any) -> int:
     return 0 if dtype == ms.bool_ else 1
 
 
+@ms.constexpr
 def promote_types(type1: Any, type2: Any) -> Any:
     low, high = sorted((dtype_of(type1), dtype_of(type2)), key=lambda dtype: (_category(dtype), dtype.itemsize))
     if low == ms.float64 and high == ms.complex64:
@@ -65,22 +72,30 @@ def promote_types(type1: Any, type2: Any) -> Any:
     return ms.float32 if high.is_floating_point else ms.int16  # two 16-bit floats, or int8 with uint8
 
 
+@ms.constexpr
 def can_cast(from_: Any, to: Any) -> bool:
     return _category(dtype_of(from_)) <= _category(dtype_of(to))
+
+
+@ms.constexpr
+def dtype_of_number(value: Any) -> Any:
+    return ms.complex64 if isinstance(value, complex) else ms.tensor(value).dtype
 
 
 def _weight_and_dtype(value: Any) -> tuple[int, Any]:
     """In promotion a number weighs less than a tensor without axes, and that less than any other."""
     if isinstance(value, ms.Tensor):
         return (2 if value.ndim else 1), value.dtype
-    if isinstance(value, complex):
-        return 0, ms.complex64
-    return 0, ms.tensor(value).dtype
+    return 0, dtype_of_number(value)
 
 
 def result_type(tensor: Any, other: Any) -> Any:
-    operands = sorted(map(_weight_and_dtype, (tensor, other)), key=lambda pair: pair[0])
-    (light_weight, light), (heavy_weight, heavy) = operands
+    return _promoted_by_weight(_weight_and_dtype(tensor), _weight_and_dtype(other))
+
+
+@ms.constexpr
+def _promoted_by_weight(*operands: tuple[int, Any]) -> Any:
+    (light_weight, light), (heavy_weight, heavy) = sorted(operands, key=lambda pair: pair[0])
     if light_weight == heavy_weight or _category(light) > _category(heavy):
         return promote_types(light, heavy)
     return heavy
@@ -88,7 +103,9 @@ def result_type(tensor: Any, other: Any) -> Any:
 
 def promoted(tensors: Any) -> list[ms.Tensor]:
     tensors = list(tensors)
-    dtype = functools.reduce(promote_types, [tensor.dtype for tensor in tensors])
+    dtype = tensors[0].dtype
+    for tensor in tensors[1:]:
+        dtype = promote_types(dtype, tensor.dtype)
     return [tensor if tensor.dtype == dtype else tensor.to(dtype) for tensor in tensors]
 
 
@@ -142,8 +159,9 @@ def to(value: Any, *args: Any, **kwargs: Any) -> Any:
     """`value.to(...)`. A Cell's float parameters and buffers are cast in place."""
     if not isinstance(value, (ms.Tensor, nn.Cell)):
         return value.to(*args, **kwargs)
-    named = [dtype_of(item) for item in (*args, *kwargs.values())]
-    dtype = next((item for item in named if item is not None), None)
+    dtype = None
+    for item in args + tuple(kwargs.values()):
+        dtype = dtype_of(item) if dtype is None else dtype
     if isinstance(value, nn.Cell):
         if dtype is not None:
             _cast_cell(value, dtype)
@@ -151,17 +169,22 @@ def to(value: Any, *args: Any, **kwargs: Any) -> Any:
     if dtype is not None and dtype != value.dtype:
         return _cast_tensor(value, dtype)
     flags = [item for item in args if isinstance(item, bool)]  # non_blocking, then copy
-    if kwargs.get("copy") or any(flags[1:]):
+    if kwargs.get("copy") or True in flags[1:]:
         return ms.Tensor.copy(value)
     return value
+
+
+@ms.constexpr
+def _type_name(dtype: Any) -> str:
+    return next(f"torch.{name}" for name, known in _TYPE_NAMES.items() if known == dtype)
 
 
 def cast_or_name(tensor: ms.Tensor, dtype: Any = None, non_blocking: bool = False) -> Any:
     """`tensor.type(dtype)` casts, and `tensor.type()` gives PyTorch's name for the type."""
     if dtype is None:
-        return next(f"torch.{name}" for name, known in _TYPE_NAMES.items() if known == tensor.dtype)
+        return _type_name(tensor.dtype)
     if dtype_of(dtype) is None:
-        raise ValueError(f"invalid type: {dtype!r}")
+        raise ValueError(f"invalid type: {dtype}")
     return to(tensor, dtype)
 
 

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import math
+
 import mindspore as ms
 from mindspore import ops
 
+from .compiled_layers import is_compiling, is_empty, runs_on_cpu
 from .empty_tensors import constant_from, sum_of
 from .exponentials import log_softmax
 from .losses import check_same_shape, reduced, reduction_name, weighted
@@ -17,13 +20,21 @@ def _class_axis(scores: ms.Tensor) -> int:
     return 0 if scores.ndim == 1 else 1
 
 
+def _picked(scores: ms.Tensor, classes: ms.Tensor) -> ms.Tensor:
+    axis = _class_axis(scores)
+    return ops.gather_elements(scores, axis, classes.unsqueeze(axis)).squeeze(axis)
+
+
 def _at_targets(scores: ms.Tensor, classes: ms.Tensor) -> ms.Tensor:
     axis = _class_axis(scores)
-    if classes.numel() == 0:
+    if is_empty(classes):
         return constant_from(classes.shape, 0, scores.dtype, scores)
-    if ((classes < 0) | (classes >= scores.shape[axis])).any():
+    is_outside = ops.logical_or(classes < 0, classes >= scores.shape[axis])
+    if is_compiling():  # a graph cannot raise for a value, so the loss is NaN
+        return _picked(scores, classes.masked_fill(is_outside, 0)).masked_fill(is_outside, math.nan)
+    if is_outside.any():
         raise IndexError("A target is out of bounds for the number of classes")
-    return ops.gather_elements(scores, axis, classes.unsqueeze(axis)).squeeze(axis)
+    return _picked(scores, classes)
 
 
 def _class_losses(
@@ -57,7 +68,8 @@ def nll_loss(
 
 
 def _fits_fused_kernel(logits: ms.Tensor, target: ms.Tensor) -> bool:
-    is_plain = logits.ndim == 2 and logits.dtype == ms.float32 and logits.device == "CPU"
+    """Only eagerly, since whether the kernel's result will do depends on the values."""
+    is_plain = logits.ndim == 2 and logits.dtype == ms.float32 and runs_on_cpu() and not is_compiling()
     return is_plain and logits.numel() > 0 and target.shape == logits.shape[:1]
 
 

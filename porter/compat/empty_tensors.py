@@ -13,6 +13,7 @@ from mindspore import ops
 
 from .axes import Axes, axes_of, reduced_shape
 from .casting import dtype_of, is_integral, result_type
+from .compiled_layers import is_compiling, is_empty
 from .internals import is_tracked
 from .leaves import leaves_behind
 
@@ -22,6 +23,8 @@ def with_zero_gradient(result: ms.Tensor, *sources: ms.Tensor) -> ms.Tensor:
 
     The link leads straight to those parameters, so that no backward kernel meets an empty tensor.
     """
+    if is_compiling():  # a graph gives zeros to whatever it does not use
+        return result
     tracked = [source for source in sources if is_tracked(source)]
     if not tracked or is_integral(result):
         return result
@@ -44,7 +47,7 @@ def accumulating_dtype(input: ms.Tensor, dtype: ms.Type | None) -> ms.Type:
 
 def sum_of(input: ms.Tensor, dim: Axes = None, keepdim: bool = False, *, dtype: ms.Type | None = None) -> ms.Tensor:
     """`input.sum(...)`, which is 0 for no elements."""
-    if input.numel() == 0:
+    if is_empty(input):
         return constant_from(reduced_shape(input, dim, keepdim), 0, accumulating_dtype(input, dtype), input)
     if dtype is not None:
         return ops.sum(input, dim, keepdim, dtype=dtype_of(dtype))
@@ -55,7 +58,7 @@ def mean_of(input: ms.Tensor, dim: Axes = None, keepdim: bool = False, *, dtype:
     """`input.mean(...)`, which is NaN for no elements."""
     if dtype is not None:
         input = input.to(dtype_of(dtype))
-    if input.numel() == 0:
+    if is_empty(input):
         return constant_from(reduced_shape(input, dim, keepdim), math.nan, input.dtype, input)
     return input.mean(axes_of(input, dim), bool(keepdim))
 
@@ -65,7 +68,7 @@ def prod_of(
 ) -> ms.Tensor:
     """`input.prod(...)`, which is 1 for no elements."""
     dtype = accumulating_dtype(input, dtype)
-    if input.numel() == 0:
+    if is_empty(input):
         return constant_from(reduced_shape(input, dim, keepdim), 1, dtype, input)
     return input.prod(dim, keepdim, dtype=dtype)
 
@@ -76,19 +79,19 @@ def _broadcast_nothing(input: ms.Tensor, other: ms.Tensor) -> ms.Tensor:
 
 
 def maximum(input: ms.Tensor, other: ms.Tensor) -> ms.Tensor:
-    if input.numel() == 0 or other.numel() == 0:
+    if is_empty(input) or is_empty(other):
         return _broadcast_nothing(input, other)
     return ops.maximum(input, other)
 
 
 def minimum(input: ms.Tensor, other: ms.Tensor) -> ms.Tensor:
-    if input.numel() == 0 or other.numel() == 0:
+    if is_empty(input) or is_empty(other):
         return _broadcast_nothing(input, other)
     return ops.minimum(input, other)
 
 
 def clamp(input: ms.Tensor, min: ms.Tensor | float | None = None, max: ms.Tensor | float | None = None) -> ms.Tensor:
-    if input.numel():
+    if not is_empty(input):
         return ops.clamp(input, min, max)
     for bound in (min, max):
         if bound is not None:
@@ -99,7 +102,7 @@ def clamp(input: ms.Tensor, min: ms.Tensor | float | None = None, max: ms.Tensor
 def matmul(input: ms.Tensor, other: ms.Tensor) -> ms.Tensor:
     """`input @ other`, where each element may be a sum of nothing."""
     are_tensors = isinstance(input, ms.Tensor) and isinstance(other, ms.Tensor)
-    if not are_tensors or (input.numel() and other.numel()):
+    if not are_tensors or not (is_empty(input) or is_empty(other)):
         return input @ other
     shape = np.matmul(np.zeros(input.shape, bool), np.zeros(other.shape, bool)).shape
     return constant_from(shape, 0, input.dtype, input, other)

@@ -9,6 +9,7 @@ from mindspore import ops
 
 from .axes import Axes, axes_of, reduced_shape
 from .casting import dtype_of, floating
+from .compiled_layers import is_compiling, is_empty, runs_on_cpu
 from .empty_tensors import constant_from, maximum
 from .python_numbers import number_for
 
@@ -16,7 +17,7 @@ from .python_numbers import number_for
 def tanh(input: ms.Tensor) -> ms.Tensor:
     """On CPU, ops.tanh of float32 loses digits beyond 2, and exceeds 1 near 5."""
     input = floating(input)
-    if input.dtype != ms.float32 or input.device != "CPU":
+    if input.dtype != ms.float32 or not runs_on_cpu():
         return ops.tanh(input)
     return ops.where(input.abs() < 2, ops.tanh(input), 2 * ops.sigmoid(2 * input) - 1)
 
@@ -75,7 +76,7 @@ def logaddexp2(input: ms.Tensor, other: ms.Tensor) -> ms.Tensor:
 def logsumexp(input: ms.Tensor, dim: Axes, keepdim: bool = False) -> ms.Tensor:
     """ops.logsumexp is NaN where a whole row is -inf."""
     input = floating(input)
-    if input.numel() == 0:
+    if is_empty(input):
         return constant_from(reduced_shape(input, dim, keepdim), -math.inf, input.dtype, input)
     axes = axes_of(input, dim)
     shift = _finite_or_zero(input.amax(axes, True))
@@ -85,7 +86,7 @@ def logsumexp(input: ms.Tensor, dim: Axes, keepdim: bool = False) -> ms.Tensor:
 
 def logcumsumexp(input: ms.Tensor, dim: int) -> ms.Tensor:
     """ops.logcumsumexp is NaN after a leading -inf. Each step doubles the span that a position has summed."""
-    if input.ndim == 0 or input.numel() == 0:
+    if input.ndim == 0 or is_empty(input):
         return input
     dim = int(dim)
     length = input.shape[dim]
@@ -102,10 +103,10 @@ def softmax(input: ms.Tensor, dim: int, dtype: ms.Type | None = None) -> ms.Tens
     if dtype is not None:
         input = input.to(dtype_of(dtype))
     dim = int(dim)
-    if input.device != "CPU" or input.ndim == 0 or input.numel() == 0:
+    if not runs_on_cpu() or input.ndim == 0 or is_empty(input):
         return ops.softmax(input, dim)
     is_hidden = ops.stop_gradient(input).max(dim=dim, keepdim=True)[0] == -math.inf
-    if not is_hidden.any():
+    if not is_compiling() and not is_hidden.any():
         return ops.softmax(input, dim)
     return ops.softmax(input.masked_fill(is_hidden, 0.0), dim).masked_fill(is_hidden, math.nan)
 
@@ -114,7 +115,7 @@ def log_softmax(input: ms.Tensor, dim: int, dtype: ms.Type | None = None) -> ms.
     """ops.log_softmax has only float32's precision."""
     if dtype is not None:
         input = input.to(dtype_of(dtype))
-    if input.dtype != ms.float64 or input.numel() == 0:
+    if input.dtype != ms.float64 or is_empty(input):
         return ops.log_softmax(input, int(dim))
     shifted = input - ops.stop_gradient(input).amax(int(dim), True)
     return shifted - shifted.exp().sum(int(dim), True).log()

@@ -10,10 +10,39 @@ from typing import Any, Callable
 import mindspore as ms
 from mindspore import ops
 
+from .compiled_layers import is_compiling, refuse_in_graph
 from .internals import grad_mode, grad_node, is_graph_leaf, is_tracked, set_grad_mode, set_tracked
 from .leaves import remember_leaf
 
 
+@ms.constexpr(reuse_result=False)
+def _are_gradients_off() -> bool:
+    return not grad_mode()
+
+
+def _detached(result: Any) -> Any:
+    if isinstance(result, (tuple, list)):
+        items = [_detached(item) for item in result]
+        return items if isinstance(result, list) else tuple(items)
+    if isinstance(result, dict):
+        return {key: _detached(item) for key, item in result.items()}
+    return ops.stop_gradient(result) if isinstance(result, ms.Tensor) else result
+
+
+def _compile_without_gradient(wrapper: Any, function: Callable[..., Any]) -> None:
+    """The compiler takes what a wrapper names as `__wrapped__`, and so would leave the decorator out."""
+
+    def in_graph(*args: Any, **kwargs: Any) -> Any:
+        return _detached(function(*args, **kwargs))
+
+    def method_in_graph(self: Any, *args: Any, **kwargs: Any) -> Any:  # the compiler knows a method by this name
+        return _detached(function(self, *args, **kwargs))
+
+    wrapper.__signature__ = inspect.signature(function)
+    wrapper.__wrapped__ = method_in_graph if "self" in wrapper.__signature__.parameters else in_graph
+
+
+@ms.jit_class
 class _GradMode:
     """A context manager and a decorator, with or without parentheses."""
 
@@ -28,11 +57,15 @@ class _GradMode:
         self._before: list[bool] = []
 
     def __enter__(self) -> None:
-        self._before.append(is_grad_enabled())
-        set_grad_mode(self.enabled)
+        if not is_compiling():
+            self._before.append(is_grad_enabled())
+            set_grad_mode(self.enabled)
+        elif self.enabled or not _are_gradients_off():
+            refuse_in_graph("switch gradients in a `with` block. Use ops.stop_gradient, or compile under no_grad")
 
     def __exit__(self, *error: object) -> None:
-        set_grad_mode(self._before.pop())
+        if not is_compiling():
+            set_grad_mode(self._before.pop())
 
     def _run(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         before = is_grad_enabled()
@@ -60,7 +93,10 @@ class _GradMode:
                 except BaseException as error:
                     resume, sent = steps.throw, error
 
-        return functools.wraps(function)(generate if inspect.isgeneratorfunction(function) else call)
+        wrapper = functools.wraps(function)(generate if inspect.isgeneratorfunction(function) else call)
+        if not self.enabled and inspect.isfunction(function):
+            _compile_without_gradient(wrapper, function)
+        return wrapper
 
 
 class no_grad(_GradMode):
@@ -86,6 +122,7 @@ class set_grad_enabled(_GradMode):
         set_grad_mode(self.enabled)
 
     def __enter__(self) -> None:
+        refuse_in_graph("switch gradients in a `with` block. Use ops.stop_gradient")
         set_grad_mode(self.enabled)
 
     def __exit__(self, *error: object) -> None:
@@ -97,6 +134,7 @@ class set_grad_enabled(_GradMode):
 
 
 def is_grad_enabled() -> bool:
+    refuse_in_graph("ask whether gradients are recorded")
     return grad_mode()
 
 
@@ -104,6 +142,7 @@ def requires_grad(value: Any) -> Any:
     """`value.requires_grad`, which of MindSpore's tensors only a Parameter has."""
     if not isinstance(value, ms.Tensor):
         return value.requires_grad
+    refuse_in_graph("ask whether a tensor requires a gradient")
     return is_tracked(value) and not _is_constant(value)
 
 
@@ -115,6 +154,7 @@ def _is_constant(tensor: ms.Tensor) -> bool:
 
 
 def requires_grad_(tensor: Any, requires_grad: bool = True) -> Any:
+    refuse_in_graph("change whether a tensor requires a gradient")
     if isinstance(tensor, ms.Parameter):
         tensor.requires_grad = bool(requires_grad)
         return tensor

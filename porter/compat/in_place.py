@@ -10,6 +10,7 @@ import numpy as np
 from mindspore import ops
 
 from .axes import in_layout_of
+from .compiled_layers import is_compiling, refuse_in_graph
 from .empty_tensors import with_zero_gradient
 from .indices import chosen_positions, gives_view, index_parts
 from .internals import grad_mode, grad_node, indexed_parent, is_graph_leaf, is_tracked, set_tracked
@@ -174,8 +175,18 @@ def _pass_on_to_parents(tensor: ms.Tensor) -> None:
         parent, index = indexed_parent(tensor)
 
 
+def _assign_in_graph(tensor: ms.Tensor, value: Any) -> ms.Tensor:
+    """There `copy_` reaches all the names of a tensor, and their gradients."""
+    if ops.isconstant(tensor):
+        raise RuntimeError("A compiled graph cannot change a constant tensor in place. Compute a new tensor")
+    tensor.copy_(_fitted(value, tensor.shape, tensor.dtype))
+    return tensor
+
+
 def assign(tensor: ms.Tensor, value: Any) -> ms.Tensor:
     """`tensor.copy_(value)`: write `value` into `tensor`, cast and broadcast."""
+    if is_compiling():
+        return _assign_in_graph(tensor, value)
     if not tensor.numel():
         return tensor
     if isinstance(value, ms.Tensor):
@@ -217,11 +228,35 @@ class _Writable:
 def writable(value: Any) -> Any:
     """Assign to an index of this. MindSpore's own assignment cuts a tensor off from its views, changes the tensor
     that it was selected from, and raises for an empty tensor or a value with leading axes of size 1."""
+    refuse_in_graph("assign to items through `writable`. Assign to the plain tensor, or use ops.where or ops.cat")
     return _Writable(value) if isinstance(value, ms.Tensor) else value
+
+
+def _combined(left: Any, symbol: str, right: Any) -> Any:
+    """Written out, since the compiler takes no function of `operator` from a table."""
+    if symbol in ("+=", "-="):
+        return left + right if symbol == "+=" else left - right
+    if symbol in ("*=", "/="):
+        return left * right if symbol == "*=" else left / right
+    if symbol in ("//=", "%="):
+        return left // right if symbol == "//=" else left % right
+    if symbol in ("&=", "|="):
+        return left & right if symbol == "&=" else left | right
+    return left**right if symbol == "**=" else left ^ right
+
+
+def _update_in_graph(target: Any, symbol: str, operand: Any) -> Any:
+    if isinstance(target, ms.Tensor):
+        return assign(target, _combined(target.copy(), symbol, number_for(target, operand)))
+    if isinstance(target, (list, dict)):
+        refuse_in_graph("change a list or a dict that has other names")
+    return _combined(target, symbol, operand)
 
 
 def update(target: Any, symbol: str, operand: Any) -> Any:
     """`target += operand` and its like; a tensor is changed, not replaced."""
+    if is_compiling():
+        return _update_in_graph(target, symbol, operand)
     if not isinstance(target, ms.Tensor):
         return _OPERATORS[symbol](target, operand)
     if not target.numel():
@@ -253,6 +288,7 @@ def _announce_layout(parameter: ms.Parameter, value: ms.Tensor) -> None:
 
 def set_data(tensor: Any, value: Any) -> None:
     """`tensor.data = value`: the tensor keeps its history, and shares the memory of `value`."""
+    refuse_in_graph("give a tensor other memory, as `tensor.data = value` does")
     if isinstance(tensor, ms.Tensor):
         value = ops.stop_gradient(in_layout_of(tensor, value))
         if isinstance(tensor, ms.Parameter) and not owns_its_memory(value):
@@ -270,6 +306,7 @@ def in_memory_of(parameter: ms.Parameter, tensor: ms.Tensor) -> ms.Parameter:
 
 
 def detach_(tensor: ms.Tensor) -> ms.Tensor:
+    refuse_in_graph("detach a tensor in place. Use ops.stop_gradient")
     if isinstance(tensor, ms.Parameter):
         tensor.requires_grad = False
     elif is_graph_leaf(tensor):
@@ -287,6 +324,7 @@ def write_out(value: Any, out: Any) -> Any:
         return tuple(write_out(item, target) for item, target in zip(value, out))
     if out.shape == value.shape:
         return assign(out, value)
+    refuse_in_graph("resize the tensor given as `out`")
     out.assign_value(value.to(out.dtype).copy())
     return out
 

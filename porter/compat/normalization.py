@@ -8,7 +8,7 @@ from typing import Any
 import mindspore as ms
 from mindspore import nn, ops
 
-from .compiled_layers import is_being_compiled
+from .compiled_layers import is_compiling
 from .initializers import reset_to
 from .internals import StockBatchNorm
 from .sizes import AnyWidth, Sizes, filled_parameter, shape_tuple, zeros_made_from
@@ -138,9 +138,9 @@ class _BatchNormOptions(AnyWidth):
         operator = ops.BatchNorm(from_batch, float(holder.eps), float(momentum))
         return operator(images, holder.gamma, holder.beta, mean, variance)[0].reshape(input.shape)
 
-    def _next_momentum(self, input: ms.Tensor) -> float:
+    def _next_momentum(self) -> float:
         momentum = self._holder().momentum
-        if not is_being_compiled(input):
+        if not is_compiling():
             self.num_batches_tracked += 1
         elif momentum is None:
             raise RuntimeError("A BatchNorm with momentum=None counts its batches, which a compiled graph cannot do")
@@ -149,7 +149,7 @@ class _BatchNormOptions(AnyWidth):
     def construct(self, input: ms.Tensor) -> ms.Tensor:
         holder = self._holder()
         if self.training and self.track_running_stats:
-            momentum = self._next_momentum(input)
+            momentum = self._next_momentum()
             return self._normalize(input, holder.moving_mean, holder.moving_variance, True, momentum)
         if self.training or holder.use_batch_statistics or holder.moving_mean is None:
             return self._normalize(input, None, None, True, 0.0)

@@ -9,6 +9,7 @@ import numpy as np
 from mindspore import mint, ops
 
 from .axes import axes_of, reduced_shape
+from .compiled_layers import is_compiling, is_empty
 from .empty_tensors import constant_from, maximum, minimum
 
 _Kernel = Callable[..., Any]
@@ -17,6 +18,11 @@ _Kernel = Callable[..., Any]
 class ValuesAndIndices(NamedTuple):
     values: ms.Tensor
     indices: ms.Tensor
+
+
+def _pair(values: ms.Tensor, indices: ms.Tensor) -> Any:
+    """A graph cannot make a named tuple."""
+    return (values, indices) if is_compiling() else ValuesAndIndices(values, indices)
 
 
 def _comparable(input: ms.Tensor) -> ms.Tensor:
@@ -29,16 +35,16 @@ def _for_no_rows(input: ms.Tensor, dim: int | None, keepdim: bool) -> ValuesAndI
     shape = reduced_shape(input, dim, keepdim)
     if 0 not in shape:
         raise IndexError(f"A tensor of shape {input.shape} has no elements to choose from")
-    return ValuesAndIndices(constant_from(shape, 0, input.dtype, input), ops.zeros(shape, ms.int64))
+    return _pair(constant_from(shape, 0, input.dtype, input), ops.zeros(shape, ms.int64))
 
 
 def _extreme(kernel: _Kernel, input: ms.Tensor, dim: int | None, keepdim: bool) -> ms.Tensor | ValuesAndIndices:
-    if input.numel() == 0:
+    if is_empty(input):
         return _for_no_rows(input, dim, keepdim)
     if dim is None:
         return kernel(_comparable(input)).to(input.dtype)
     values, indices = kernel(_comparable(input), int(dim), bool(keepdim))
-    return ValuesAndIndices(values.to(input.dtype), indices)
+    return _pair(values.to(input.dtype), indices)
 
 
 def _of_two(kernel: _Kernel, input: ms.Tensor, other: ms.Tensor) -> ms.Tensor:
@@ -66,7 +72,7 @@ def min_of(
 
 
 def _extreme_place(kernel: _Kernel, input: ms.Tensor, dim: int | None, keepdim: bool) -> ms.Tensor:
-    if input.numel() == 0:
+    if is_empty(input):
         return _for_no_rows(input, dim, keepdim).indices
     if dim is None or input.ndim == 0:
         return kernel(input.flatten(), 0).long().reshape(reduced_shape(input, None, keepdim))
@@ -87,16 +93,16 @@ def aminmax(input: ms.Tensor, *, dim: int | None = None, keepdim: bool = False) 
 
 
 def argsort(input: ms.Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> ms.Tensor:
-    if input.ndim == 0 or input.numel() == 0:
+    if input.ndim == 0 or is_empty(input):
         return ops.zeros(input.shape, ms.int64)
     return ops.argsort(_comparable(input), int(dim), bool(descending)).long()
 
 
 def sort(input: ms.Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> ValuesAndIndices:
     order = argsort(ops.stop_gradient(input), dim, descending)
-    if input.ndim == 0 or input.numel() == 0:
-        return ValuesAndIndices(input, order)
-    return ValuesAndIndices(input.gather(int(dim), order), order)
+    if input.ndim == 0 or is_empty(input):
+        return _pair(input, order)
+    return _pair(input.gather(int(dim), order), order)
 
 
 def topk(input: ms.Tensor, k: int, dim: int | None = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
@@ -106,33 +112,33 @@ def topk(input: ms.Tensor, k: int, dim: int | None = -1, largest: bool = True, s
     axis = -1 if dim is None else int(dim)
     if count > input.shape[axis]:
         raise RuntimeError(f"cannot select {count} of {input.shape[axis]} values")
-    if count == 0 or input.numel() == 0:
+    if count == 0 or is_empty(input):
         shape = list(input.shape)
         shape[axis] = count
-        return ValuesAndIndices(constant_from(tuple(shape), 0, input.dtype, input), ops.zeros(tuple(shape), ms.int64))
+        return _pair(constant_from(tuple(shape), 0, input.dtype, input), ops.zeros(tuple(shape), ms.int64))
     if input.dtype == ms.float32:  # ops.topk rounds other dtypes to this one
         values, indices = ops.topk(input, count, axis, bool(largest))
-        return ValuesAndIndices(values, indices.long())
+        return _pair(values, indices.long())
     values, indices = sort(input, axis, largest)
-    return ValuesAndIndices(values.narrow(axis, 0, count), indices.narrow(axis, 0, count))
+    return _pair(values.narrow(axis, 0, count), indices.narrow(axis, 0, count))
 
 
 def _picked(input: ms.Tensor, dim: int, indices: ms.Tensor, keepdim: bool) -> ValuesAndIndices:
     """`indices` has one place for each row along `dim`."""
     values = input.gather(dim, indices)
     if keepdim:
-        return ValuesAndIndices(values, indices)
-    return ValuesAndIndices(values.squeeze(dim), indices.squeeze(dim))
+        return _pair(values, indices)
+    return _pair(values.squeeze(dim), indices.squeeze(dim))
 
 
 def kthvalue(input: ms.Tensor, k: int, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
-    if input.numel() == 0:
+    if is_empty(input):
         return _for_no_rows(input, dim, keepdim)
     return _picked(input, dim, argsort(input, dim).narrow(dim, int(k) - 1, 1), keepdim)
 
 
 def _row_medians(input: ms.Tensor, dim: int, keepdim: bool, skip_nan: bool) -> ValuesAndIndices:
-    if input.numel() == 0:
+    if is_empty(input):
         return _for_no_rows(input, dim, keepdim)
     array = input.asnumpy()
     is_missing = np.isnan(array)
@@ -147,7 +153,7 @@ def _row_medians(input: ms.Tensor, dim: int, keepdim: bool, skip_nan: bool) -> V
 def _median(input: ms.Tensor, dim: int | None, keepdim: bool, skip_nan: bool) -> ms.Tensor | ValuesAndIndices:
     if dim is not None:
         return _row_medians(input, dim, keepdim, skip_nan)
-    if input.numel() == 0:
+    if is_empty(input):
         return constant_from((), np.nan, input.dtype, input)
     return _row_medians(input.flatten(), 0, False, skip_nan).values
 
@@ -167,7 +173,7 @@ def _last_of_commonest(row: np.ndarray) -> np.ndarray:
 
 
 def mode(input: ms.Tensor, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
-    if input.numel() == 0:
+    if is_empty(input):
         return _for_no_rows(input, dim, keepdim)
     places = np.apply_along_axis(_last_of_commonest, dim, input.asnumpy())
     return _picked(input, dim, ms.Tensor(places.copy()), keepdim)
@@ -234,7 +240,7 @@ def nanquantile(
 def _running(kernel: _Kernel, input: ms.Tensor, dim: int) -> ValuesAndIndices:
     """The kernels have no backward pass, so only their indices are used."""
     _, indices = kernel(ops.stop_gradient(input), int(dim))
-    return ValuesAndIndices(input.gather(int(dim), indices.long()), indices.long())
+    return _pair(input.gather(int(dim), indices.long()), indices.long())
 
 
 def cummax(input: ms.Tensor, dim: int) -> ValuesAndIndices:

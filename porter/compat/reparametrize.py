@@ -8,7 +8,7 @@ import mindspore as ms
 from mindspore import nn, ops
 
 from .adjustable import with_adjustable_weight
-from .compiled_layers import is_being_compiled
+from .compiled_layers import is_compiling, refuse_in_graph
 from .distances import normalize
 from .internals import forward_pre_hooks, own_cells, own_parameters
 from .layer_classes import overrides
@@ -63,8 +63,7 @@ def _output_axis(module: nn.Cell, dim: int | None) -> int:
 
 def _refine(vector: ms.Tensor, matrix: ms.Tensor, other: ms.Tensor, eps: float) -> None:
     """Half a step of power iteration, in place."""
-    if is_being_compiled(matrix):
-        raise RuntimeError("spectral_norm updates buffers in training mode, which a compiled graph cannot do")
+    refuse_in_graph("update the buffers of spectral_norm in training mode")
     vector.copy_(ops.stop_gradient(normalize((matrix * other).sum(1), 2, 0, eps)))
 
 
@@ -97,7 +96,7 @@ class _Recipe:
 
     def __call__(self, module: nn.Cell, inputs: tuple[Any, ...]) -> None:
         self.advance(module)
-        if not inputs or not is_being_compiled(inputs[0]):
+        if not is_compiling():
             self.refresh(module)
         elif not self.compiles:
             raise RuntimeError("ms.jit compiles a computed weight only for a plain linear layer or convolution")

@@ -9,6 +9,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import ops
 
+from .compiled_layers import is_compiling, refuse_in_graph
 from .empty_tensors import constant_from
 from .indices import chosen_positions, first_axes, gives_view, index_parts, integers_first
 from .internals import grad_mode, is_tracked
@@ -74,9 +75,14 @@ def _stepped_view(tensor: ms.Tensor, parts: list[Any]) -> ms.Tensor:
     return with_history(view, tensor[tuple(rest)])
 
 
-def indexable(value: Any) -> Any:
+def indexable(value: Any, compiles: bool = True) -> Any:
     """Index this instead: MindSpore rejects NumPy's indices, gives a negative index no gradient, and fails in the
-    backward pass of a step on an inner axis."""
+    backward pass of a step on an inner axis. A graph gets its own indexing, unless that could put the axes
+    in another order."""
+    if is_compiling():
+        if not compiles:
+            refuse_in_graph("index by an integer and a tensor with a slice between them. Apply the integer first")
+        return value
     return _Indexable(value) if isinstance(value, ms.Tensor) else value
 
 

@@ -26,12 +26,14 @@ def run_doctor(
     device: str | None = None,
     timeout: float | None = SAMPLE_TIMEOUT,
     progress: Progress | None = None,
+    compiled: bool = False,
 ) -> DoctorResult:
     """Run the table's samples on the installed MindSpore, and compare them with the installed PyTorch.
 
     `source` narrows them to the APIs that it uses, `only` to names that match patterns such as "torch.nn.Conv*".
     The samples run in another process. One that kills it or takes more than `timeout` seconds is reported, and the
-    rest still run. With `timeout=None` they run in this process.
+    rest still run. With `timeout=None` they run in this process. With `compiled`, they run under `ms.jit`, forward and
+    backward, and are compared with the eager port.
     """
     folder = Path() if source is None else check_source(Path(source))
     options = read_options(folder, mappings, choices=Choices.given(target))
@@ -44,7 +46,7 @@ def run_doctor(
     if patterns:
         names = _matching(names, patterns)
     rows = {row.name: row for name in names if (row := _row_with_samples(table, name))}
-    return check_rows(table, rows.values(), Examination(device, timeout, folder.resolve()), progress)
+    return check_rows(table, rows.values(), Examination(device, timeout, folder.resolve()), progress, compiled)
 
 
 def _matching(names: list[str], patterns: list[str]) -> list[str]:

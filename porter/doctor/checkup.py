@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from porter.doctor.examining import Examination, Examiner
+from porter.doctor.graph_programs import compiled_programs_of
 from porter.doctor.programs import edge_programs_of, is_declared, programs_of
 from porter.doctor.running import Trial
 from porter.mapping import Row, Table
@@ -22,6 +23,8 @@ class DoctorResult:
     skipped: list[str] = field(default_factory=list)  # APIs with a sample that this PyTorch rejects
     untried: dict[str, str] = field(default_factory=dict)  # APIs of which it rejects every sample, with its error
     without_samples: list[str] = field(default_factory=list)
+    compiled: bool = False  # the samples ran in graphs, and were held to the eager port
+    eager_only: list[str] = field(default_factory=list)  # APIs with a sample that does not compile, as their rows say
 
     @property
     def ok(self) -> bool:
@@ -50,20 +53,31 @@ def _is_known(trial: Trial) -> bool:
     return trial.verdict in ("differs", "fails") and is_declared(trial.program, raised=trial.verdict == "fails")
 
 
-def check_rows(table: Table, rows: Iterable[Row], examination: Examination, progress: Progress | None) -> DoctorResult:
+def _programs(table: Table, row: Row, compiled: bool) -> list[Program]:
+    if compiled:
+        return list(compiled_programs_of(table, row))
+    return [*programs_of(table, row), *edge_programs_of(table, row)]
+
+
+def check_rows(
+    table: Table, rows: Iterable[Row], examination: Examination, progress: Progress | None, compiled: bool = False
+) -> DoctorResult:
     ported = [row for row in rows if not (row.todo or row.namespace)]
-    programs = [program for row in ported for program in (*programs_of(table, row), *edge_programs_of(table, row))]
+    programs = [program for row in ported for program in _programs(table, row, compiled)]
     examiner = Examiner(table, programs, progress)
     installed = examiner.run(examination)
 
-    result = DoctorResult(installed.mindspore, installed.torch, installed.device)
-    result.without_samples = [row.name for row in ported if not row.samples]
+    result = DoctorResult(installed.mindspore, installed.torch, installed.device, compiled=compiled)
+    sampled = {program.api for program in programs}
+    result.without_samples = [row.name for row in ported if row.name not in sampled]
     result.apis = len(ported) - len(result.without_samples)
     tried = [trial for trial in examiner.trials if trial.verdict != "skipped"]
     result.programs = len(tried)
     failing = [trial for trial in tried if trial.verdict != "passes"]
     result.problems = [trial for trial in failing if not _is_known(trial)]
     result.declared = len(failing) - len(result.problems)
+    if compiled:
+        result.eager_only = list(dict.fromkeys(trial.program.api for trial in failing if _is_known(trial)))
     rejected = [trial for trial in examiner.trials if trial.verdict == "skipped" and not trial.program.derived]
     result.skipped = list(dict.fromkeys(trial.program.api for trial in rejected))
     tried_apis = {trial.program.api for trial in tried}

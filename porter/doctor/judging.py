@@ -88,7 +88,7 @@ def _allowed_gap(expected: Array, leeway: Leeway) -> float:
     return relative * peak(expected) + leeway.absolute
 
 
-def _for_sample(program: Program, leeway: Leeway) -> Leeway | None:
+def leeway_for_sample(program: Program, leeway: Leeway) -> Leeway | None:
     if program.sample.random:
         return None
     if program.sample.uses_tanh and leeway.relative >= _ONLY_FLOAT64_REACHES:
@@ -98,13 +98,13 @@ def _for_sample(program: Program, leeway: Leeway) -> Leeway | None:
 
 def judge_function(original: ProgramSide, port: ProgramSide, expected: Nested, program: Program) -> None:
     """For a program without a model, whose original has given `expected`."""
-    compare("result", expected, plain(port.run()), _for_sample(program, program.leeway))
+    compare("result", expected, plain(port.run()), leeway_for_sample(program, program.leeway))
     _judge_gradients(original, port, [], program)
 
 
 def judge_model(original: ProgramSide, port: ProgramSide, program: Program, table: Table) -> None:
     """The models run as built, and then in eval mode."""
-    leeway = _for_sample(program, program.leeway)
+    leeway = leeway_for_sample(program, program.leeway)
     pairs = _pair_weights(original, port, table)
     _share_weights(original, port, pairs)
     compare("result", plain(original.run()), plain(port.run()), leeway)
@@ -120,7 +120,7 @@ def judge_model(original: ProgramSide, port: ProgramSide, program: Program, tabl
 
 def _with_undefined_nan(program: Program) -> Leeway | None:
     """For what is no result: the usual leeway, whatever the edge case."""
-    return _for_sample(program, Leeway(nan_is_undefined=program.leeway.nan_is_undefined))
+    return leeway_for_sample(program, Leeway(nan_is_undefined=program.leeway.nan_is_undefined))
 
 
 def _pair_weights(original: ProgramSide, port: ProgramSide, table: Table) -> list[_WeightPair]:
@@ -163,9 +163,11 @@ def _judge_gradients(original: ProgramSide, port: ProgramSide, trained: list[_We
         return  # PyTorch has nothing to differentiate
     found = port.gradients(floats, [pair.ported for pair in trained])
     actual = [gradient.reshape(wanted.shape) for wanted, gradient in zip(expected, found, strict=True)]
-    leeway = _with_undefined_nan(program)
-    if leeway is None:
-        return
+    if leeway := _with_undefined_nan(program):
+        compare_gradients(expected, actual, leeway)
+
+
+def compare_gradients(expected: list[Array], actual: list[Array], leeway: Leeway) -> None:
     leeway = replace(leeway, relative=max(leeway.relative, _GRADIENTS))
     # A gradient that cancels to nothing is rounding noise at the scale of the others, so each gets an element
     # of a tenth of the largest.

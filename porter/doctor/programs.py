@@ -60,6 +60,7 @@ class Program:
     derived: bool = False  # porter's own respelling, which PyTorch may not take
     edge: Edge | None = None
     declared: Declared = Declared()  # noqa: RUF009  (it is frozen)
+    compiled: bool = False  # the port in a graph is held to the eager port
 
     @property
     def leeway(self) -> Leeway:
@@ -186,5 +187,5 @@ def edge_programs_of(table: Table, row: Row) -> Iterator[Program]:
 
 
 def is_declared(program: Program, *, raised: bool) -> bool:
-    """The program's row says that its port raises, or differs, at this edge."""
+    """The program's row says that its port raises, or differs, at this edge or in a graph."""
     return program.declared.raises if raised else program.declared.differs

@@ -15,6 +15,7 @@ from typing import Literal
 
 from porter.analysis.names.modules import Project
 from porter.analysis.source.file import Source
+from porter.doctor.graph_programs import with_graph_entry
 from porter.doctor.judging import Differs, judge_function, judge_model
 from porter.doctor.programs import Program
 from porter.doctor.sides import ProgramSide, plain
@@ -38,13 +39,15 @@ class Trial:
 
 
 @contextlib.contextmanager
-def _importable(table: Table, ports: Sequence[PortedFile]) -> Iterator[str]:
+def _importable(table: Table, programs: Sequence[Program], ports: Sequence[PortedFile]) -> Iterator[str]:
     """The ports and their ms_compat, as a package under a name that nothing else has."""
     name = f"porter_samples_{uuid.uuid4().hex}"
     helpers = {helper for port in ports for helper in port.helpers}
     adapters = {key: value for port in ports for key, value in port.adapters.items()}
     files = {f"ms_compat/{file}": text for file, text in helper_package(table, helpers, adapters).items()}
-    files |= {f"case_{index}.py": port.text for index, port in enumerate(ports)} | {"__init__.py": ""}
+    files["__init__.py"] = ""
+    for index, (program, port) in enumerate(zip(programs, ports, strict=True)):
+        files[f"case_{index}.py"] = with_graph_entry(port.text) if program.compiled else port.text
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, name, "ms_compat").mkdir(parents=True)
         for file, text in files.items():
@@ -73,11 +76,16 @@ def _trial(table: Table, program: Program, port: PortedFile, module_name: str, m
     monitor.begin("port", program.api)
     monitor.enter(program.spelling)
     try:
-        ported = ProgramSide(importlib.import_module(module_name), "mindspore")
-        if original.model is None:
-            judge_function(original, ported, expected, program)
+        ported = importlib.import_module(module_name)
+        if program.compiled:
+            from porter.doctor.graph_judging import judge_compiled
+
+            judge_compiled(ported, program, table.all_rows[program.api].modal)
+        elif original.model is None:
+            judge_function(original, ProgramSide(ported, "mindspore"), expected, program)
         else:
-            judge_model(ProgramSide(module, "torch"), ported, program, table)  # a fresh one: the first has run
+            fresh = ProgramSide(module, "torch")  # the first has run
+            judge_model(fresh, ProgramSide(ported, "mindspore"), program, table)
     except Differs as error:
         return Trial(program, "differs", str(error), port.text)
     except Exception as error:
@@ -99,7 +107,7 @@ def _trials(
     table: Table, programs: Sequence[Program], ports: Sequence[PortedFile], monitor: Monitor
 ) -> Iterator[Trial]:
     monitor.begin("porter", "importing the helpers")
-    with _importable(table, ports) as package:
+    with _importable(table, programs, ports) as package:
         if len(ports) < 2 or _helpers_import(package):
             for index, (program, port) in enumerate(zip(programs, ports, strict=True)):
                 with warnings.catch_warnings(), contextlib.redirect_stdout(io.StringIO()):

@@ -17,11 +17,14 @@ def doctor_text(result: DoctorResult) -> str:
     first_trials = {trial.program.api: trial for trial in reversed(result.problems)}
     lines = [_describe(first_trials[api]) for api in result.failing_apis]
     lines += [f"{api} was not tried: its samples raise {reason}" for api, reason in result.untried.items()]
-    passed = result.apis - len(result.failing_apis) - len(result.untried)
+    passed = result.apis - len({*result.failing_apis, *result.untried, *result.eager_only})
+    claim = "give the eager result in a graph" if result.compiled else f"match PyTorch {result.torch}"
     lines.append(
-        f"{passed} of {result.apis} APIs match PyTorch {result.torch} on MindSpore {result.mindspore} "
+        f"{passed} of {result.apis} APIs {claim} on MindSpore {result.mindspore} "
         f"({result.device}), in {result.programs} programs."
     )
+    if result.eager_only:
+        lines.append(f"As their rows say, these do not always compile: {', '.join(result.eager_only)}")
     if result.skipped:
         lines.append(f"This PyTorch rejects a sample of: {', '.join(result.skipped)}")
     if result.without_samples:

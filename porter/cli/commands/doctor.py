@@ -22,6 +22,9 @@ def doctor(
     target: TargetOption = None,
     mappings: MappingsOption = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="Report a slower sample as hanging.")] = 120.0,
+    compiled: Annotated[
+        bool, typer.Option("--compiled", help="Run the samples under ms.jit, and compare them with the eager port.")
+    ] = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Run the table's samples on your MindSpore and device, and list what fails or differs."""

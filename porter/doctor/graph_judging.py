@@ -1,0 +1,113 @@
+"""Whether a port does in a graph what it does eagerly, forward and backward. It imports MindSpore."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from types import ModuleType
+
+import mindspore as ms
+from mindspore import ops
+
+from porter.doctor.edges import Leeway
+from porter.doctor.judging import compare, compare_gradients, leeway_for_sample
+from porter.doctor.programs import Program
+from porter.doctor.sides import ProgramSide, plain
+from porter.runtime.tensors import Nested, Tensor
+from porter.runtime.values import tensor_list
+
+_Run = Callable[..., Nested]
+_REFUSALS = (RuntimeError, TypeError, ValueError, AttributeError, NameError, LookupError, SyntaxError)
+
+
+def _loss(result: Nested, shift: int = 0) -> Tensor:
+    """An uneven weighting of the outputs, in what a graph takes of Python."""
+    total = 0.0
+    if isinstance(result, (tuple, list)):  # noqa: UP038  (a graph has no union of types)
+        for place, item in enumerate(result):
+            total = total + _loss(item, shift + place)
+    elif isinstance(result, ms.Tensor) and result.is_floating_point() and result.numel() > 0:
+        weights = ops.cos(ops.arange(result.numel()).float() + shift).reshape(result.shape)
+        total = (result.float() * weights).sum()
+    return total
+
+
+def _forward(module: ModuleType, model: object) -> _Run:
+    run_on = module.run_on
+
+    def forward(*given: Tensor) -> Nested:
+        return run_on(model, given), ()
+
+    return forward
+
+
+def _forward_and_backward(
+    module: ModuleType, model: object, floats: tuple[int, ...], weights: Sequence[Tensor]
+) -> _Run:
+    run_on = module.run_on
+
+    def loss(*given: Tensor) -> Nested:
+        result = run_on(model, given)
+        return _loss(result), result
+
+    differentiated = ms.value_and_grad(loss, floats or None, ms.ParameterTuple(weights) or None, has_aux=True)
+
+    def both(*given: Tensor) -> Nested:
+        values, gradients = differentiated(*given)
+        return values[1], gradients
+
+    return both
+
+
+class _Comparison:
+    """One sample in one mode of its model. Each run starts from the same inputs and the same state."""
+
+    def __init__(self, module: ModuleType, side: ProgramSide, program: Program) -> None:
+        self._module, self._side, self._program = module, side, program
+        self._inputs = plain(module.make_inputs())
+        self._state = list(side.adapter.saved_tensors(side.model).values()) if side.model is not None else []
+        self._start = plain(self._state)
+
+    def _outcome(self, run: _Run) -> Nested:
+        for tensor, values in zip(self._state, self._start, strict=True):
+            tensor.copy_(ms.Tensor(values, tensor.dtype))  # a graph would not see new memory
+        result, gradients = run(*map(self._side.adapter.tensor, self._inputs))
+        return plain(result), plain(tensor_list(gradients)), plain(self._state)
+
+    def _function(self, with_gradients: bool) -> _Run:
+        model = self._side.model
+        floats = tuple(place for place, array in enumerate(self._inputs) if array.dtype.kind == "f")
+        weights = model.trainable_params() if model is not None else []
+        if with_gradients and (floats or weights):
+            both = _forward_and_backward(self._module, model, floats, weights)
+            try:
+                self._outcome(both)
+                return both
+            except (RuntimeError, TypeError, ValueError):  # there is nothing to differentiate
+                self._side.adapter.end_recording()
+        return _forward(self._module, model)
+
+    def _check(self, expected: Nested, compiled: _Run) -> None:
+        result, gradients, state = self._outcome(compiled)
+        leeway = leeway_for_sample(self._program, Leeway())
+        compare("compiled result", expected[0], result, leeway)
+        compare("compiled state afterwards", expected[2], state, leeway)
+        if leeway:
+            compare_gradients(expected[1], gradients, replace(leeway, nan_is_undefined=True))
+
+    def judge(self, with_gradients: bool) -> None:
+        """What does not compile whole raises. `ms.jit` may then run a part in Python, which must not differ."""
+        expected = self._outcome(self._function(with_gradients))
+        try:
+            self._check(expected, ms.jit(self._function(with_gradients), fullgraph=True))
+        except _REFUSALS as error:
+            with suppress(*_REFUSALS):
+                self._check(expected, ms.jit(self._function(with_gradients)))
+            raise error from None
+
+
+def judge_compiled(module: ModuleType, program: Program, is_modal: bool) -> None:
+    side = ProgramSide(module, "mindspore")
+    _Comparison(module, side, program).judge(program.sample.gradients)
+    if is_modal and side.model is not None:
+        side.adapter.set_training(side.model, False)
+        _Comparison(module, side, program).judge(with_gradients=False)

@@ -138,10 +138,14 @@ class _BatchNormOptions(AnyWidth):
         operator = ops.BatchNorm(from_batch, float(holder.eps), float(momentum))
         return operator(images, holder.gamma, holder.beta, mean, variance)[0].reshape(input.shape)
 
+    def _count_batch(self) -> None:
+        """Apart, since ms.export refuses a function that assigns to an attribute, even in a branch not taken."""
+        self.num_batches_tracked += 1
+
     def _next_momentum(self) -> float:
         momentum = self._holder().momentum
         if not is_compiling():
-            self.num_batches_tracked += 1
+            self._count_batch()
         elif momentum is None:
             raise RuntimeError("A BatchNorm with momentum=None counts its batches, which a compiled graph cannot do")
         return 1 / int(self.num_batches_tracked) if momentum is None else momentum

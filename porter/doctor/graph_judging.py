@@ -19,7 +19,7 @@ _Run = Callable[..., Nested]
 _REFUSALS = (RuntimeError, TypeError, ValueError, AttributeError, NameError, LookupError, SyntaxError)
 
 
-def _loss(result: Nested, shift: int = 0) -> Tensor:
+def _loss(result: Nested, shift: int) -> Tensor:
     """An uneven weighting of the outputs, in what a graph takes of Python."""
     total = 0.0
     if isinstance(result, (tuple, list)):  # noqa: UP038  (a graph has no union of types)
@@ -47,7 +47,7 @@ def _forward_and_backward(
 
     def loss(*given: Tensor) -> Nested:
         result = run_on(model, given)
-        return _loss(result), result
+        return _loss(result, 0), result
 
     differentiated = ms.value_and_grad(loss, floats or None, ms.ParameterTuple(weights) or None, has_aux=True)
 

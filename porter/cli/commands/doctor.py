@@ -37,6 +37,7 @@ def doctor(
             only=only or (),
             mappings=mappings or (),
             target=target,
+            compiled=compiled,
             device=device,
             timeout=timeout,
             progress=progress,

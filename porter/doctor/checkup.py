@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from porter.doctor.examining import Examination, Examiner
 from porter.doctor.graph_programs import compiled_programs_of
-from porter.doctor.programs import edge_programs_of, is_declared, programs_of
+from porter.doctor.programs import Program, edge_programs_of, is_declared, programs_of
 from porter.doctor.running import Trial
 from porter.mapping import Row, Table
 from porter.runtime.watching import Progress

@@ -22,7 +22,7 @@ _REFUSALS = (RuntimeError, TypeError, ValueError, AttributeError, NameError, Loo
 def _loss(result: Nested, shift: int) -> Tensor:
     """An uneven weighting of the outputs, in what a graph takes of Python."""
     total = 0.0
-    if isinstance(result, (tuple, list)):  # noqa: UP038  (a graph has no union of types)
+    if isinstance(result, (tuple, list)):
         for place, item in enumerate(result):
             total = total + _loss(item, shift + place)
     elif isinstance(result, ms.Tensor) and result.is_floating_point() and result.numel() > 0:

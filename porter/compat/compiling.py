@@ -12,6 +12,8 @@ import threading
 import types
 import warnings
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, Callable
 
 from mindspore import nn
@@ -25,6 +27,7 @@ _CALLS_PER_TRIAL = 100  # so many compiled calls earn one more
 _MOST_GRAPHS = 16
 
 _thread = threading.local()
+_listeners: list[list[str]] = []
 
 
 class EagerWarning(UserWarning):
@@ -37,8 +40,20 @@ def _run_eagerly(call: Call, reason: str) -> Any:
 
 
 def warn_of_eager_call(function: Any, reason: str) -> None:
-    name = getattr(function, "__qualname__", type(function).__name__)
-    _warn_once(f"{name} runs eagerly: {reason}")
+    if _listeners:
+        _listeners[-1].append(reason)
+    else:
+        _warn_once(f"{getattr(function, '__qualname__', type(function).__name__)} runs eagerly: {reason}")
+
+
+@contextmanager
+def eager_calls() -> Iterator[list[str]]:
+    """Collects why each call in the block stayed eager, in place of the warnings."""
+    _listeners.append([])
+    try:
+        yield _listeners[-1]
+    finally:
+        _listeners.pop()
 
 
 @functools.cache

@@ -33,9 +33,8 @@ class NotCompilable(Exception):
 
 @functools.cache
 def _is_trusted(module: str) -> bool:
-    if module.startswith(f"{__package__}."):
-        return True
-    return module == __package__ or (module.partition(".")[0] in _PURE and not module.startswith("numpy.random"))
+    is_helper = "ms_compat" in module.split(".") or module.startswith(f"{__package__}.")
+    return is_helper or (module.partition(".")[0] in _PURE and not module.startswith("numpy.random"))
 
 
 @functools.cache

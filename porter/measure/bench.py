@@ -17,10 +17,12 @@ from porter.measure.results import Accuracy, BenchResult, Latency, Profile
 from porter.measure.runners import open_runner
 from porter.measure.runners.base import Runner, Unavailable
 from porter.measure.sources import ModelSource, open_source
+from porter.measure.steps import time_steps
 from porter.runtime.inputs import GivenInputs, Inputs
 from porter.runtime.tensors import Array, Layer
 
 _TURNS = 5  # enough to even out a load that comes and goes; each turn costs a run to warm the caches again
+_PROFILED_STEPS = 3
 _FILE_FORMATS = ("mindir", "onnx", "lite")
 
 
@@ -45,7 +47,9 @@ def benchmark(
         for runner in runners:
             _check_accuracy(runner, data, golden)
         files = _golden_files(runners[0], data) if options.write_golden else {}
-        if options.is_timed:
+        if options.train:
+            _time_training(runners, options)
+        elif options.is_timed:
             _time_in_turn(runners, options)
         for runner in runners:  # after the timing, since watching layers makes MindSpore launch its ops blocking
             _report_layers(runner, data, dump)
@@ -113,6 +117,14 @@ def _time_in_turn(runners: Sequence[Runner], options: BenchOptions) -> None:
                 times += [runner.timed_run() for _ in range(turn, options.loop_count, turns)]
     for runner, times in zip(runners, samples, strict=True):
         runner.result.latency = Latency.of(times)
+
+
+def _time_training(runners: Sequence[Runner], options: BenchOptions) -> None:
+    steps = [(runner.result, step) for runner in runners for step in runner.steps()]
+    for (result, step), times in zip(steps, time_steps([step for _, step in steps], options), strict=True):
+        result.steps.append(times)
+        if step.mode == "eager":
+            result.step_profile = step.by_layer(min(options.loop_count, _PROFILED_STEPS))
 
 
 def _report_layers(runner: Runner, data: Inputs, settings: DumpSettings | None) -> None:

@@ -27,6 +27,7 @@ class BenchOptions:
     half: bool = False
     device: str = "cpu"
     jit: bool = False
+    train: bool = False
     launch_blocking: bool = False
     profile: bool = False
     counters: str | None = None

@@ -19,6 +19,19 @@ class Latency:
         return cls(min(samples), statistics.median(samples), statistics.fmean(samples), max(samples), len(samples))
 
 
+@dataclass(frozen=True)
+class StepTimes:
+    """Medians of a training step. `first_ms` has the compiling; `why_eager` says why there was none."""
+
+    mode: str
+    forward_ms: float
+    backward_ms: float
+    update_ms: float
+    step_ms: float
+    first_ms: float
+    why_eager: str = ""
+
+
 @dataclass
 class LayerCost:
     """`totals` is summed over all loops, and leaves out the layer's children."""
@@ -96,6 +109,8 @@ class BenchResult:
     notes: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     other: "BenchResult | None" = None
+    steps: list[StepTimes] = field(default_factory=list)  # eager, then compiled for a Cell
+    step_profile: Profile | None = None
 
     @property
     def mean_bias_percent(self) -> float | None:
@@ -124,6 +139,8 @@ class BenchResult:
             "accuracy": {**asdict(self.accuracy), "ok": self.accuracy.ok} if self.accuracy else None,
             "profile": self.profile.to_json() if self.profile else None,
             "counters": self.counters.to_json() if self.counters else None,
+            "steps": [asdict(step) for step in self.steps],
+            "step_profile": self.step_profile.to_json() if self.step_profile else None,
             "files": self.files,
             "notes": self.notes,
             "skipped": self.skipped,

@@ -2,6 +2,7 @@
 
 from porter.measure import BenchResult
 from porter.measure.results import Accuracy, LayerCost, Profile
+from porter.report.bench_steps import step_tables
 from porter.report.html import render
 from porter.report.stats_tables import FigureTable, printable, share
 
@@ -25,8 +26,10 @@ def _summary(result: BenchResult) -> list[str]:
     lines = []
     for mark, model in _models(result).items():
         facts = [f"median {model.latency.median_ms:.3f} ms"] if model.latency else []
+        facts += [f"{step.step_ms:.1f} ms for a step, {step.mode}" for step in model.steps if not step.why_eager]
         facts += [_verdict(model.accuracy)] if model.accuracy else []
         lines += [f"{mark}{model.model}: {'; '.join(facts)}"] if facts else []
+        lines += [f"{mark}It cannot be compiled: {step.why_eager}" for step in model.steps if step.why_eager]
         lines += [f"{mark}Wrote {', '.join(model.files)}."] if model.files else []
         lines += [f"{mark}Not done. {reason}" for reason in model.skipped]
     return lines + ([f"B takes {result.ratio:.2f} times as long as A."] if result.ratio else [])
@@ -52,7 +55,8 @@ def _setup(model: BenchResult) -> str:
 
 
 def _tables(result: BenchResult) -> list[FigureTable]:
-    models, tables = _models(result), []
+    models = _models(result)
+    tables = step_tables(models) if result.steps else []
     timings = [
         [mark + model.model, _setup(model), str(time.loops)]
         + [f"{value:.3f}" for value in (time.min_ms, time.median_ms, time.mean_ms, time.max_ms)]

@@ -92,7 +92,7 @@ def watching(model: Layer, handler: CallHandler) -> Iterator[None]:
     adapter = adapter_of(model)
     adapter.prepare(model)
     with (
-        _uncompiled(),
+        uncompiled(),
         adapter.running(model, with_gradients=False, seed=0),
         intercepting(distinct_layers(model), handler),
     ):
@@ -100,7 +100,7 @@ def watching(model: Layer, handler: CallHandler) -> Iterator[None]:
 
 
 @contextmanager
-def _uncompiled() -> Iterator[None]:
+def uncompiled() -> Iterator[None]:
     """The layers and ops inside a `mindspore.jit` function cannot be seen."""
     before = os.environ.get("MS_JIT")
     os.environ["MS_JIT"] = "0"

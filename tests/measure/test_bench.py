@@ -215,3 +215,15 @@ def test_lite(exported, golden, tmp_path):
     result = bench(tmp_path / "net.ms", [golden / "inputs.npz"], loops=2, profile=True, **options)
     assert result.accuracy.ok and result.latency.loops == 2 and "cannot stop between ops" in result.skipped[0]
     assert bench(tmp_path / "net.ms", input_shapes=[(1, 16, 16, 3)], lite_python=LITE).latency.loops == 10
+
+
+def test_a_training_step_is_timed_by_phase_and_by_type_and_moves_no_weight():
+    module = torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.BatchNorm1d(3)).eval()
+    cell = mindspore.nn.SequentialCell(mindspore.nn.Dense(4, 3), mindspore.nn.BatchNorm1d(3))
+    result = bench(module, ["5x4"], other=cell, train=True, loops=2)
+    steps = result.steps + result.other.steps
+    assert [(step.mode, step.why_eager) for step in steps] == [("eager", ""), ("eager", ""), ("compiled", "")]
+    assert all(min(step.forward_ms, step.backward_ms, step.update_ms) > 0 for step in steps)
+    assert [layer.type for layer in result.other.step_profile.layers] == ["Dense", "BatchNorm1d"]
+    assert "Linear" in bench_text(result) and "Dense" not in bench_text(result)
+    assert not module.training and not module[1].running_mean.any() and not cell[1].moving_mean.any()

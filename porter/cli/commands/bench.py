@@ -44,6 +44,7 @@ def bench(
     half: Annotated[bool, typer.Option("--half", help="Compute in float16.")] = False,
     device: Annotated[str, typer.Option(help="cpu, gpu or ascend.")] = "cpu",
     jit: Annotated[bool, typer.Option("--jit", help="Compile a Cell with mindspore.jit.")] = False,
+    train: Annotated[bool, typer.Option("--train", help="Time a training step, eager and compiled.")] = False,
     launch_blocking: Annotated[
         bool, typer.Option("--launch-blocking", help="Make MindSpore wait for each op, which can be faster on CPU.")
     ] = False,

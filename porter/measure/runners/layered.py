@@ -34,7 +34,7 @@ class LayeredRunner(Runner):
         self.adapter = adapter_of(source.model)
         self.args: list[Nested] = []
         self.kwargs: dict[str, Nested] = {}
-        if source.borrowed and (options.weights or options.half or self.is_elsewhere()):
+        if source.borrowed and (options.weights or options.half or options.train or self.is_elsewhere()):
             try:
                 self.model = copy.deepcopy(source.model)
             except Exception as error:

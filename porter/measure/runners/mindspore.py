@@ -20,7 +20,9 @@ from porter.measure.options import BenchOptions
 from porter.measure.results import LayerCost
 from porter.measure.runners.base import Runner, Unavailable
 from porter.measure.runners.layered import LayeredRunner
+from porter.measure.runners.mindspore_steps import CellStep, CompiledCellStep
 from porter.measure.sources import ModelSource
+from porter.measure.steps import Step
 from porter.runtime import Inputs, describe_failure, to_numpy, to_tensor
 from porter.runtime.adapters import adapter_named
 from porter.runtime.differences import compare
@@ -81,6 +83,9 @@ class CellRunner(LayeredRunner):
     def load(self, file: Path) -> None:
         # The conversion has accounted for every tensor; MindSpore's loader only omits empty ones.
         self.model.load_state_dict(mindspore.load_checkpoint(os.fspath(file)), strict=False)
+
+    def steps(self) -> list[Step]:
+        return [kind(self.model, self.source.label, self.args, self.kwargs) for kind in (CellStep, CompiledCellStep)]
 
     def feed(self, inputs: Inputs) -> None:
         def narrow(tensor: Any) -> Any:

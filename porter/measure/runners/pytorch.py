@@ -11,7 +11,9 @@ from porter.checkpoint import convert_checkpoint
 from porter.errors import PorterError
 from porter.measure.options import BenchOptions
 from porter.measure.runners.layered import LayeredRunner
+from porter.measure.runners.pytorch_steps import TorchStep
 from porter.measure.sources import ModelSource
+from porter.measure.steps import Step
 from porter.runtime import Inputs, describe_failure
 from porter.runtime.layers import evaluating
 from porter.runtime.tensors import Tensor
@@ -50,6 +52,9 @@ class TorchRunner(LayeredRunner):
             torch.save(state, Path(folder, "state.pt"))
             convert_checkpoint(Path(folder, "state.pt"), Path(folder, "weights.ckpt"), self.model, mappings=self.table)
             return Path(folder, "weights.ckpt").read_bytes()
+
+    def steps(self) -> list[Step]:
+        return [TorchStep(self.model, self.source.label, self.args, self.kwargs)]
 
     def feed(self, inputs: Inputs) -> None:
         def place(tensor: Tensor) -> Tensor:

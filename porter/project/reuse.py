@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
+from porter.analysis.names.modules import LARGE_TREE
 from porter.errors import PorterError
 from porter.findings import Reason
 from porter.mapping import Table, load_table
@@ -45,6 +46,7 @@ class Engine:
     def _key(self, sources: Sources, path: str, port: FilePort) -> str:
         digests = [(name, sources.digest(name)) for name in (path, *port.consulted)]
         digests.append(("facts", sources.facts_digest))
+        digests.append(("large", str(len(sources.paths) >= LARGE_TREE)))
         digests.append(("jit", str(sources.jit)))
         return digest_of(ascii((self.digest, sources.name, sources.is_one_file, sources.layout, digests)).encode())
 

@@ -16,6 +16,7 @@ from porter.analysis.source.syntax import last_name
 
 Node = TypeVar("Node", bound=ast.AST)
 _FUNCTIONS: tuple[type[Function], ...] = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
+LARGE_TREE = 200  # files; from here on, the search for callers keeps to those that can matter
 _CACHED_CHARACTERS = 3_000_000  # a parsed file takes about 100 bytes a character
 
 
@@ -193,6 +194,7 @@ class Project:
         self.ported_along = frozenset(ported_along)  # libraries, which any file finds at the root
         self.read = read
         self.paths = frozenset(paths)
+        self.is_large = len(self.paths) >= LARGE_TREE
         self.folders = frozenset(folder for path in self.paths for folder in path.parents)
         self.configurations = tuple(sorted(configurations))  # files of settings, which `read` takes too
         self.trees = TreeCache(read)

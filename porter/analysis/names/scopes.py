@@ -47,6 +47,7 @@ class Scopes:
         self.calls: list[ast.Call] = []
         self.names: list[ast.Name] = []  # those that are read
         self.attributes: list[ast.Attribute] = []
+        self.subscripts: list[ast.Subscript] = []
         self.unbound: list[ast.Name] = []  # builtins, and what star imports bring
         self.strings: set[str] = set()
         self._source = source
@@ -160,6 +161,11 @@ class Scopes:
             elif type(node) is ast.Call:
                 self.calls.append(node)
                 self._all([node.func, *node.args, *node.keywords], node)
+            elif type(node) is ast.keyword:
+                self._all((node.value,), node)
+            elif type(node) is ast.Subscript:
+                self.subscripts.append(node)
+                self._all((node.value, node.slice), node)
             elif handler := _HANDLERS.get(type(node)):
                 handler(self, node)
             else:

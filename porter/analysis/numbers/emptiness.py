@@ -6,6 +6,7 @@ import ast
 import re
 from functools import lru_cache
 
+from porter.analysis.names.bindings import Origin
 from porter.analysis.names.modules import Module
 from porter.analysis.numbers.flow import Ancestry, Site, arguments_of, earlier
 from porter.analysis.numbers.hazards import Hazard
@@ -23,20 +24,29 @@ class Emptiness(Hazard):
     topic = "empty"
 
     def starts_at(self, site: Site) -> bool:
-        match site.node:
-            case ast.Name(name) | ast.Attribute(_, name) | ast.Constant(str(name)):
-                return _is_suggestive(name)
-            case ast.Subscript(tensor, ast.Slice() as rows):
-                return not _keeps_some(rows) and self._is_tensor(site, tensor)
-            case ast.Subscript(_, index, ast.Load()):
-                return any(self._may_select_nothing(site, part) for part in _parts(index))
-            case ast.Call(callee) as call if last_name(callee) in self.names["made_from_sizes"]:
-                return self._is_made_empty(site, call)
-            case ast.Call(ast.Attribute(_, "where"), [_], []):
-                return True
-            case ast.Call(callee):
-                return last_name(callee) in self.names["made_by"]
-        return False
+        node = site.node
+        if type(node) is ast.Name:  # this is asked of every site, and `match` is slow
+            return _is_suggestive(node.id)
+        if type(node) is ast.Attribute:
+            return _is_suggestive(node.attr)
+        if type(node) is ast.Call:
+            return self._call_starts(site, node)
+        if type(node) is ast.Subscript:
+            return self._indexing_starts(site, node)
+        return type(node) is ast.Constant and type(node.value) is str and _is_suggestive(node.value)
+
+    def _call_starts(self, site: Site, call: ast.Call) -> bool:
+        name = last_name(call.func)
+        if name in self.names["made_from_sizes"]:
+            return self._is_made_empty(site, call)
+        if name == "where" and type(call.func) is ast.Attribute:
+            return len(call.args) == 1 and not call.keywords
+        return name in self.names["made_by"]
+
+    def _indexing_starts(self, site: Site, item: ast.Subscript) -> bool:
+        if type(item.slice) is ast.Slice:
+            return not _keeps_some(item.slice) and self._is_tensor(site, item.value)
+        return type(item.ctx) is ast.Load and any(self._may_select_nothing(site, part) for part in _parts(item.slice))
 
     def spreads_in(self, module: Module) -> bool:
         """The first test spares most files a search from each call."""
@@ -45,18 +55,13 @@ class Emptiness(Hazard):
         return any(self.spreads_from(Site(module, call)) for call in module.scopes.calls)
 
     def _starts_in(self, module: Module) -> bool:
-        names: set[str] = set()
-        operations: list[ast.AST] = []
-        for node in module.parents:
-            if type(node) is ast.Name:
-                names.add(node.id)
-            elif type(node) is ast.Attribute:
-                names.add(node.attr)
-            elif type(node) is ast.Constant and type(node.value) is str:
-                names.add(node.value)
-            elif type(node) is ast.Subscript or type(node) is ast.Call:
-                operations.append(node)
-        return any(map(_is_suggestive, names)) or any(self.starts_at(Site(module, node)) for node in operations)
+        scopes = module.scopes
+        variables = {node.id for node in (*scopes.names, *scopes.stored) if type(node) is ast.Name}
+        if any(map(_is_suggestive, variables | module.attributes_by_name.keys() | scopes.strings)):
+            return True
+        makers = {*self.names["made_from_sizes"], *self.names["made_by"], "where"}
+        calls = [call for call in scopes.calls if last_name(call.func) in makers]
+        return any(self.starts_at(Site(module, node)) for node in (*calls, *scopes.subscripts))
 
     def spreads_from(self, site: Site) -> bool:
         """A call that hands something empty to a layer, or to code that may be out of sight."""
@@ -71,22 +76,33 @@ class Emptiness(Hazard):
         node = site.node
         operation = self.operation(site)
         is_total = operation and operation.name in self.names["totals"] and len(operation.operands) == 1
-        if is_total or self.is_number(site, node):
+        if is_total or (not self._is_handed_on(site) and self.is_number(site, node)):
             return Ancestry()
         sources = super().sources(site)
+        if type(node) is ast.Name or type(node) is ast.Attribute:
+            return sources
         match node:
             case ast.Subscript(_, index):  # the index may be empty itself, or a key such as "boxes"
-                sources.sites += [site.at(part) for part in _parts(index)]
+                sources.nodes = [*sources.nodes, *_parts(index)]
             case ast.Slice():
                 sources.is_open = not _keeps_some(node)
             case ast.List([]) | ast.Tuple([]):
                 sources.is_open = True
             case ast.ListComp(_, loops):
-                sources.sites += [site.at(loop.iter) for loop in loops]
+                sources.nodes = [*sources.nodes, *(loop.iter for loop in loops)]
                 sources.is_open = any(loop.ifs for loop in loops)
             case ast.Call(callee, sizes) if last_name(callee) in (*self.names["made_from_sizes"], "arange"):
                 sources.is_open |= any(literal_of(size) is NOT_LITERAL for size in sizes)
         return sources
+
+    def _is_handed_on(self, site: Site) -> bool:
+        """A plain variable or a layer's result. Whether that is a number shows further back, at less cost."""
+        module, node = site
+        if type(node) is ast.Call:
+            return self.inference.kinds(module, node.func).likely(kinds.Layer)
+        if type(node) is not ast.Name or node not in module.scopes.reaching:
+            return False
+        return all(binding.origin is Origin.VALUE and not binding.path for binding in module.scopes.reaching[node])
 
     def _is_tensor(self, site: Site, node: ast.AST) -> bool:
         return self.inference.kinds(site.module, node).shows(kinds.Tensor)
@@ -150,7 +166,7 @@ class Seeding(Hazard):
         return super().sources(site)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=2**16)
 def _is_suggestive(name: str) -> bool:
     return re.search(settings("numbers")["empty"]["suggestive_names"], name) is not None
 

@@ -20,11 +20,10 @@ def _is_named_like_positions(index: ast.expr) -> bool:
 class EmptyBatch(Emptiness):
     """Only the clear signs of emptiness, since each layer call that one reaches gets a wrapper."""
 
-    def starts_at(self, site: Site) -> bool:
-        match site.node:
-            case ast.Subscript(_, ast.Slice(upper=upper)):
-                return isinstance(upper, ast.Constant) and upper.value == 0
-        return super().starts_at(site)
+    def _indexing_starts(self, site: Site, item: ast.Subscript) -> bool:
+        if type(item.slice) is ast.Slice:
+            return isinstance(item.slice.upper, ast.Constant) and item.slice.upper.value == 0
+        return super()._indexing_starts(site, item)
 
     def _may_select_nothing(self, site: Site, index: ast.expr) -> bool:
         if not super()._may_select_nothing(site, index):

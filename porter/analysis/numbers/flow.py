@@ -3,46 +3,40 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from porter.analysis.names.bindings import EACH, Binding, Function, Origin, unnarrowed
-from porter.analysis.names.classes import ClassInfo, Definition, decorator_names, receiver_of
+from porter.analysis.names.classes import ClassInfo, Definition, decorator_names
 from porter.analysis.names.modules import Module
 from porter.analysis.names.targets import Local
 from porter.analysis.source.syntax import children_of
 from porter.analysis.values import kinds
-from porter.analysis.values.callers import default_of
-from porter.analysis.values.calls import returned_values
 from porter.analysis.values.inference import Inference
 from porter.mapping import settings
 from porter.mapping.schema import TENSOR
 
 
 class Site(NamedTuple):
-    """An expression. `caller` is the call through which the search came into its function."""
+    """An expression, or a parameter, which stands for what is passed to it."""
 
     module: Module
     node: ast.AST
-    caller: Site | None = None
 
     def at(self, node: ast.AST) -> Site:
-        return Site(self.module, node, self.caller)
+        return Site(self.module, node)
 
 
 @dataclass(slots=True)
 class Ancestry:
-    """What a value is made from."""
+    """What the value at a site is made from."""
 
-    sites: list[Site] = field(default_factory=list)
+    nodes: Sequence[ast.AST] = ()  # of the same run of the same function
+    elsewhere: Sequence[Site] = ()  # such as what another method has stored
+    callees: Sequence[Definition] = ()  # the project's functions whose result it is
     is_open: bool = False  # and also from something that the source does not show
     is_from_outside: bool = False  # and from what code outside the project may pass in
-
-    def add(self, other: Ancestry) -> None:
-        self.sites += other.sites
-        self.is_open |= other.is_open
-        self.is_from_outside |= other.is_from_outside
 
 
 @dataclass(frozen=True)
@@ -86,23 +80,24 @@ def earlier(inference: Inference, site: Site) -> Ancestry:
         return _result(inference, site, node)
     if type(node) is ast.Attribute:
         return _attribute(inference, site, node)
+    if type(node) is ast.Constant:
+        return Ancestry()
     match node:
-        case ast.Constant() | ast.JoinedStr() | ast.Lambda() | ast.Slice():
+        case ast.Subscript(value) | ast.NamedExpr(_, value):
+            return Ancestry([value])
+        case ast.JoinedStr() | ast.Lambda() | ast.Slice():
             return Ancestry()
         case ast.IfExp(_, body, otherwise):
-            return Ancestry([site.at(body), site.at(otherwise)])
+            return Ancestry([body, otherwise])
         case ast.ListComp(item) | ast.GeneratorExp(item) | ast.DictComp(_, item):
-            return Ancestry([site.at(item)])
-        case ast.Subscript(value) | ast.NamedExpr(_, value):
-            return Ancestry([site.at(value)])
-    parts = [child for child in children_of(node) if isinstance(child, ast.expr)]
-    return Ancestry([site.at(part) for part in parts])
+            return Ancestry([item])
+    return Ancestry([child for child in children_of(node) if isinstance(child, ast.expr)])
 
 
 class _Feeders(NamedTuple):
     """What one file shows to flow into a variable."""
 
-    nodes: list[ast.AST]  # expressions, and parameters, which stand for what is passed to them
+    nodes: list[ast.AST]
     is_open: bool
 
 
@@ -110,7 +105,7 @@ def _variable(inference: Inference, site: Site, name: ast.Name) -> Ancestry:
     feeders = _feeders_at(site.module, name)
     if feeders is None:
         return _defined_elsewhere(inference, site) or Ancestry(is_open=True)
-    return _fed_by(inference, site, feeders)
+    return Ancestry(feeders.nodes, is_open=feeders.is_open)
 
 
 def _feeders_at(module: Module, name: ast.Name) -> _Feeders | None:
@@ -142,16 +137,6 @@ def _feeders_of(module: Module, bindings: list[Binding]) -> _Feeders:
     return _Feeders(nodes, is_open)
 
 
-def _fed_by(inference: Inference, site: Site, feeders: _Feeders) -> Ancestry:
-    sources = Ancestry([], feeders.is_open)
-    for node in feeders.nodes:
-        if isinstance(node, ast.arg):
-            sources.add(_parameter(inference, site, node))
-        else:
-            sources.sites.append(site.at(node))
-    return sources
-
-
 def _defined_elsewhere(inference: Inference, site: Site) -> Ancestry | None:
     """A global of another file, or a constant of another package. None for anything else."""
     target = inference.names.target(site.module, site.node)
@@ -160,13 +145,14 @@ def _defined_elsewhere(inference: Inference, site: Site) -> Ancestry | None:
     if not isinstance(target, Local):
         return Ancestry()
     feeders = _feeders_of(target.module, unnarrowed(target.bindings))
-    return _fed_by(inference, Site(target.module, site.node), feeders)
+    return Ancestry(elsewhere=[Site(target.module, node) for node in feeders.nodes], is_open=feeders.is_open)
 
 
 def _is_loader(iterated: ast.AST) -> bool:
     """A data loader's batches are taken for ordinary ones."""
     words = settings("numbers")["loader_words"]
-    return any(word in ast.unparse(iterated).lower() for word in words)
+    text = ast.unparse(iterated).lower()
+    return any(word in text for word in words)
 
 
 def _unpacked(value: ast.AST, path: tuple[int, ...]) -> ast.AST:
@@ -206,24 +192,17 @@ def _written_through(module: Module, use: ast.AST) -> Iterator[ast.AST]:
         yield from _written_through(module, outer)
 
 
-def _parameter(inference: Inference, site: Site, parameter: ast.arg) -> Ancestry:
-    function = site.module.function(parameter)
-    assert function is not None
-    if parameter is receiver_of(site.module, function):
-        return Ancestry()
-    default = default_of(function, parameter)
-    sources = Ancestry([site.at(default)] if default else [])
-    if site.caller and isinstance(site.caller.node, ast.Call):
-        sources.sites += map(site.caller.at, arguments_of(site.caller.node))
-        return sources
+def passed_to(inference: Inference, module: Module, function: Function, parameter: ast.arg) -> Ancestry:
+    """By all the callers in the project."""
     if getattr(function, "name", "") == "forward":
-        sources.add(_layer_inputs(inference, site.module, function))
-        return sources
-    passed = inference.callers.arguments(site.module, parameter)
-    sources.sites += [Site(module, value) for module, value in passed.values]
-    sources.is_open = not passed.is_complete_here or bool(decorator_names(function) - {"staticmethod", "classmethod"})
-    sources.is_from_outside = not passed.is_complete
-    return sources
+        return _layer_inputs(inference, module, function)
+    passed = inference.callers.arguments(module, parameter)
+    is_decorated = bool(decorator_names(function) - {"staticmethod", "classmethod"})
+    return Ancestry(
+        elsewhere=[Site(*value) for value in passed.values],
+        is_open=is_decorated or not passed.is_complete_here,
+        is_from_outside=not passed.is_complete,
+    )
 
 
 def _layer_inputs(inference: Inference, module: Module, forward: Function) -> Ancestry:
@@ -233,16 +212,16 @@ def _layer_inputs(inference: Inference, module: Module, forward: Function) -> An
     if cls is None or initializer is None:
         return Ancestry(is_open=True)
     built = inference.callers.references(*initializer)
-    sources = Ancestry(is_from_outside=True)
-    sources.is_open = bool(cls.node.decorator_list) or not built.is_complete_here
+    is_open = bool(cls.node.decorator_list) or not built.is_complete_here
+    inputs: list[Site] = []
     for home, name in built.values:
         construction = home.call_of(name)
         if construction and _leaves_the_project(inference, home, construction):
             continue
-        sources.is_open = True
+        is_open = True
         calls = calls_of(home, construction) if construction else None
-        sources.sites += [Site(home, argument) for call in calls or () for argument in arguments_of(call)]
-    return sources
+        inputs += [Site(home, argument) for call in calls or () for argument in arguments_of(call)]
+    return Ancestry(elsewhere=inputs, is_open=is_open, is_from_outside=True)
 
 
 def _leaves_the_project(inference: Inference, module: Module, value: ast.expr) -> bool:
@@ -282,8 +261,8 @@ def _attribute(inference: Inference, site: Site, attribute: ast.Attribute) -> An
     owners = inference.kinds(site.module, attribute.value)
     stored = [value for owner in owners.of(kinds.Own) for value in _stored(owner.cls, attribute.attr)]
     if stored:
-        return Ancestry(stored)
-    return Ancestry([site.at(attribute.value)], is_open=not owners.likely(kinds.Tensor, kinds.StockLayer))
+        return Ancestry(elsewhere=stored)
+    return Ancestry([attribute.value], is_open=not owners.likely(kinds.Tensor, kinds.StockLayer))
 
 
 def _stored(cls: ClassInfo, name: str) -> Iterator[Site]:
@@ -304,13 +283,13 @@ def _result(inference: Inference, site: Site, call: ast.Call) -> Ancestry:
     """Of a call that is not PyTorch's."""
     definitions = _own_callees(inference.kinds(site.module, call.func))
     if definitions:
-        return Ancestry([Site(one.module, value, site) for one in definitions for value in returned_values(one)])
+        return Ancestry(callees=definitions)
     parts = arguments_of(call)
     if isinstance(call.func, ast.Attribute):
         parts.append(call.func.value)
     is_builtin = isinstance(call.func, ast.Name) and call.func not in site.module.scopes.reaching
     is_builtin = is_builtin or _is_of_math(call.func)
-    return Ancestry([site.at(part) for part in parts], is_open=not is_builtin)
+    return Ancestry(parts, is_open=not is_builtin)
 
 
 def _is_of_math(callee: ast.expr) -> bool:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 from collections import defaultdict
-from enum import IntEnum
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 from porter.analysis.names.modules import Module
 from porter.analysis.numbers.flow import Ancestry, Site, TensorCall, earlier, operation_of
+from porter.analysis.numbers.trails import Risk as Risk
+from porter.analysis.numbers.trails import Trails
 from porter.analysis.source.syntax import last_name
 from porter.analysis.values import kinds
 from porter.analysis.values.apart import asked_apart
@@ -17,58 +18,18 @@ from porter.analysis.values.inference import Inference
 from porter.mapping import settings
 from porter.mapping.value import Precision
 
-_MAX_SITES = 300  # bounds the time of one search; a longer one ends as UNKNOWN
 _OVERFLOWS = 1e37  # the sum of a few such numbers is infinite in float32
 
 
-class Risk(IntEnum):
-    NONE = 0  # every source of the value is in sight, and harmless
-    OUTSIDE = 1  # the same, except for the arguments of functions that other projects may call
-    UNKNOWN = 2
-    SHOWN = 3
-
-
-class _Step(NamedTuple):
-    """What a search learns at one site."""
-
-    risk: Risk  # of the site itself
-    sources: list[int]  # the numbers of the sites that come next
-
-
-_STARTS_HERE = _Step(Risk.SHOWN, [])
-
-
-class _Trails:
-    """The sites that searches have reached, numbered, and where each leads."""
-
-    def __init__(self) -> None:
-        self.sites: list[Site] = []
-        self.steps: dict[int, _Step] = {}
-        self._numbers: dict[Site, int] = {}
-
-    def number(self, site: Site) -> int:
-        number = self._numbers.setdefault(site, len(self.sites))
-        if number == len(self.sites):
-            self.sites.append(site)
-        return number
-
-
-def _trails_by_rule(inference: Inference) -> dict[object, _Trails]:
-    """Hazards that start differently, but are inherited alike, walk the same trails."""
-    return defaultdict(_Trails)
-
-
-def _risk_of(sources: Ancestry) -> Risk:
-    if sources.is_open:
-        return Risk.UNKNOWN
-    return Risk.OUTSIDE if sources.is_from_outside else Risk.NONE
+def _ancestries_by_rule(inference: Inference) -> dict[object, dict[ast.AST, Ancestry]]:
+    """Hazards that start differently, but are inherited alike, share them."""
+    return defaultdict(dict)
 
 
 class Hazard:
     """A property of tensors, such as being empty. `mappings/settings/numbers.toml` has a table for each.
 
-    Get one with `inference.shared(Emptiness)`. The searches of one port cross the same sites again and again, so it
-    numbers the sites and looks at each once.
+    Get one with `inference.shared(Emptiness)`, since the searches of one port cross the same sites again and again.
     """
 
     topic: ClassVar[str]
@@ -76,55 +37,30 @@ class Hazard:
     def __init__(self, inference: Inference) -> None:
         self.inference = inference
         self.names = settings("numbers")[self.topic]
-        self._trails = inference.shared(_trails_by_rule)[self.topic, type(self).sources]
-        self._steps: dict[int, _Step] = {}
+        self.trails = Trails(inference, self._look_at)
+        self._ancestries = inference.shared(_ancestries_by_rule)[self.topic, type(self).sources]
         self._operations: dict[ast.Call, TensorCall | None] = {}
         self._occurrences: dict[Module, bool] = {}
+        inference.to_close.append(self)
 
     def risk(self, module: Module, node: ast.AST) -> Risk:
-        found, open_ends = self.search(Site(module, node))
-        if found in (Risk.NONE, Risk.SHOWN):
-            return found
+        trail = self.trails.follow(Site(module, node))
+        if trail.risk in (Risk.NONE, Risk.SHOWN):
+            return trail.risk
         # What comes from out of sight has likely been made by the code around it.
-        others = [other for other in dict.fromkeys(open_ends) if other is not module]
-        return Risk.SHOWN if self.occurs_in(module) or any(map(self._occurs_in_other, others)) else found
-
-    def search(self, start: Site) -> tuple[Risk, list[Module]]:
-        """Breadth first. Also gives the files in which the trail went out of sight."""
-        reached = [self._trails.number(start)]
-        seen = set(reached)
-        found = Risk.NONE
-        open_ends: list[Module] = []
-        for number in reached:
-            if len(reached) >= _MAX_SITES:
-                return Risk.UNKNOWN, open_ends
-            risk, sources = self._steps.get(number) or self._take_step(number)
-            if risk:
-                if risk is Risk.SHOWN:
-                    return risk, []
-                found = max(found, risk)
-                open_ends.append(self._trails.sites[number].module)
-            for source in sources:
-                if source not in seen:
-                    seen.add(source)
-                    reached.append(source)
-        return found, open_ends
-
-    def _take_step(self, number: int) -> _Step:
-        trails = self._trails
-        site = trails.sites[number]
-        if self.starts_at(site) or self.topic in site.module.source.seen(site.node):
-            step = _STARTS_HERE
-        elif number in trails.steps:
-            step = trails.steps[number]
-        else:
-            sources = self.sources(site)
-            step = trails.steps[number] = _Step(_risk_of(sources), list(map(trails.number, sources.sites)))
-        self._steps[number] = step
-        return step
+        others = [other for other in trail.open_ends if other is not module]
+        return Risk.SHOWN if self.occurs_in(module) or any(map(self._occurs_in_other, others)) else trail.risk
 
     def is_shown(self, site: Site) -> bool:
-        return self.search(site)[0] is Risk.SHOWN
+        return self.trails.meets_start(site)
+
+    def _look_at(self, site: Site) -> Ancestry | None:
+        module, node = site
+        if self.starts_at(site) or (module.source.facts and self.topic in module.source.seen(node)):
+            return None
+        if node not in self._ancestries:
+            self._ancestries[node] = self.sources(site)
+        return self._ancestries[node]
 
     def occurs_in(self, module: Module) -> bool:
         if module not in self._occurrences:
@@ -154,7 +90,7 @@ class Hazard:
 
     def operation(self, site: Site) -> TensorCall | None:
         node = site.node
-        if not isinstance(node, ast.Call):
+        if type(node) is not ast.Call:
             return None
         if node not in self._operations:
             self._operations[node] = operation_of(self.inference, site.module, node)
@@ -167,7 +103,7 @@ class Hazard:
             return earlier(self.inference, site)
         if operation.name in self.names["ended_by"]:
             return Ancestry()
-        return Ancestry([site.at(operand) for operand in self.inherited(site, operation)])
+        return Ancestry(self.inherited(site, operation))
 
     def inherited(self, site: Site, operation: TensorCall) -> list[ast.expr]:
         """Only a few operations take values from more than their first operand."""
@@ -188,7 +124,8 @@ class MinusInfinity(Hazard):
         return self.spreads_from(site) or (operation is not None and operation.name in self.names["made_by"])
 
     def spreads_in(self, module: Module) -> bool:
-        return any(self.spreads_from(Site(module, node)) for node in module.parents)
+        suspects = [node for node in module.parents if type(node) in (ast.Constant, ast.Attribute, ast.Name)]
+        return any(self.spreads_from(Site(module, node)) for node in suspects)
 
     def spreads_from(self, site: Site) -> bool:
         match site.node:
@@ -205,9 +142,9 @@ class MinusInfinity(Hazard):
             case ast.Compare() | ast.BinOp(op=ast.MatMult() | ast.Pow()):
                 return Ancestry()
             case ast.BinOp(left, ast.Div()):
-                return Ancestry([site.at(left)])
+                return Ancestry([left])
             case ast.BinOp(left, ast.Mult(), right):
-                return Ancestry([site.at(side) for side in (left, right) if not self._is_setting(site, side)])
+                return Ancestry([side for side in (left, right) if not self._is_setting(site, side)])
         return super().sources(site)
 
     def _is_setting(self, site: Site, factor: ast.expr) -> bool:

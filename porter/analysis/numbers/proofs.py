@@ -49,7 +49,7 @@ def has_finite_mean(inference: Inference, module: Module, node: ast.AST) -> bool
 
 def is_unmasked(inference: Inference, module: Module, node: ast.AST) -> bool:
     """It is proved to hold no -inf."""
-    return inference.shared(MinusInfinity).search(Site(module, node))[0] is Risk.NONE
+    return inference.shared(MinusInfinity).trails.follow(Site(module, node)).risk is Risk.NONE
 
 
 def may_be_double(inference: Inference, module: Module, node: ast.AST) -> bool:

@@ -170,21 +170,30 @@ class Callers:
         paths = self._names.files_that_mention(*keys)
         if len(paths) > MAX_FILES:
             return Found(is_complete_here=False)
-        return self._load(path for path in paths if path != home.path)
+        return self._load(home, paths)
 
-    def _load(self, paths: Iterable[PurePosixPath]) -> Found[Module]:
-        found: Found[Module] = Found()
-        for path in paths:
-            is_affordable = path in self._read or self._characters_read < _MAX_CHARACTERS_READ
-            module = self._names.load(path) if is_affordable else None
-            if module is None:
-                found.is_complete_here = False
-                continue
-            found.values.append(module)
-            if path not in self._read:
-                self._read.add(path)
-                self._characters_read += len(module.source.text)
-        return found
+    def _load(self, home: Module, paths: Iterable[PurePosixPath]) -> Found[Module]:
+        """Those of the files that this port can afford, other than `home`."""
+        load = self._names.consulted.get if self._is_aside(home) else self._read_caller
+        modules = [load(path) for path in paths if path != home.path]
+        return Found([module for module in modules if module], is_complete_here=all(modules))
+
+    def _is_aside(self, home: Module) -> bool:
+        """The port only uses this file, and what other users pass to it does not come back here.
+
+        In a large tree they are not looked up, or each model would analyse all others that share a layer with it.
+        """
+        ported = next(iter(self._names.consulted), home.path)
+        return self._names.project.is_large and home.path != ported and home.path not in self._read
+
+    def _read_caller(self, path: PurePosixPath) -> Module | None:
+        if path in self._read:
+            return self._names.load(path)
+        module = self._names.load(path) if self._characters_read < _MAX_CHARACTERS_READ else None
+        if module:
+            self._read.add(path)
+            self._characters_read += len(module.source.text)
+        return module
 
     def _uses_of(self, home: Module, definition: Definable) -> Found[Place]:
         """Of a function or a class, by its name."""
@@ -269,7 +278,7 @@ class Callers:
         paths = self._names.files_that_mention(Mention.BASE.of(name)) if self._is_imported(info.module) else ()
         is_complete = len(paths) <= MAX_FILES
         # The first two of very many heirs show what sort of class it serves.
-        files = self._load(path for path in (paths if is_complete else paths[:2]) if path != info.module.path)
+        files = self._load(info.module, paths if is_complete else paths[:2])
         candidates = [
             self._classes.info(module, node)
             for module in (info.module, *files.values)

@@ -31,6 +31,7 @@ class Inference(Solver):
     def __init__(self, names: Names) -> None:
         super().__init__(names)
         self._analyses: dict[object, object] = {}
+        self.to_close: list[object] = []  # analyses that refer to themselves
 
     def shared(self, build: Callable[["Inference"], Analysis]) -> Analysis:
         """The one analysis of this sort that rests on this inference, so that all who ask share its answers."""
@@ -40,7 +41,7 @@ class Inference(Solver):
 
     def close(self) -> None:
         """Cut the cycles, so that it is freed at once, and not by a slow pass of the garbage collector."""
-        for part in (*self.classes.known.values(), self.classes, self.names, self):
+        for part in (*self.classes.known.values(), *self.to_close, self.classes, self.names, self):
             vars(part).clear()
 
     def kinds(self, module: Module, node: ast.AST) -> Value:

@@ -9,7 +9,7 @@ A layer or model whose input shows a sign that it may be empty, such as `feature
 import ast
 
 from porter.analysis.numbers.empty_batches import EmptyBatch
-from porter.analysis.numbers.hazards import Risk
+from porter.analysis.numbers.flow import Site
 from porter.analysis.values import kinds
 from porter.mapping import settings
 from porter.mapping.template import Item
@@ -63,7 +63,7 @@ def _may_give_empty_batch(port: Port, call: ast.Call) -> bool:
     may_be_any_layer = callee.is_unknown and _is_part_of_a_layer(port, call.func)
     if not (may_be_any_layer or any(map(_needs_elements, callee.of(kinds.Layer)))):
         return False
-    return port.inference.shared(EmptyBatch).risk(port.module, call.args[0]) is Risk.SHOWN
+    return port.inference.shared(EmptyBatch).is_shown(Site(port.module, call.args[0]))
 
 
 @rule(ast.Call, stage=Stage.PREPARE, when=lambda seen: not seen.external)

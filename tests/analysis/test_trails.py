@@ -1,0 +1,54 @@
+"""The search for empty tensors crosses each of the project's functions by one summary."""
+
+from porter import convert
+from porter.analysis.names.modules import LARGE_TREE
+from tests.project.trees import write
+
+NET = """import torch
+from torch import nn
+
+{functions}
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.first = nn.Conv1d(2, 2, 1)
+        self.second = nn.Conv1d(2, 2, 1)
+
+    def forward(self, x: torch.Tensor):
+        return self.first({first}), self.second({second})
+"""
+
+
+def guarded(tmp_path, functions, first, second):
+    convert(write(tmp_path / "src", {"net.py": NET.format(**locals())}), tmp_path / "out")
+    text = (tmp_path / "out" / "net.py").read_text()
+    return [name for name in ("first", "second") if f"taking_empty(self.{name})" in text]
+
+
+def test_one_calls_empty_argument_does_not_reach_another_call(tmp_path):
+    assert guarded(tmp_path, "def double(v):\n    return v * 2\n", "double(x[:0])", "double(x)") == ["first"]
+
+
+def test_a_result_that_ignores_the_arguments_inherits_nothing(tmp_path):
+    functions = "def fresh(v):\n    return torch.ones(1, 2, 3)\n\ndef none(v):\n    return v[:0]\n"
+    assert guarded(tmp_path, functions, "fresh(x[:0])", "none(x)") == ["second"]
+
+
+def test_a_start_shows_from_each_function_of_a_circle(tmp_path):
+    functions = (
+        "def even(v, n):\n    return odd(v, n - 1) if n else v[:0] * 1\n\ndef odd(v, n):\n    return even(v, n - 1)\n"
+    )
+    assert guarded(tmp_path, functions, "even(x, 2)", "odd(x, 1)") == ["first", "second"]
+
+
+def test_a_large_tree_ports_a_model_without_the_other_users_of_its_layer(tmp_path):
+    src, out = tmp_path / "src", tmp_path / "out"
+    user = "import torch\nfrom scaling import scaled\n\nprint(scaled(torch.ones(3), {}).std())\n"
+    files = {"scaling.py": "import torch\n\ndef scaled(v, by):\n    return v * by\n", "a.py": user.format(2)}
+    files |= {f"filler_{number}.py": "" for number in range(LARGE_TREE)}
+    convert(write(src, files | {"b.py": user.format(3)}), out, jobs=1)
+    assert "std(" in (out / "a.py").read_text() and "torch" not in (out / "a.py").read_text()
+
+    rerun = convert(write(src, {"b.py": user.format(4)}), out, jobs=1)
+    assert rerun.reused == LARGE_TREE + 1  # all but b.py, and the function that it calls

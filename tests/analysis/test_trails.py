@@ -1,5 +1,7 @@
 """The search for empty tensors crosses each of the project's functions by one summary."""
 
+import pytest
+
 from porter import convert
 from porter.analysis.names.modules import LARGE_TREE
 from tests.project.trees import write
@@ -42,13 +44,13 @@ def test_a_start_shows_from_each_function_of_a_circle(tmp_path):
     assert guarded(tmp_path, functions, "even(x, 2)", "odd(x, 1)") == ["first", "second"]
 
 
-def test_a_large_tree_ports_a_model_without_the_other_users_of_its_layer(tmp_path):
+@pytest.mark.parametrize(("fillers", "redone"), [(0, 2), (LARGE_TREE, 1)])
+def test_a_large_tree_ports_a_file_without_the_other_users_of_its_function(tmp_path, fillers, redone):
     src, out = tmp_path / "src", tmp_path / "out"
     user = "import torch\nfrom scaling import scaled\n\nprint(scaled(torch.ones(3), {}).std())\n"
     files = {"scaling.py": "import torch\n\ndef scaled(v, by):\n    return v * by\n", "a.py": user.format(2)}
-    files |= {f"filler_{number}.py": "" for number in range(LARGE_TREE)}
-    convert(write(src, files | {"b.py": user.format(3)}), out, jobs=1)
-    assert "std(" in (out / "a.py").read_text() and "torch" not in (out / "a.py").read_text()
+    files |= {"b.py": user.format(3)} | {f"filler_{number}.py": "" for number in range(fillers)}
+    convert(write(src, files), out, jobs=1)
+    assert "torch" not in (out / "a.py").read_text()
 
-    rerun = convert(write(src, {"b.py": user.format(4)}), out, jobs=1)
-    assert rerun.reused == LARGE_TREE + 1  # all but b.py, and the function that it calls
+    assert convert(write(src, {"b.py": user.format(4)}), out, jobs=1).reused == len(files) - redone

@@ -6,6 +6,7 @@ IMPORTS = "\0imports\0"  # a line that becomes the imports
 TRUE = "\0True\0"  # a constant that porter wrote, unlike one of the author's, may be folded away
 FALSE = "\0False\0"
 PASS = "\0pass\0"  # keeps a block that porter has emptied
+DEVICE = "\0device\0"  # called with a device's name, which takes its place once no unread variable is left
 
 _MARK = re.compile(r"\0mark(\d+)\0")
 

@@ -28,7 +28,6 @@ _METHOD = re.compile(r"def(?<=[ \t]def) +(\w+)")
 _BASES = re.compile(r"class +\w+\s*\(([^:]*)")
 _QUOTED_FLAG = re.compile(r"""["']-*([\w-]+)["']""")
 _IMAGINARY_NUMBER = re.compile(r"j(?<=[\d.]j)\b")
-_FREEZING = (re.compile(r"""requires_grad(_|["']| *=(?!=))"""), re.compile("freeze"), re.compile("from_pretrained"))
 _WORD = re.compile(r"\w+")
 
 
@@ -47,7 +46,24 @@ class Mention(Enum):
 USES_TORCH = "uses:torch"
 USES_ARRAYS = "uses:arrays"
 USES_COMPLEX = "uses:complex"
-USES_FREEZING = "uses:freezing"  # it may decide whether a parameter is trained
+_SIGN = "sign:"
+
+
+class Sign(Enum):
+    """Patterns in `mappings/settings/signs.toml`. They are searched for only when asked, and each key stands alone."""
+
+    FREEZING = "freezing"
+    DEVICE_OBJECTS = "device_objects"
+    ADDED_DATA_SETS = "added_data_sets"
+    DYNAMIC_IMPORTS = "dynamic_imports"
+    GRADIENT_MODES = "gradient_modes"
+    WRAPPED_MODELS = "wrapped_models"
+    OTHER_BATCH_NORMS = "other_batch_norms"
+    SEEDING = "seeding"
+
+    @property
+    def key(self) -> str:
+        return _SIGN + self.value
 
 
 def keys_in(text: str) -> set[str]:
@@ -85,8 +101,6 @@ def _uses(text: str, imported: set[str], attributes: set[str]) -> set[str]:
         found.add(USES_COMPLEX)
     if _IMAGINARY_NUMBER.search(text):
         found.add(USES_COMPLEX)
-    if any(pattern.search(text) for pattern in _FREEZING):
-        found.add(USES_FREEZING)
     return found
 
 
@@ -96,6 +110,7 @@ class Mentions:
         self._numbers = {path: number for number, path in enumerate(self._paths)}
         self._read = read
         self._answers: dict[str, tuple[PurePosixPath, ...]] = {}
+        self._signs: dict[tuple[PurePosixPath, str], bool] = {}
 
     @cached_property
     def _files(self) -> dict[str, dict[int, None]]:
@@ -111,9 +126,23 @@ class Mentions:
         return dict(files)
 
     def has(self, path: PurePosixPath, key: str) -> bool:
+        if key.startswith(_SIGN):
+            return self._has_sign(path, key)
         return self._numbers[path] in self._files.get(key, ())
 
+    def _has_sign(self, path: PurePosixPath, key: str) -> bool:
+        if (path, key) not in self._signs:
+            try:
+                text = self._read(path).text
+            except SourceError:
+                text = ""
+            patterns = settings("signs")[key.removeprefix(_SIGN)]
+            self._signs[path, key] = any(re.search(pattern, text) for pattern in patterns)
+        return self._signs[path, key]
+
     def search(self, query: str) -> tuple[PurePosixPath, ...]:
+        if query not in self._answers and query.startswith(_SIGN):  # the first file settles it
+            self._answers[query] = tuple(islice((path for path in self._paths if self._has_sign(path, query)), 1))
         if query not in self._answers:
             rarest, *others = sorted((self._files.get(key, {}) for key in query.split()), key=len)
             numbers = (number for number in rarest if all(number in other for other in others))

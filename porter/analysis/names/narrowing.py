@@ -26,6 +26,26 @@ def narrow(reach: Reach, scope: Scope, test: ast.expr, *, holds: bool) -> None:
         case ast.Compare(ast.Call(ast.Name("type"), [ast.Name(name)]), [ast.Eq() | ast.Is() | ast.In()], [tested]):
             if holds:
                 _narrow_name(reach, scope, name, tested, holds=True)
+        case ast.Compare(ast.Constant(str()) as word, [ast.In()], [text]) if holds:
+            _narrow_by_class_name(reach, scope, text, word)
+        case ast.Compare(ast.Call(ast.Attribute(text, "find"), [ast.Constant(str()) as word]), [ast.NotEq()], [other]):
+            if holds and ast.unparse(other) == "-1":
+                _narrow_by_class_name(reach, scope, text, word)
+
+
+def _narrow_by_class_name(reach: Reach, scope: Scope, text: ast.AST, word: ast.Constant) -> None:
+    """`word` is a part of `text`, which may be the name of a value's class, or a variable for that."""
+    if isinstance(text, ast.Name):
+        bindings = reach.current.get(text.id) or ()
+        if len(bindings) != 1 or bindings[0].origin is not Origin.VALUE or bindings[0].path:
+            return
+        text = bindings[0].node
+    match text:
+        case ast.Attribute(
+            ast.Attribute(ast.Name(name), "__class__") | ast.Call(ast.Name("type"), [ast.Name(name)]), "__name__"
+        ):
+            if len(scope.bindings.get(name, ())) == 1:  # else it may be another value by now
+                _narrow_name(reach, scope, name, word, holds=True)
 
 
 def _narrow_by_any(reach: Reach, scope: Scope, tests: list[ast.expr], *, holds: bool) -> None:

@@ -1,17 +1,21 @@
 """Whether a Parameter may be given new memory, which its older views would not follow."""
 
 import ast
+from functools import partial
 
 from porter.analysis.names.bindings import Function, unnarrowed
 from porter.analysis.names.mentions import Mention
 from porter.analysis.names.modules import Module
+from porter.analysis.names.regions import block_of
 from porter.analysis.storage.ownership import Ownership
+from porter.analysis.values import kinds
 from porter.mapping import settings
 
 # What a Parameter is usually called where a loop over `parameters()` does not say.
 _USUAL_NAMES = ("weight", "bias")
 # These reach a Parameter without naming it.
 _LISTINGS = ("parameters", "named_parameters", "state_dict")
+_MAX_CALLERS = 3  # from a constructor down to the function that initializes
 
 
 def _is_nearby(ownership: Ownership, *keys: str) -> bool:
@@ -33,14 +37,40 @@ def _is_in(module: Module, node: ast.AST, method: str) -> bool:
     return getattr(module.function(node), "name", "") == method
 
 
-def _only_builds(ownership: Ownership, function: Function | None) -> bool:
-    """Is it a constructor, or used by constructors alone? Then nothing outside has seen the new layers yet."""
-    if function is None:
+def _only_builds(ownership: Ownership, module: Module, function: Function | None, depth: int = 0) -> bool:
+    """Is it a constructor, or used only by those and on new models? Then nothing else has seen the layers yet."""
+    if function is None or depth > _MAX_CALLERS:
         return False
     if getattr(function, "name", "") == "__init__":
         return True
-    uses = ownership.inference.callers.references(ownership.module, function).values
-    return bool(uses) and all(_is_in(module, use, "__init__") for module, use in uses)
+    uses = ownership.inference.callers.references(module, function).values
+    return bool(uses) and all(
+        _is_applied_to_new_model(ownership, file, use) or _only_builds(ownership, file, file.function(use), depth + 1)
+        for file, use in uses
+    )
+
+
+def _is_applied_to_new_model(ownership: Ownership, module: Module, use: ast.AST) -> bool:
+    """`model.apply(HERE)`, in the statement after the one that builds the model."""
+    match module.call_taking(use):
+        case ast.Call(ast.Attribute(ast.Name() as model, "apply")):
+            statement = module.statement(use)
+            block = block_of(module, statement)
+            match block[: block.index(statement)]:
+                case [*_, ast.Assign([ast.Name(name)], built)] if name == model.id:
+                    return _is_construction(ownership, module, built)
+    return False
+
+
+def _is_construction(ownership: Ownership, module: Module, node: ast.expr) -> bool:
+    match node:
+        case ast.Call(ast.Attribute(value, "to" | "cuda" | "cpu")):
+            return _is_construction(ownership, module, value)
+        case ast.Call(callee, arguments):
+            kinds_of = partial(ownership.inference.kinds, module)
+            has_older_parts = any(kinds_of(argument).shows(kinds.Layer) for argument in arguments)
+            return kinds_of(callee).surely(kinds.OwnClass) and not has_older_parts
+    return False
 
 
 def _same_parameter(module: Module, parameter: ast.expr) -> list[ast.expr]:
@@ -87,11 +117,42 @@ def may_get_new_memory(ownership: Ownership, parameter: ast.Name | ast.Attribute
     function = module.function(parameter)
     if _is_in(module, parameter, "forward") or _may_be_computed(ownership):
         return False
-    if _is_nearby(ownership, Mention.STORE.of("data")):
-        return False
-    if _may_be_listed(ownership) and not _only_builds(ownership, function):
-        return False
     if any(module.function(use) is function for use in module.attributes_by_name.get("state_dict", ())):
         return False
     uses = [*_same_parameter(module, parameter), *_listed_in(ownership, function)]
+    if _only_builds(ownership, module, function):
+        shared = [use for use in module.attributes_by_name.get("data", ()) if isinstance(use.ctx, ast.Store)]
+        if any(_may_run_while_building(ownership, use) for use in shared):
+            return False
+        uses = [use for use in uses if _may_run_while_building(ownership, use)]
+    elif _may_be_listed(ownership) or _is_nearby(ownership, Mention.STORE.of("data")):
+        return False
     return not any(_leaves_a_view(ownership, use, function) for use in uses)
+
+
+def _may_run_while_building(ownership: Ownership, node: ast.AST) -> bool:
+    return _may_be_run_by_constructor(ownership, ownership.module, node, 0)
+
+
+def _may_be_run_by_constructor(ownership: Ownership, module: Module, node: ast.AST, depth: int) -> bool:
+    function = module.function(node)
+    if function is None:  # only where it is written may code at the top of a file come between
+        return depth == 0
+    if isinstance(function, ast.Lambda) or function.name in ("__init__", "forward") or depth > _MAX_CALLERS:
+        return True
+    uses = ownership.inference.callers.references(module, function).values
+    return any(
+        _is_applied_to_new_model(ownership, file, use) or _may_be_run_by_constructor(ownership, file, use, depth + 1)
+        for file, use in uses
+    )
+
+
+def may_be_loaded_anew(ownership: Ownership) -> bool:
+    """The same for all of a model's tensors, which a Cell loads into new memory."""
+    module = ownership.module
+    if _may_be_computed(ownership) or _is_nearby(ownership, *map(Mention.ATTRIBUTE.of, ("data", "register_buffer"))):
+        return False
+    named = [use for name in _USUAL_NAMES for use in module.attributes_by_name.get(name, ())]
+    functions = {module.function(use) for name in _LISTINGS for use in module.attributes_by_name.get(name, ())}
+    listed = [use for function in functions for use in _listed_in(ownership, function)]
+    return not (named or listed)

@@ -21,6 +21,9 @@ class Knowledge:
     container_methods: list[str]
     adding_methods: list[str]
     passing: list[str]
+    libraries_that_train: list[str]
+    optimizer_names: str
+    companion_names: str
     clipping: dict[str, str]
 
 

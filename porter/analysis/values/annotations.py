@@ -2,6 +2,7 @@
 
 import ast
 
+from porter.analysis.names.mentions import Sign
 from porter.analysis.names.modules import Module
 from porter.analysis.source.syntax import last_name
 from porter.analysis.values import kinds
@@ -83,12 +84,28 @@ def passing(solver: Solver, module: Module, before: Value, tested: ast.AST) -> V
     """What a value is where the test holds."""
     if last_name(tested) == "is_tensor":
         return kinds.TENSOR
+    if isinstance(tested, ast.Constant) and isinstance(tested.value, str):
+        return _layers_named_with(solver, tested.value, before)
     promised = _instances_of(solver, module, tested)
     if not promised.is_proved:
         return before
     sorts = [type(kind.bare()) for kind in promised.of(kinds.Holder)]
     with_items = [kind for kind in before.only(*sorts).of(kinds.Holder) if kind.held is not None]
     return Value(with_items) | promised
+
+
+def _layers_named_with(solver: Solver, word: str, before: Value) -> Value:
+    """A layer with this word in its class's name, as in `classname.find("Conv") != -1`.
+
+    A class of the project's is taken for the stock one that it is named after. Those keep `weight` and `bias` where
+    any other class does, except for the batch norms.
+    """
+    layers = settings("layers")["named_with"].get(word)
+    if not layers or not before.may_be(kinds.Layer) or before.shows(kinds.Own, kinds.Stock):
+        return before
+    if word.startswith("BatchNorm") and solver.names.any_file_mentions(Sign.OTHER_BATCH_NORMS.key):
+        return before
+    return Value(kinds.StockLayer(api=f"torch.nn.{name}") for name in layers)
 
 
 def failing(before: Value, tested: ast.AST) -> Value:

@@ -14,7 +14,8 @@ from porter.rewrite.placeholders import PASS, written_out
 
 # Calls that only ask or build a value. Placeholders parse as names between underscores.
 _HARMLESS_CALLS = frozenset(
-    {"Device", "get_current_device", "accelerator_index", "accelerator_count", "format", "isinstance", "hasattr", "len"}
+    {"Device", "_device_", "get_current_device", "accelerator_index", "accelerator_count"}
+    | {"format", "isinstance", "hasattr", "len"}
 )
 _EFFECTS = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
 _REST_OF_LINE = re.compile(r"[ \t]*(#.*)?\s*")

@@ -9,7 +9,7 @@ from porter.rewrite.placeholders import PASS
 from porter.rewrite.port import Port
 from porter.rewrite.residue import branches, conditions
 from porter.rewrite.residue.draft import Draft, end_line
-from porter.rewrite.residue.variables import PORTERS_VALUES, remove_unread_variables
+from porter.rewrite.residue.variables import PORTERS_VALUES, remove_unread_variables, write_device_names
 from porter.rewrite.syntax_check import check_syntax
 from porter.rewrite.unused import is_spare_global
 
@@ -57,6 +57,8 @@ def _tidied(text: str, is_spare_global: Callable[[str], bool]) -> str:
         _fold_conditions(draft)
         branches.remove_emptied_branches(draft)
         remove_unread_variables(draft, is_spare_global)
+        if not draft.edits:
+            write_device_names(draft)
         if not draft.edits:
             break
         text = draft.edits.result()

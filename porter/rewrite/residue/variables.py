@@ -4,11 +4,13 @@ import ast
 from collections.abc import Callable
 
 from porter.analysis.names.bindings import Binding, Scope
-from porter.rewrite.placeholders import FALSE, TRUE
+from porter.mapping.code import Code, precedence_of
+from porter.rewrite.fitting import parenthesized
+from porter.rewrite.placeholders import DEVICE, FALSE, TRUE
 from porter.rewrite.residue.draft import Draft, is_harmless
 
 # One of these in a value shows that porter wrote it.
-PORTERS_VALUES = ("\0ms_compat\0.Device(", "\0ms\0.get_current_device(", TRUE, FALSE)
+PORTERS_VALUES = ("\0ms_compat\0.Device(", "\0ms\0.get_current_device(", DEVICE, TRUE, FALSE)
 _SEEING_EVERY_VARIABLE = frozenset({"locals", "globals", "vars", "eval", "exec"})
 
 
@@ -46,3 +48,13 @@ def _is_read_by_name(draft: Draft, scope: Scope) -> bool:
         if call and not (name.id == "vars" and call.args) and scope.node in draft.module.ancestors(name):
             return True
     return False
+
+
+def write_device_names(draft: Draft) -> None:
+    """The devices that are left become their plain names."""
+    for placeholder in draft.uses_of(DEVICE):
+        call = draft.module.call_of(placeholder)
+        assert call is not None
+        name = Code(draft.segment(call.args[0]), precedence_of(call.args[0]))
+        text = f"({name.text})" if call.lineno != call.end_lineno else parenthesized(draft.module, call, name)
+        draft.edits.replace(*draft.source.span(call), text)

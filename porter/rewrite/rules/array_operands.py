@@ -1,6 +1,7 @@
 """`tensor * array`: PyTorch takes a NumPy operand. MindSpore raises, or lets NumPy compute a result without a gradient.
 
 The operand goes through `ms_compat.from_array` wherever it can be traced to NumPy, through any file of the project.
+A single number such as `np.sqrt(2)` goes through `float`.
 """
 
 import ast
@@ -9,6 +10,8 @@ from porter.analysis.names.mentions import USES_ARRAYS
 from porter.analysis.values import kinds
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
+
+_FLOAT_FUNCTIONS = frozenset(f"numpy.{name}" for name in ("sqrt", "exp", "log", "log2", "log10", "sin", "cos"))
 
 
 @rule(ast.BinOp, stage=Stage.PREPARE)
@@ -26,7 +29,18 @@ def port_operation(port: Port, node: ast.BinOp) -> None:
 
 
 def _convert(port: Port, operand: ast.expr) -> None:
-    port.replace(operand, port.helper("from_array", port.text(operand)))
+    if _is_float_of_numbers(port, operand) and "float" not in port.bound_names:
+        port.replace(operand, f"float({port.text(operand)})")
+    else:
+        port.replace(operand, port.helper("from_array", port.text(operand)))
+
+
+def _is_float_of_numbers(port: Port, node: ast.expr) -> bool:
+    """As `np.sqrt(2 / np.pi)` is."""
+    match node:
+        case ast.Call(callee, [number], []) if port.externals.get(callee) in _FLOAT_FUNCTIONS:
+            return port.kinds(number).surely(kinds.Int, kinds.Float) or _is_float_of_numbers(port, number)
+    return False
 
 
 def _is_tensor(value: kinds.Value) -> bool:

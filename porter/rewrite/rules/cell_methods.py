@@ -1,12 +1,10 @@
 """Uses a stock Cell method where it gives exactly what PyTorch's does, though in general it does not.
 
-These are `cells`, `name_cells`, `cells_and_names`, `get_parameters` and `insert_child_to_cell`; and
-`trainable_params` for an optimizer, in a project that freezes nothing.
+These are `cells`, `name_cells`, `cells_and_names` and `insert_child_to_cell`.
 """
 
 import ast
 
-from porter.analysis.names.mentions import USES_FREEZING
 from porter.analysis.values import kinds
 from porter.analysis.values.receivers import Receiver
 from porter.mapping.schema import MODULE
@@ -15,7 +13,6 @@ from porter.rewrite.rule import Stage, rule
 from porter.rewrite.rules.methods import member_row
 
 AnyLoop = ast.For | ast.comprehension
-_TRAINERS = ("torch.optim.", "torch.nn.utils.clip_grad_")
 
 
 @rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.table.member(MODULE, seen.name))
@@ -46,16 +43,12 @@ def _is_plain_cell(port: Port, node: ast.expr) -> bool:
 
 
 def _port_walk(port: Port, call: ast.Call, callee: ast.Attribute) -> bool:
-    """A walk over parameters or layers."""
+    """A walk over layers."""
     # BatchNorm3d holds a BatchNorm2d, which the stock methods would show as a layer of its own.
     if call.args or call.keywords or "BatchNorm3d" in port.source.text:
         return False
     loop = _loop_over(port, call)
     match callee.attr:
-        case "parameters" if loop and _keeps_trainable_only(loop):
-            port.rename(callee, "get_parameters")
-        case "parameters" if _is_only_trained(port, call):
-            port.rename(callee, "trainable_params")
         case "named_modules" if loop and _tests_types(port, loop):
             port.rename(callee, "cells_and_names")
         case "modules" if loop and _tests_types(port, loop):
@@ -74,21 +67,6 @@ def _port_walk(port: Port, call: ast.Call, callee: ast.Attribute) -> bool:
 def _loop_over(port: Port, call: ast.Call) -> AnyLoop | None:
     parent = port.parents[call]
     return parent if isinstance(parent, AnyLoop) and parent.iter is call else None
-
-
-def _keeps_trainable_only(loop: AnyLoop) -> bool:
-    """`… for p in model.parameters() if p.requires_grad` skips BatchNorm's statistics by itself."""
-    tests = loop.ifs if isinstance(loop, ast.comprehension) else []
-    return any(ast.unparse(test) == f"{ast.unparse(loop.target)}.requires_grad" for test in tests)
-
-
-def _is_only_trained(port: Port, call: ast.Call) -> bool:
-    """The parameters go straight to an optimizer or to clipping, and none of them can be frozen."""
-    taker = port.module.call_taking(call)
-    row = port.row(taker.func) if taker else None
-    if row is None or not row.name.startswith(_TRAINERS):
-        return False
-    return not port.names.any_file_mentions(USES_FREEZING)
 
 
 def _tests_types(port: Port, loop: AnyLoop) -> bool:

@@ -5,6 +5,7 @@ import ast
 from porter.analysis.source.syntax import descendants
 from porter.analysis.values import kinds
 from porter.mapping.code import marked
+from porter.mapping.schema import MODULE
 from porter.rewrite.arguments import describe
 from porter.rewrite.calls import passed_on
 from porter.rewrite.layout import argument_text
@@ -100,7 +101,8 @@ def _may_be_stock_sequential(port: Port, node: ast.expr) -> bool:
     value = port.kinds(node)
     if value.shows(kinds.Unknown) or any(layer.api == _SEQUENTIAL for layer in value.of(kinds.StockLayer)):
         return True
-    return value.without(kinds.Stock, kinds.Own).shows(kinds.Layer)
+    others = value.without(kinds.Stock, kinds.Own).of(kinds.Layer)
+    return not all(layer.origin and port.api(layer.origin.func) == MODULE for layer in others)
 
 
 @rule(ast.Assign, stage=Stage.SPECIAL, after=["tensor_assignment"])

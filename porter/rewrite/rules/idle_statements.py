@@ -1,12 +1,13 @@
 """Removes statements that only chose a device or set a tuning flag.
 
 That is what is left of `x, y = x.to(device), y.to(device)` and of `if use_cuda: model.cuda()`.
+An `if` whose two branches have become the same keeps one.
 """
 
 import ast
 
 from porter.rewrite.arguments import is_pure
-from porter.rewrite.placeholders import PASS
+from porter.rewrite.placeholders import PASS, TRUE
 from porter.rewrite.port import Port
 from porter.rewrite.removal import drop_statement, has_siblings_left
 from porter.rewrite.rule import Stage, rule
@@ -47,3 +48,16 @@ def drop_branch(port: Port, node: ast.If) -> None:
     has_comments = "#" in port.source.text[starts[node.lineno - 1] : starts[node.end_lineno or node.lineno]]
     if not has_comments and has_siblings_left(port, node):
         port.replace_lines(node, "")
+
+
+@rule(ast.If, stage=Stage.TIDY)
+def merge_equal_branches(port: Port, node: ast.If) -> None:
+    """The two differed only in where they compute."""
+    match node:
+        case ast.If(test, [ast.Assign() | ast.Return() | ast.Expr() as first], [second]):
+            if port.is_rewritten(node) or port.skipped.statements or port.text(first) != port.text(second):
+                return
+            was_different = port.source.segment(first) != port.source.segment(second)
+            has_comments = "#" in port.source.text[slice(*port.source.span(node))]
+            if was_different and not has_comments and is_pure(port, test) and "unported" not in port.text(test):
+                port.replace(test, TRUE)

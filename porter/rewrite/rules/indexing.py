@@ -111,8 +111,16 @@ def _may_select_nothing_to_train(port: Port, node: ast.Subscript, parts: list[as
     return is_float and port.kinds(node.value).shows(kinds.Tensor) and _serves_training(port, node)
 
 
+def _may_have_gradient(port: Port, node: ast.Subscript) -> bool:
+    if gradient_block(port.names, port.module, node):
+        return False
+    return not contents_of(port.inference, port.module, node.value).surely(Precision.INT, Precision.BOOL)
+
+
 def _loses_gradient(port: Port, node: ast.Subscript, parts: list[ast.expr]) -> bool:
-    if _steps_inner_axis(parts):
+    if not _may_have_gradient(port, node):
+        return False
+    if _steps_inner_axis(parts) and _rank(port, node.value) not in (1, 2):
         base = port.kinds(node.value)
         return base.shows(kinds.Tensor) or (base.may_be(kinds.Tensor) and len(parts) > 1)
     if _may_select_nothing_to_train(port, node, parts):
@@ -200,7 +208,9 @@ def _stock_assignment_works(port: Port, node: ast.Subscript, tensor: ast.Name) -
         return False
     if _is_in_constructor(port, node):
         return True
-    if _steps_inner_axis(parts) or _separates_integer_from_tensor(port, parts):
+    if _separates_integer_from_tensor(port, parts):
+        return False
+    if _steps_inner_axis(parts) and _rank(port, tensor) not in (1, 2):  # the backward pass raises
         return False
     if len(parts) == 1 and isinstance(parts[0], ast.Slice) and seems_empty(port.inference, port.module, tensor):
         return False
@@ -216,7 +226,23 @@ def _stock_assignment_works(port: Port, node: ast.Subscript, tensor: ast.Name) -
     if isinstance(statement, ast.AugAssign):  # a product's gradient needs the values that are overwritten
         return isinstance(statement.op, ast.Add | ast.Sub)
     # An integer takes the first axis away, which the value may still have.
-    return _is_range(parts[0]) or port.kinds(parts[0]).likely(kinds.Tensor)
+    if _is_range(parts[0]) or port.kinds(parts[0]).likely(kinds.Tensor):
+        return True
+    return _is_counted_out(port, statement.value, sum(isinstance(part, ast.Slice) for part in parts))
+
+
+def _rank(port: Port, node: ast.expr) -> int | None:
+    return contents_of(port.inference, port.module, node).rank
+
+
+def _is_counted_out(port: Port, value: ast.expr, axes: int) -> bool:
+    """Numbers and integer tensors with at most so many axes, as in `i + torch.arange(n)`. They have no gradient."""
+    if isinstance(value, ast.BinOp) and not isinstance(value.op, ast.MatMult):
+        return _is_counted_out(port, value.left, axes) and _is_counted_out(port, value.right, axes)
+    if port.kinds(value).likely(kinds.Number):
+        return True
+    contents = contents_of(port.inference, port.module, value)
+    return contents.shows(Precision.INT) and contents.rank is not None and contents.rank <= axes
 
 
 def _wrap(port: Port, node: ast.Subscript, helper: str) -> None:

@@ -1,0 +1,52 @@
+"""What else runs in the same process as a file."""
+
+import ast
+from functools import cached_property
+from pathlib import PurePosixPath
+
+from porter.analysis.names.mentions import Sign
+from porter.analysis.names.modules import Module
+from porter.analysis.names.neighbourhood import import_key
+from porter.analysis.names.targets import Names
+from porter.analysis.source.syntax import last_name
+from porter.analysis.values.import_graph import imported_paths
+
+
+class Process:
+    def __init__(self, names: Names, module: Module) -> None:
+        self._names = names
+        self._module = module
+
+    @cached_property
+    def files(self) -> list[PurePosixPath] | None:
+        """A script and what it imports. None for a file that others may import, or that imports out of sight."""
+        names, module = self._names, self._module
+        if not _is_script(module) or names.any_file_mentions(import_key(names, module.path)):
+            return None
+        files = [module.path, *imported_paths(names, module, module.scopes.imports)]
+        return None if self._any_has(files, Sign.DYNAMIC_IMPORTS.key) else files
+
+    def shows(self, sign: Sign) -> bool:
+        return self.mentions(sign.key)
+
+    def mentions(self, key: str) -> bool:
+        """Where the files are not known, any of the project's counts."""
+        if self.files is None:
+            return self._names.any_file_mentions(key)
+        return self._any_has(self.files, key)
+
+    def _any_has(self, files: list[PurePosixPath], key: str) -> bool:
+        return any(self._names.project.mentions.has(path, key) for path in files)
+
+
+def _is_script(module: Module) -> bool:
+    """It has a main block, or reads its command line or loops as soon as it runs."""
+    if module.path.stem == "__init__":
+        return False
+    for statement in module.tree.body:
+        match statement:
+            case ast.If(ast.Compare(ast.Name("__name__"))) | ast.For() | ast.While():
+                return True
+            case ast.Assign(_, ast.Call(callee)) if last_name(callee) == "parse_args":
+                return True
+    return False

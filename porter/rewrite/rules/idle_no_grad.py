@@ -1,0 +1,83 @@
+"""`torch.no_grad()` goes where MindSpore records nothing anyway.
+
+That is in a script that never starts the tape, outside its layers and the forward passes of its training steps.
+"""
+
+import ast
+
+from porter.analysis.names.mentions import Mention, Sign
+from porter.analysis.source.syntax import descendants, last_name
+from porter.analysis.training.knowledge import knowledge
+from porter.analysis.training.process import Process
+from porter.analysis.training.steps import Step
+from porter.analysis.values import kinds
+from porter.analysis.values.import_graph import import_facts
+from porter.rewrite.fitting import comments_in
+from porter.rewrite.placeholders import TRUE
+from porter.rewrite.port import Port
+from porter.rewrite.rule import Stage, rule
+
+
+@rule(ast.Module, stage=Stage.TIDY)
+def drop_no_grad(port: Port, tree: ast.Module) -> None:
+    """Last of all, once it is known which form the steps got."""
+    if port.skipped.statements or not any(use.api in knowledge().without_gradients for use in port.uses):
+        return
+    if not _never_tapes(port):
+        return
+    steps = [plan for plan in port.steps.plans.values() if isinstance(plan, Step)]
+    forward_passes = [statement for step in steps for statement in step.forward.statements]
+    recorded = {node for _, node in port.steps.program.reached(port.module, forward_passes)} if steps else set()
+    for node in descendants(tree):
+        if isinstance(node, ast.With | ast.FunctionDef) and node not in recorded and _is_idle_in(port, node):
+            _drop_from(port, node)
+
+
+def _never_tapes(port: Port) -> bool:
+    if "record_gradients" in port.edits.result():
+        return False
+    process = Process(port.names, port.module)
+    if process.files is None or process.shows(Sign.GRADIENT_MODES):
+        return False
+    if any(import_facts(port.names, path).differentiates for path in process.files[1:]):
+        return False
+    return not any(process.mentions(Mention.IMPORT.of(name)) for name in knowledge().libraries_that_train)
+
+
+def _switches_off(port: Port, manager: ast.expr) -> bool:
+    if isinstance(manager, ast.Call) and not (manager.args or manager.keywords):
+        manager = manager.func
+    row = port.row(manager)
+    return row is not None and row.name in knowledge().without_gradients
+
+
+def _is_idle_in(port: Port, block: ast.With | ast.FunctionDef) -> bool:
+    managers = [item.context_expr for item in block.items] if isinstance(block, ast.With) else block.decorator_list
+    if len(managers) != 1 or not _switches_off(port, managers[0]):
+        return False
+    owner = port.inference.classes.around(port.module, block)
+    if owner and owner.is_module:  # whoever imports the layer may differentiate it
+        return False
+    return not any(_needs_the_mode(port, node) for node in descendants(block))
+
+
+def _needs_the_mode(port: Port, node: ast.AST) -> bool:
+    """The helpers that write in place look at the mode where a parameter takes part."""
+    if last_name(node) in ("backward", "requires_grad", "parameters", "named_parameters"):
+        return True
+    return isinstance(node, ast.Name | ast.Attribute) and port.kinds(node).shows(kinds.Parameter)
+
+
+def _drop_from(port: Port, block: ast.With | ast.FunctionDef) -> None:
+    if isinstance(block, ast.FunctionDef):
+        decorator = block.decorator_list[0]
+        line = port.source.line(decorator.lineno)
+        if decorator.lineno == decorator.end_lineno and "#" not in line:
+            port.edits.replace(*port.source.line_starts[decorator.lineno - 1 : decorator.lineno + 1], "")
+        return
+    (item,) = block.items
+    head = port.source.line(block.lineno)
+    has_plain_head = head.partition("#")[0].rstrip().endswith("():") and not item.optional_vars
+    if has_plain_head:  # tidying then moves the block out of this `if`
+        port.insert_above(block, *comments_in(head).elements())
+        port.edits.replace(port.source.span(block)[0], port.source.span(item.context_expr)[1], f"if {TRUE}")

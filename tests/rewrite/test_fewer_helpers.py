@@ -1,0 +1,231 @@
+"""Native forms that rest on a proof: each with a case where the proof fails and the helper must stay."""
+
+import textwrap
+
+import pytest
+
+NET = """
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.fc = nn.Linear(3, 2)
+        self.norm = nn.BatchNorm1d(2)
+
+    def forward(self, x):
+        return self.norm(self.fc(x))
+"""
+
+
+def with_net(code):
+    return NET + textwrap.dedent(code)
+
+
+def script(code):
+    body = textwrap.indent(textwrap.dedent(code).strip("\n"), "    ")
+    return f"{NET}\ndef main():\n{body}\n\nif __name__ == '__main__':\n    main()\n"
+
+
+def test_stock_listings_of_parameters_give_pytorchs_answers(behaves):
+    code = """
+        model, other = Net(), Net()
+        for p in model.fc.parameters():
+            p.requires_grad = False
+        for p in other.parameters():
+            p.requires_grad = False
+        trained = list(filter(lambda p: p.requires_grad, model.parameters()))
+        result = [len(trained), ops_free(next(model.parameters()).dtype), len([p for p in other.parameters() if p.requires_grad])]
+    """
+    text = behaves("ops_free = lambda dtype: dtype == torch.float32\n" + with_net(code))
+    assert "list(model.trainable_params())" in text
+    assert "ms_compat.parameters" not in text
+
+
+@pytest.mark.parametrize(
+    ("setup", "is_stock"),
+    [
+        ("x = torch.zeros(2, requires_grad=False)", True),
+        ("model.fc.weight.requires_grad = False", False),
+        ("model.fc.requires_grad_(flag)", False),
+        ("model.scale = nn.Parameter(\n    torch.ones(1),\n    requires_grad=False,\n)", False),
+    ],
+)
+def test_groups_get_trainable_parameters_unless_one_may_be_frozen(ported, setup, is_stock):
+    text = ported(f"{NET}\nmodel = Net()\n{setup}\ntorch.optim.Adam([{{'params': model.parameters()}}])")
+    assert ("model.trainable_params()" in text) is is_stock
+
+
+def test_freezing_in_another_script_does_not_count(port_tree):
+    train = "import torch\nfrom torch import nn\n" + script("torch.optim.Adam(Net().parameters())")
+    freezing = "def freeze(p):\n    p.requires_grad = False\n"
+    assert "trainable_params" in port_tree({"train.py": train, "tune.py": freezing})["train.py"].text
+    assert (
+        "trainable_params" not in port_tree({"train.py": f"import tune\n{train}", "tune.py": freezing})["train.py"].text
+    )
+
+
+EVALUATION = """
+model = Net()
+with torch.no_grad():  # only a look
+    print(model(torch.ones(2, 3)))
+"""
+STEP = """
+optimizer = torch.optim.Adam(model.parameters())
+for _ in range(2):
+    optimizer.zero_grad()
+    out = model(torch.randn(4, 3))
+    {}
+    loss = (out - goal).sum()
+    loss.backward()
+    optimizer.step()
+"""
+
+
+def test_no_grad_goes_where_nothing_records(ported):
+    text = ported(script(EVALUATION + STEP.format("goal = 1")))
+    assert "    # only a look\n    print(model(ops.ones((2, 3))))\n" in text
+    assert "no_grad" not in text
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        script(EVALUATION + "model(torch.ones(2, 3)).sum().backward()"),
+        script("model = Net()" + STEP.format("with torch.no_grad():\n        goal = out * 2")),
+        "@torch.no_grad()\ndef twice(x):\n    return x * 2\n"
+        + script("model = Net()" + STEP.format("goal = twice(out)")),
+        NET + "def evaluate(model, x):\n    with torch.no_grad():\n        return model(x)\n",
+    ],
+    ids=["tape", "in the step", "called by the step", "no script"],
+)
+def test_no_grad_stays_where_something_may_record(ported, code):
+    assert "ms_compat.no_grad()" in ported(code)
+
+
+def test_a_device_is_its_name(ported):
+    code = """
+        def run(device: torch.device, rank):
+            print(device, torch.device("cuda", rank))
+        available = torch.accelerator.is_available()
+        if available:
+            device = torch.accelerator.current_accelerator()
+        else:
+            device = torch.device("cpu")
+        run(device, 0)
+    """
+    text = ported(code)
+    assert 'def run(device: str, rank):\n    print(device, f"cuda:{rank}")' in text
+    assert 'if available:\n    device = "cuda"\nelse:\n    device = "cpu"' in text
+
+
+@pytest.mark.parametrize("name", ["device", "where"])
+def test_a_device_whose_type_is_read_stays_an_object(behaves, name):
+    behaves(f"{name} = torch.device('cuda:1')\nresult = [{name}.type, {name}.index]")
+
+
+def test_the_accelerator_is_seeded_once(ported):
+    code = "torch.manual_seed(seed)\nif torch.cuda.is_available():\n    torch.cuda.manual_seed_all({})\nprint(1)"
+    assert ported(code.format("seed")) == "ms_compat.manual_seed(seed)\nprint(1)"
+    assert "seed_accelerator" in ported(code.format("seed + 1"))
+
+
+def test_data_parallel_goes_where_nothing_sees_the_wrapper(ported):
+    code = "model = nn.DataParallel(Net())\nprint({})"
+    assert "model = Net().set_train()" in ported(script(code.format("model(torch.ones(2, 3))")))
+    for use in ("model.module", "model.state_dict()"):
+        assert "ms_compat.DataParallel" in ported(script(code.format(use)))
+
+
+def test_branches_that_became_equal_are_one(ported):
+    code = "def f(x, flag):\n    if flag:\n        y = torch.relu(x).cuda()\n    else:\n        y = torch.relu(x)\n    return y"
+    assert ported(code) == "def f(x, flag):\n    y = ops.relu(x)\n    return y"
+
+
+def test_layers_picked_by_their_class_name_are_initialized_natively(behaves):
+    code = """
+        def fill(m):
+            name = m.__class__.__name__
+            if name.find("Conv") != -1 or "Linear" in name:
+                nn.init.constant_(m.weight, 0.5)
+            elif name.find("BatchNorm") != -1:
+                nn.init.constant_(m.weight, 2.0)
+
+        class Model(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.layers = nn.Sequential(nn.Conv1d(2, 2, 1, bias=False), nn.BatchNorm1d(2), nn.Linear(3, 2, False))
+
+        model = Model()
+        model.apply(fill)
+        result = [model.layers(f32(4, 2, 3)), len(list(model.parameters()))]
+    """
+    text = behaves(textwrap.dedent(code))
+    assert "m.weight.set_data(" in text
+    assert "m.gamma.set_data(" in text
+
+
+def test_a_batch_norm_of_the_projects_keeps_the_helper(ported):
+    code = "class FrozenBatchNorm(nn.Module):\n    pass\ndef f(m):\n    if 'BatchNorm' in type(m).__name__:\n        m.weight.data.fill_(1)"
+    assert "layer_parameter" in ported(code)
+
+
+def test_a_cell_loads_another_cells_state_itself(behaves):
+    code = """
+        model, target = Net(), Net()
+        seeded(model)
+        model(f32(4, 3))
+        target.load_state_dict(model.state_dict())
+        model(f32(4, 3) * 5)
+        result = [target.eval()(f32(4, 3)), model.eval()(f32(4, 3))]
+    """
+    assert "target.load_state_dict(model.state_dict())" in behaves(with_net(code), gradients=False)
+
+
+def test_einsum_as_a_product_or_a_permutation(behaves):
+    code = """
+        a, b, c = f32(2, 3, 4), f32(2, 5, 4), f32(4, 3)
+        result = [
+            torch.einsum("bid,bjd->bij", a, b), torch.einsum("b i d, b j d -> b j i", [a, b]),
+            torch.einsum("bid,dk->bik", a, c), torch.einsum("bid,bid->bi", a, a + 1), torch.einsum("abc->cab", a),
+        ]
+    """
+    assert "einsum" not in behaves(textwrap.dedent(code))
+
+
+@pytest.mark.parametrize("equation", ["ibd,jbd->ijb", "bid,bjd->ij", "bii,bij->bij", "bid,cjd->bij"])
+def test_any_other_einsum_keeps_the_helper(ported, equation):
+    assert "ms_compat.einsum" in ported(f"y = torch.einsum('{equation}', a, b)")
+
+
+@pytest.mark.parametrize(("use", "is_stock"), [("Squares()", True), ("train_set + Squares()", False)])
+def test_a_data_set_derives_from_mindspores(behaves, use, is_stock):
+    code = f"""
+        class Squares(torch.utils.data.Dataset):
+            def __init__(self):
+                super().__init__()
+            def __getitem__(self, i):
+                return i * i
+            def __len__(self):
+                return 3
+        train_set = Squares()
+        loader = torch.utils.data.DataLoader({use}, 2)
+        result = [list(loader), isinstance(loader, torch.utils.data.DataLoader), isinstance(train_set, torch.utils.data.Dataset)]
+    """
+    assert ("(ms.dataset.dataloader.Dataset):" in behaves(textwrap.dedent(code), gradients=False)) is is_stock
+
+
+def test_a_row_takes_a_value_with_few_enough_axes_natively(behaves):
+    code = """
+        table = torch.zeros(3, 4)
+        for i in range(3):
+            table[i, 1:3] = i + torch.arange(2)
+        rows = torch.zeros(2, 4)
+        rows[1] = f32(1, 4)
+        result = [table, rows]
+    """
+    text = behaves(textwrap.dedent(code))
+    assert "writable(table)" not in text
+    assert "writable(rows)" in text
+
+
+def test_one_numpy_number_is_a_float(behaves):
+    assert "float(np.sqrt(2))" in behaves("result = np.sqrt(2) * torch.ones(2)")

@@ -229,3 +229,35 @@ def test_a_row_takes_a_value_with_few_enough_axes_natively(behaves):
 
 def test_one_numpy_number_is_a_float(behaves):
     assert "float(np.sqrt(2))" in behaves("result = np.sqrt(2) * torch.ones(2)")
+
+
+def test_a_bare_module_takes_children_by_assignment(behaves):
+    code = "holder = nn.Module()\nholder.fc = nn.Linear(3, 2)\nresult = seeded(holder).fc(f32(2, 3))"
+    assert "holder.fc = nn.Dense(3, 2)" in behaves(code)
+
+
+@pytest.mark.parametrize(
+    ("part", "keeps_some"),
+    [
+        ("x[nearest(x) + torch.arange(3)]", True),
+        ("x[x.sort(0).indices]", True),
+        ("x[-n:]", True),
+        ("x[: args.k]", True),
+        ("x[i : i + n]", True),
+        ("x[torch.max(x > 0, x < -1)[1]]", False),
+        ("x[x.topk(2)[0]]", False),
+        ("x[: int((x > 0).sum())]", False),
+        ("x[i : i + 1 - n]", False),
+    ],
+)
+def test_positions_and_slices_of_some_length_are_no_sign_of_emptiness(ported, part, keeps_some):
+    code = f"""
+        def nearest(x):
+            _, positions = x.topk(3)
+            return positions.view(-1)
+
+        def f(x: torch.Tensor, n, args):
+            for i in range(0, len(x), n):
+                print({part}.mean())
+    """
+    assert ("mean_of" not in ported(code)) is keeps_some

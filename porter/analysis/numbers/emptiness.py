@@ -10,12 +10,12 @@ from porter.analysis.names.bindings import Origin
 from porter.analysis.names.modules import Module
 from porter.analysis.numbers.flow import Ancestry, Site, arguments_of, earlier
 from porter.analysis.numbers.hazards import Hazard
+from porter.analysis.numbers.positions import has_some_length, holds_positions
 from porter.analysis.source.syntax import last_name
 from porter.analysis.values import kinds
 from porter.analysis.values.contents import contents_of
 from porter.mapping import settings
 from porter.mapping.binding import NOT_LITERAL, literal_of
-from porter.mapping.value import Precision
 
 
 class Emptiness(Hazard):
@@ -45,7 +45,8 @@ class Emptiness(Hazard):
 
     def _indexing_starts(self, site: Site, item: ast.Subscript) -> bool:
         if type(item.slice) is ast.Slice:
-            return not _keeps_some(item.slice) and self._is_tensor(site, item.value)
+            is_part = not _keeps_some(item.slice) and self._is_tensor(site, item.value)
+            return is_part and not has_some_length(self.inference, site, item.slice)
         return type(item.ctx) is ast.Load and any(self._may_select_nothing(site, part) for part in _parts(item.slice))
 
     def spreads_in(self, module: Module) -> bool:
@@ -116,7 +117,7 @@ class Emptiness(Hazard):
         if not self._is_tensor(site, index):
             return False
         # Integers select nothing only if they are empty themselves, which the search goes on to ask.
-        return not contents_of(self.inference, site.module, index).surely(Precision.INT)
+        return not holds_positions(self.inference, site.at(index))
 
     def _is_made_empty(self, site: Site, call: ast.Call) -> bool:
         """As in `torch.zeros(0, 4)`, `np.empty((n, 0))` or `torch.tensor([])`."""

@@ -5,24 +5,29 @@ from __future__ import annotations
 import ast
 
 from porter.analysis.names.bindings import Origin, unnarrowed
-from porter.analysis.numbers.flow import Site, earlier
+from porter.analysis.numbers.flow import Site, earlier, passed_to
 from porter.analysis.source.syntax import last_name
 from porter.analysis.values import kinds
+from porter.analysis.values.callers import default_of
+from porter.analysis.values.calls import returned_values
 from porter.analysis.values.contents import contents_of
 from porter.analysis.values.inference import Inference
 from porter.analysis.values.sizes import is_named_like_settings
 from porter.mapping import settings
+from porter.mapping.binding import literal_of
 from porter.mapping.value import Precision
 
-_MAX_DEPTH = 10  # an index is rarely further from the call that made it
+_MAX_DEPTH = 14  # an index is rarely further from the call that made it
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.FloorDiv, ast.Mod)
 
 
 def holds_positions(inference: Inference, site: Site, depth: int = 0) -> bool:
     """It is proved to be a tensor of integers."""
     node = site.node
-    if depth > _MAX_DEPTH or not isinstance(node, ast.expr):
+    if depth > _MAX_DEPTH:
         return False
+    if not isinstance(node, ast.expr):
+        return isinstance(node, ast.arg) and _all_sources_do(inference, site, depth)
     if contents_of(inference, site.module, node).surely(Precision.INT):
         return True
     match node:
@@ -49,11 +54,23 @@ def holds_positions(inference: Inference, site: Site, depth: int = 0) -> bool:
 
 
 def _all_sources_do(inference: Inference, site: Site, depth: int) -> bool:
-    found = earlier(inference, site)
-    sources = [source for source in found.sites if getattr(source.node, "value", True) is not None]
-    if found.is_open or not sources:
-        return False
-    return all(holds_positions(inference, source, depth + 1) for source in sources)
+    sources = _sources(inference, site)
+    return bool(sources) and all(holds_positions(inference, source, depth + 1) for source in sources)
+
+
+def _sources(inference: Inference, site: Site) -> list[Site]:
+    """One step back, without None. Nothing if one of them is out of sight."""
+    module, node = site
+    if isinstance(node, ast.arg):
+        function = module.function(node)
+        assert function is not None
+        found = passed_to(inference, module, function, node)
+        found.nodes = list(filter(None, [default_of(function, node)]))
+    else:
+        found = earlier(inference, site)
+    sources = [*map(site.at, found.nodes), *found.elsewhere]
+    sources += [Site(callee.module, value) for callee in found.callees for value in returned_values(callee)]
+    return [] if found.is_open else [source for source in sources if literal_of(source.node) is not None]
 
 
 def _gives_pair(inference: Inference, site: Site, node: ast.AST) -> bool:
@@ -94,13 +111,9 @@ def _is_size(inference: Inference, site: Site, depth: int = 0) -> bool:
             return True
         case ast.BinOp(left, ast.Add() | ast.Mult(), right) if depth < _MAX_DEPTH:
             return all(_is_size(inference, site.at(side), depth + 1) for side in (left, right))
-        case ast.Name() | ast.Attribute() | ast.Tuple() if depth < _MAX_DEPTH:
-            found = earlier(inference, site)
-            return (
-                bool(found.sites)
-                and not found.is_open
-                and all(_is_size(inference, one, depth + 1) for one in found.sites)
-            )
+        case ast.Name() | ast.Attribute() | ast.Tuple() | ast.arg() if depth < _MAX_DEPTH:
+            sources = _sources(inference, site)
+            return bool(sources) and all(_is_size(inference, source, depth + 1) for source in sources)
     return False
 
 

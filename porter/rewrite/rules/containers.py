@@ -4,6 +4,7 @@ import ast
 
 from porter.analysis.source.syntax import descendants
 from porter.analysis.values import kinds
+from porter.analysis.values.flow import origins
 from porter.mapping.code import marked
 from porter.mapping.schema import MODULE
 from porter.rewrite.arguments import describe
@@ -97,12 +98,23 @@ def port_addition(port: Port, call: ast.Call) -> None:
         port.replace(call, f"{port.text(call.func)}(list{argument_text(port, call)})")
 
 
+def _is_bare_module(port: Port, node: ast.expr) -> bool:
+    """It is only ever made as `nn.Module()`, to hold some layers."""
+    found = origins(port.inference, port.module, node)
+    if found is None or not found.values or not (found.is_complete_here or isinstance(node, ast.Attribute)):
+        return False
+    return all(
+        isinstance(value, ast.Call) and port.names.api(file, value.func) == MODULE for file, value in found.values
+    )
+
+
 def _may_be_stock_sequential(port: Port, node: ast.expr) -> bool:
+    if _is_bare_module(port, node):
+        return False
     value = port.kinds(node)
     if value.shows(kinds.Unknown) or any(layer.api == _SEQUENTIAL for layer in value.of(kinds.StockLayer)):
         return True
-    others = value.without(kinds.Stock, kinds.Own).of(kinds.Layer)
-    return not all(layer.origin and port.api(layer.origin.func) == MODULE for layer in others)
+    return value.without(kinds.Stock, kinds.Own).shows(kinds.Layer)
 
 
 @rule(ast.Assign, stage=Stage.SPECIAL, after=["tensor_assignment"])

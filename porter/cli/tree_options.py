@@ -27,6 +27,10 @@ AlsoOption = Annotated[
 LibraryOption = Annotated[
     list[str] | None, typer.Option("--library", metavar="NAME[=PATH]", help="Port all of this package along.")
 ]
+ArchitectureOption = Annotated[
+    list[str] | None,
+    typer.Option("--architecture", metavar="NAME", help="Also port this model type of transformers, or `all`."),
+]
 NoLibrariesFlag = Annotated[bool, typer.Option("--no-libraries", help="Port no library along, not even a known one.")]
 JobsOption = Annotated[
     int | None, typer.Option("-j", "--jobs", metavar="N", help="Worker processes. By default all cores, if it pays.")

@@ -1,6 +1,7 @@
 """Finding the user's copy of a library, without importing it."""
 
 import os
+import re
 import sys
 from dataclasses import dataclass
 from functools import cached_property
@@ -44,9 +45,13 @@ class Installed:
     def distribution(self) -> Distribution | None:
         return PathDistribution(self._metadata_folder) if self._metadata_folder else None
 
-    @property
+    @cached_property
     def version(self) -> str:
-        return self.distribution.version if self.distribution else ""
+        if self.distribution:
+            return self.distribution.version
+        top_file = self.location if self.location.is_file() else self.location / "__init__.py"
+        stated = re.search(rb"""^__version__ = ["']([\w.+!-]+)""", top_file.read_bytes(), re.MULTILINE)
+        return stated[1].decode() if stated else ""
 
     def licences(self) -> list[Path]:
         """Those of the installed distribution, or else of the checkout that holds the package."""

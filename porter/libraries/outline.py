@@ -34,6 +34,7 @@ class Outline(NamedTuple):
     imports: list[Import]  # at the top level, outside any block
     inner_imports: list[Import]
     parts: list[Part]
+    typing_imports: list[Import]  # those of `inner_imports` that never run, being under `if TYPE_CHECKING`
 
     def parts_and_methods(self) -> list[Part]:
         return [inner for part in self.parts for inner in (part, *part.methods)]
@@ -44,7 +45,7 @@ def outline_document(data: bytes) -> Document:
     try:
         return outline_of(Source.decode(data))._asdict()
     except SourceError:
-        return Outline([], [], [])._asdict()
+        return Outline([], [], [], [])._asdict()
 
 
 def from_document(document: Document) -> Outline:
@@ -52,17 +53,26 @@ def from_document(document: Document) -> Outline:
     inner_imports = [Import(*fields) for fields in document["inner_imports"]]
     parts = [Part(*fields) for fields in document["parts"]]
     parts = [part._replace(methods=[Part(*fields) for fields in part.methods]) for part in parts]
-    return Outline(imports, inner_imports, parts)
+    typing_imports = [Import(*fields) for fields in document["typing_imports"]]
+    return Outline(imports, inner_imports, parts, typing_imports)
 
 
 def outline_of(source: Source) -> Outline:
-    outline = Outline([], [], [])
+    outline = Outline([], [], [], [])
     for statement in source.parse().body:
         if isinstance(statement, ast.Import | ast.ImportFrom):
             outline.imports.extend(imports_of(statement))
         else:
             outline.parts.extend(_parts(statement, outline.inner_imports))
+            outline.typing_imports.extend(_typing_imports(statement))
     return outline
+
+
+def _typing_imports(statement: ast.stmt) -> Iterator[Import]:
+    if isinstance(statement, ast.If) and ast.unparse(statement.test).endswith("TYPE_CHECKING"):
+        for node in (node for inner in statement.body for node in ast.walk(inner)):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                yield from imports_of(node)
 
 
 def imports_of(statement: ast.Import | ast.ImportFrom) -> Iterator[Import]:

@@ -24,6 +24,7 @@ class Index:
 
     def __init__(self, libraries: Iterable[Library]) -> None:
         self.libraries = list(libraries)
+        self._by_name = {library.name: library for library in self.libraries}
         self.modules = {name: module for library in self.libraries for name, module in library.modules.items()}
         self._imports: dict[str, dict[str, list[Import]]] = {}
         self._definitions: dict[str, dict[str, list[Part]]] = {}
@@ -43,6 +44,14 @@ class Index:
                 for name in part.names:
                     found[name].append(part)
         return self._definitions[module.name]
+
+    def can_do_without(self, module: LibraryModule, imported: str) -> bool:
+        """A library that this file uses only where it is there, and that nothing else has brought along."""
+        package = imported.partition(".")[0]
+        library = self._by_name[module.name.partition(".")[0]]
+        if package in self._by_name or package not in library.recipe.optional:
+            return False
+        return not library.has_among(module.path, library.recipe.optional[package])
 
     def stars(self, module: LibraryModule) -> Iterator[tuple[Import, LibraryModule]]:
         for star in self.imports(module).get("*", ()):
@@ -101,9 +110,9 @@ class LibraryReach:
 
     def _start(self, wanted: Wanted) -> None:
         for library in self.index.libraries:
-            if library.whole and self.whole_files:
-                for name in library.modules:
-                    self._run(name)
+            for module in library.modules.values():
+                if self.whole_files and library.is_loaded_by_name(module.path):
+                    self._run(module.name)
         for name in wanted.modules:
             self._run(name)
         for names, is_used in ((wanted.imported_names, False), (wanted.used_names, True)):
@@ -121,8 +130,7 @@ class LibraryReach:
             self._pending.append(partial(self._run_body, module))
 
     def _run_body(self, module: LibraryModule) -> None:
-        imports = [] if module.is_thin else module.outline.imports
-        for one in (*imports, *module.outline.inner_imports):
+        for one in module.running_imports:
             self._follow(module, one, (), is_used=False)
         for part in module.outline.parts:
             if self.whole_files or not part.names:
@@ -131,6 +139,8 @@ class LibraryReach:
     def _follow(self, module: LibraryModule, one: Import, attributes: Sequence[str], *, is_used: bool) -> None:
         self.kept_imports.add((module.path, one))
         source = module.absolute(one.module)
+        if self.index.can_do_without(module, source):
+            return
         self._run(source)
         if one.member == "*":
             self._follow_star(source)

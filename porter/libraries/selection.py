@@ -1,20 +1,24 @@
 """Which libraries come along with a project, and which of their files."""
 
+import json
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from porter.findings import Finding, Reason
+from porter.libraries.architectures import Mentions
 from porter.libraries.installed import Installed, find_installed
 from porter.libraries.library import Library
 from porter.libraries.reach import Index, LibraryReach, Wanted
 from porter.libraries.recipes import Recipe
 from porter.libraries.thinning import thinned
 from porter.mapping import Table
+from porter.mapping.toml_files import FORMAT_VERSION
 
 COMPILED_SUFFIXES = (".so", ".pyd", ".dll", ".dylib")
 _ABOUT_THE_OUTPUT = (Reason.CONFLICT.value, Reason.GONE_UPSTREAM.value)
+LEFT_OUT = "left_out.json"
 _NOT_DATA = (".py", ".pyi", ".pyc", *COMPILED_SUFFIXES)
 
 
@@ -27,6 +31,7 @@ class Selection:
     absent: set[str] = field(default_factory=set)  # needed, and not installed
     code: dict[str, bytes] = field(default_factory=dict)
     data: dict[str, Path] = field(default_factory=dict)
+    generated: dict[str, bytes] = field(default_factory=dict)
 
     @property
     def libraries(self) -> list[Library]:
@@ -53,10 +58,19 @@ class Selection:
 
 
 def select(
-    wanted: Wanted, asked: Iterable[Installed], recipes: Mapping[str, Recipe], table: Callable[[], Table]
+    wanted: Wanted,
+    asked: Iterable[Installed],
+    recipes: Mapping[str, Recipe],
+    table: Callable[[], Table],
+    mentions: Callable[[], Mentions] = Mentions,
 ) -> Selection:
     """A library with a recipe comes along once something needs more of it than its rows cover."""
-    libraries = {one.name: Library(one, recipes.get(one.name, Recipe()), whole=True) for one in asked}
+
+    def opened(installed: Installed, *, whole: bool) -> Library:
+        recipe = recipes.get(installed.name, Recipe())
+        return Library(installed, recipe, whole, mentions() if recipe.architectures else Mentions())
+
+    libraries = {one.name: opened(one, whole=True) for one in asked}
     absent: set[str] = set()
     while True:
         index = Index(libraries.values())
@@ -67,7 +81,7 @@ def select(
             return _with_files(Selection(index, wanted, absent), reach)
         for name in sorted(needed):
             if installed := find_installed(name):
-                libraries[name] = Library(installed, recipes[name], whole=False)
+                libraries[name] = opened(installed, whole=False)
             else:
                 absent.add(name)
 
@@ -101,7 +115,22 @@ def _with_files(selection: Selection, reach: LibraryReach) -> Selection:
                 data = thinned(library.name, data, kept)
             selection.code[module.path] = data
         selection.data |= _data_files(library, reach.files)
+        selection.generated |= _list_of_left_out(library, selection.libraries, reach.files)
     return selection
+
+
+def _list_of_left_out(library: Library, ported: Iterable[Library], copied: Collection[str]) -> dict[str, bytes]:
+    """With it, the port can say which option adds a model that it is asked for."""
+    if library.catalogue is None:
+        return {}
+    absent = [module for module in library.modules.values() if module.path not in copied]
+    document = {
+        "version": FORMAT_VERSION,
+        "libraries": {one.name: one.installed.version for one in ported},
+        "modules": [module.name for module in absent if not library.catalogue.folder_of(module.path)],
+        "architectures": library.catalogue.names_outside(copied),
+    }
+    return {f"{library.name}/{LEFT_OUT}": json.dumps(document, indent=0).encode() + b"\n"}
 
 
 def _data_files(library: Library, copied: Collection[str]) -> dict[str, Path]:
@@ -109,7 +138,7 @@ def _data_files(library: Library, copied: Collection[str]) -> dict[str, Path]:
     installed = library.installed
     beside = f"{library.name}." if installed.location.is_file() else f"{library.name}/"
     files = {beside + licence.name: licence for licence in installed.licences()}
-    for path, file in installed.files.items():
+    for path, file in library.files.items():
         packages = (f"{folder}/__init__.py" for folder in PurePosixPath(path).parents)
         if not path.endswith(_NOT_DATA) and next((one for one in packages if one in library.code), None) in copied:
             files[path] = file

@@ -9,7 +9,8 @@ from pathlib import Path
 from porter.errors import PorterError
 from porter.resources import data_folder
 
-MANIFEST = "pack.toml"
+_MANIFESTS = ("pack.toml", "pack.*.toml")
+_ADDED = "added"  # the folder of the files that a pack puts into a library
 
 
 @dataclass(frozen=True)
@@ -19,7 +20,8 @@ class Pack:
     path: Path
     row_files: tuple[Path, ...]
     helper_files: tuple[Path, ...] = ()
-    manifest: Path | None = None
+    manifests: tuple[Path, ...] = ()
+    added_files: tuple[Path, ...] = ()
 
     @property
     def name(self) -> str:
@@ -28,8 +30,12 @@ class Pack:
 
     @property
     def files(self) -> list[Path]:
-        manifests = [self.manifest] if self.manifest else []
-        return [*manifests, *self.row_files, *self.helper_files]
+        return [*self.manifests, *self.row_files, *self.helper_files, *self.added_files]
+
+    def files_for(self, library: str) -> dict[str, Path]:
+        """Those that it adds to a library, by their path in the package."""
+        package = self.path / _ADDED / library
+        return {file.relative_to(package).as_posix(): file for file in self.added_files if package in file.parents}
 
 
 def read_pack(path: Path) -> Pack:
@@ -38,12 +44,13 @@ def read_pack(path: Path) -> Pack:
     if not path.is_dir():
         return Pack(path, (path,))
     folder = path.resolve()  # so that "." has a name
-    manifest = folder / MANIFEST
-    row_files = [file for file in _visible(folder, "*.toml") if file.name not in (MANIFEST, "pyproject.toml")]
+    manifests = [file for pattern in _MANIFESTS for file in _visible(folder, pattern)]
+    row_files = [file for file in _visible(folder, "*.toml") if file not in manifests and file.name != "pyproject.toml"]
     helper_files = [file for file in _visible(folder, "*.py") if not file.name.startswith(("_", "test_"))]
-    if not row_files and not manifest.is_file():
+    if not row_files and not manifests:
         raise PorterError(f"{path} is no pack: it holds no .toml file.", "See docs/packs.md for what a pack holds.")
-    return Pack(folder, tuple(row_files), tuple(helper_files), manifest if manifest.is_file() else None)
+    added_files = _visible(folder, f"{_ADDED}/**/*.py")
+    return Pack(folder, tuple(row_files), tuple(helper_files), tuple(manifests), tuple(added_files))
 
 
 def read_packs(paths: Iterable[Path]) -> list[Pack]:

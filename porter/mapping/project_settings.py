@@ -11,7 +11,7 @@ from porter.mapping.targets import Target
 from porter.mapping.toml_files import read_toml
 
 _Item = TypeVar("_Item")
-_KEYS = ("mappings", "include", "exclude", "also", "libraries", "target", "jit")
+_KEYS = ("mappings", "include", "exclude", "also", "libraries", "architectures", "target", "jit")
 
 
 @dataclass

@@ -41,6 +41,7 @@ def convert(
     also: Iterable[str] = (),
     libraries: Iterable[str] = (),
     no_libraries: bool = False,
+    architectures: Iterable[str] = (),
     jobs: int | None = None,
     dry_run: bool = False,
     force: bool = False,
@@ -51,7 +52,8 @@ def convert(
     `include`, `exclude` and `also` are patterns as in .gitignore: only these, not these, and these although they are
     ignored or large. With `dry_run` nothing is written, and each of the result's `changes` has a diff. `force` replaces
     files that porter did not write. `libraries` are NAME or NAME=PATH of packages to port along, besides those that
-    porter knows; `no_libraries` ports none. `progress(stage, done, total)` is called after each file.
+    porter knows; `no_libraries` ports none. `architectures` are models of transformers that the code does not name.
+    `progress(stage, done, total)` is called after each file.
     `target` is "portable", the default, or "ascend", and `jit` compiles the steps; a rerun remembers both.
     """
     source, output = Path(source), Path(output)
@@ -63,6 +65,8 @@ def convert(
     options = read_options(
         check_source(source), given_rows, include, exclude, also, given_libraries, no_libraries, choices
     )
+    given_architectures = sorted({*listed(architectures), *earlier.architectures})
+    options.architectures += given_architectures
     tree, state, engine = find_files(source, options), read_state(root), Engine(options)
     along = read_with_libraries(tree, engine, options, earlier.ported)
     sources = along.sources
@@ -73,7 +77,7 @@ def convert(
     generation.add_ports(engine, jobs, progress)
     generation.add_copies(along.requirements())
     extra_files = remembered.files_to_remember(root, engine.packs, given_rows) | choices.files()
-    extra_files |= along.other_files(root, given_libraries)
+    extra_files |= along.other_files(root, given_libraries, given_architectures)
     for path, data in extra_files.items():
         generation.files[path] = Generated(Entry("copy", digest_of(data)), data)
     origin = state.source if tree.is_one_file else relative_path(tree.root, root)
@@ -124,7 +128,7 @@ def _plan(generation: Generation, engine: Engine, new_state: State, along: Libra
             plan.carry(path)
         else:
             plan.retire(path, may_remove=state.source == new_state.source and not entry.stays)
-    helpers = helper_files(engine, generation.sources, plan, new_state, along.top_files)
+    helpers = helper_files(engine, generation.sources, plan, new_state, along.top_files, along.from_packs)
     generation.files |= helpers
     for path, file in helpers.items():
         plan.place(path, file)

@@ -17,14 +17,18 @@ _USE = re.compile(rb"\bms_compat_*\.(\w+)|\bms_compat import (\([^)]*|.*)")
 
 
 def helper_files(
-    engine: Engine, sources: Sources, plan: Plan, new: State, libraries: Sequence[str]
+    engine: Engine, sources: Sources, plan: Plan, new: State, libraries: Sequence[str], from_packs: Iterable[str]
 ) -> dict[str, Generated]:
-    """Also notes in `new` which helpers the files hold. `libraries` are the top files of those that are ported."""
+    """Also notes in `new` which helpers the files hold.
+
+    `libraries` are the top files of those that are ported, and `from_packs` the files that packs add to them.
+    """
     old = plan.state
     ports = {path: entry.port for path, entry in plan.entries.items() if entry.port}
     used = {path: set(port.helpers) for path, port in ports.items() if port.helpers}
     helpers = {name for names in used.values() for name in names}
     by_hand = {path: _mentions(data) for path, data in plan.edited.items() if path in ports}
+    by_hand |= {path: _mentions(sources.data(path)) | by_hand.get(path, set()) for path in from_packs}
     if not helpers.issuperset(old.helpers):
         by_hand |= {path: _mentions(data) for path, data in _own_code(old.root, plan)}
     if wanted := {name for names in by_hand.values() for name in names} - helpers:

@@ -3,14 +3,16 @@
 import ast
 import json
 import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 
 from porter.analysis.source.file import Source
 from porter.errors import PorterError
 from porter.findings import Finding
+from porter.hub import CONFIG
+from porter.libraries.architectures import Mentions
 from porter.libraries.installed import LibraryRequest, find_installed
 from porter.libraries.library import Library
 from porter.libraries.reach import Index, Wanted
@@ -28,6 +30,8 @@ from porter.project.sources import Sources
 from porter.project.tree import Tree
 
 RECORD = ".porter/libraries.json"
+_SETTINGS_SUFFIXES = (".json", ".yaml", ".yml", ".toml", ".sh", ".cfg", ".ini")
+_MAX_SETTINGS_BYTES = 100_000  # a vocabulary is larger, and has every word
 _FINDER_FILE = "ms_libraries.py"
 _FINDER_IMPORT = "from . import ms_libraries  # noqa: F401 (lets this package import the libraries beside it)"
 _FINDER = '''"""Makes the packages that porter put into this one importable under their own names. Written by porter."""
@@ -49,10 +53,11 @@ sys.meta_path.insert(0, PortedLibraries)
 
 @dataclass
 class Record:
-    """What a port remembers: the `--library` arguments, and which libraries it holds."""
+    """What a port remembers: the `--library` and `--architecture` arguments, and which libraries it holds."""
 
     asked: list[str] = field(default_factory=list)  # with paths relative to the port
     ported: list[str] = field(default_factory=list)
+    architectures: list[str] = field(default_factory=list)
 
     @classmethod
     def read(cls, port: Path) -> "Record":
@@ -62,7 +67,8 @@ class Record:
         try:
             document = json.loads(file.read_bytes())
             check_version(file, document["version"])
-            return cls(list(map(str, document["asked"])), list(map(str, document["ported"])))
+            lists = document["asked"], document["ported"], document.get("architectures", ())
+            return cls(*(list(map(str, names)) for names in lists))
         except (OSError, ValueError, KeyError, TypeError) as error:
             raise PorterError(f"{file} is damaged ({error}).", "Delete it, and convert again.") from error
 
@@ -87,18 +93,25 @@ class Libraries:
         return [path for path in candidates if path in self.selection.code]
 
     @property
+    def from_packs(self) -> list[str]:
+        added = (f"{library.name}/{path}" for library in self.selection.libraries for path in library.recipe.added)
+        return [path for path in added if path in self.selection.code]
+
+    @property
     def code(self) -> list[str]:
         finder = [_FINDER_FILE] if self.names and _FINDER_FILE in self.sources.paths else []
         return [*self.selection.code, *finder]
 
-    def other_files(self, port: Path, asked: Iterable[LibraryRequest]) -> dict[str, bytes]:
+    def other_files(self, port: Path, asked: Iterable[LibraryRequest], architectures: list[str]) -> dict[str, bytes]:
         """Their licences and data, and the record."""
         if not self.names:
             return {}
         texts = [f"{one.name}={relative_path(one.path, port)}" if one.path else one.name for one in asked]
         document = {"version": FORMAT_VERSION, "asked": texts, "ported": self.names}
+        if architectures:
+            document["architectures"] = architectures
         data = {path: file.read_bytes() for path, file in self.selection.data.items()}
-        return data | {RECORD: json.dumps(document, indent=2).encode() + b"\n"}
+        return data | self.selection.generated | {RECORD: json.dumps(document, indent=2).encode() + b"\n"}
 
     def results(self, findings: Mapping[str, list[Finding]]) -> list[LibraryResult]:
         """`findings` are those of each of the libraries' files."""
@@ -127,6 +140,9 @@ class Libraries:
     def notes(self) -> list[str]:
         notes = []
         for library in self.selection.libraries:
+            if library.catalogue:
+                chosen = ", ".join(sorted(library.choice.folders)) or "none, since the project names no model"
+                notes.append(f"The architectures of {library.name} in the port: {chosen}. --architecture adds others.")
             if not library.installed.licences():
                 notes.append(f"No licence of {library.name} was found; check its terms before you ship the port.")
             compiled = [path for path in library.installed.files if path.endswith(COMPILED_SUFFIXES)]
@@ -140,7 +156,7 @@ def read_with_libraries(tree: Tree, engine: Engine, options: Options, held: Coll
     project = Sources(tree)
     if options.no_libraries:
         return Libraries(project, Selection(Index([]), Wanted()))
-    selection = _select(project, engine, options.libraries, held)
+    selection = _select(project, engine, options.libraries, held, partial(_mentions, tree, project, options))
     if lost := selection.absent.intersection(held):
         raise PorterError(
             f"The port holds {min(lost)}, which is not installed here, so this run would remove it.",
@@ -156,7 +172,23 @@ def read_with_libraries(tree: Tree, engine: Engine, options: Options, held: Coll
     return Libraries(Sources(tree, added), selection)
 
 
-def _select(project: Sources, engine: Engine, asked: Iterable[LibraryRequest], held: Collection[str]) -> Selection:
+def _mentions(tree: Tree, project: Sources, options: Options) -> Mentions:
+    code = [project.data(path).decode(errors="replace").replace('\\"', '"') for path in project.paths]  # notebooks too
+    small = (path for path, size in tree.data.items() if size <= _MAX_SETTINGS_BYTES)
+    files = [tree.root / path for path in small if path.endswith(_SETTINGS_SUFFIXES)]
+    folders = [tree.root, *(tree.root / item.path for item in tree.left_out if item.reason in ("ignored", "data set"))]
+    files += [file for folder in folders for pattern in (CONFIG, f"*/{CONFIG}") for file in folder.glob(pattern)]
+    readable = (file for file in files if os.path.isfile(file) and os.access(file, os.R_OK))
+    return Mentions(options.architectures, code, [file.read_text("utf-8", "replace") for file in readable])
+
+
+def _select(
+    project: Sources,
+    engine: Engine,
+    asked: Iterable[LibraryRequest],
+    held: Collection[str],
+    mentions: Callable[[], Mentions],
+) -> Selection:
     requests = {request.name: request for request in asked}
     packages = (PurePosixPath(project.name, path) for path in project.paths)
     own = {path.parent.name for path in packages if path.name == "__init__.py"}
@@ -169,7 +201,7 @@ def _select(project: Sources, engine: Engine, asked: Iterable[LibraryRequest], h
     files = {path: project.data(path) for path in project.paths}
     reader = project.project().read
     wanted = wanted_by(files, lambda path: reader(PurePosixPath(path)), {*recipes, *requests})
-    return select(wanted, [request.find() for request in requests.values()], recipes, lambda: engine.table)
+    return select(wanted, [request.find() for request in requests.values()], recipes, lambda: engine.table, mentions)
 
 
 def _with_first_import(data: bytes, line: str) -> bytes:

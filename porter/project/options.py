@@ -48,6 +48,7 @@ class Options:
     also: Patterns
     libraries: list[LibraryRequest] = field(default_factory=list)
     no_libraries: bool = False
+    architectures: list[str] = field(default_factory=list)
     target: Target = Target.PORTABLE
     jit: bool = False
 
@@ -80,6 +81,7 @@ def read_options(
     options.jit = found.jit if choices.jit is None else choices.jit
     options.libraries = [LibraryRequest.parse(text, found.folder) for text in found.values.get("libraries", ())]
     options.libraries += libraries
+    options.architectures = found.values.get("architectures", [])
     return options
 
 

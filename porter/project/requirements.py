@@ -41,7 +41,8 @@ def names_torch(data: bytes) -> bool:
 def without_torch(requirements: Iterable[str]) -> list[str]:
     """Of a library's requirements, those that its port has too."""
     lines = [_Line(text) for text in requirements]
-    replaced = _needs_torch() | {"numpy"}  # MindSpore has its own range for NumPy
+    stock = {name for name, library in settings("libraries")["needs_torch"].items() if library.get("stock")}
+    replaced = (_needs_torch() - stock) | {"numpy"}  # MindSpore has its own range for NumPy
     return [line.text for line in lines if line.package not in replaced and "extra ==" not in line.text]
 
 

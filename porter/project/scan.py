@@ -8,6 +8,7 @@ from porter.explanation.rows import STATUSES, Description, describe
 from porter.findings import Finding, Use
 from porter.mapping import Table, settings
 from porter.mapping.choices import Choices
+from porter.mapping.project_settings import listed
 from porter.project.libraries import read_with_libraries
 from porter.project.options import PathLike, library_requests, read_options
 from porter.project.result import LibraryResult
@@ -30,6 +31,7 @@ def scan(
     also: Iterable[str] = (),
     libraries: Iterable[str] = (),
     no_libraries: bool = False,
+    architectures: Iterable[str] = (),
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> ScanResult:
@@ -42,6 +44,7 @@ def scan(
     options = read_options(
         check_source(source), mappings, include, exclude, also, requests, no_libraries, Choices.given(target)
     )
+    options.architectures += listed(architectures)
     tree, engine = find_files(source, options), Engine(options)
     along = read_with_libraries(tree, engine, options)
     outcomes = engine.port(along.sources, [*tree.code, *along.code], jobs, progress)

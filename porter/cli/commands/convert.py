@@ -10,6 +10,7 @@ from porter.cli.common import ForceFlag, JsonFlag, finish, print_json, progress_
 from porter.cli.terminal import echo
 from porter.cli.tree_options import (
     AlsoOption,
+    ArchitectureOption,
     ExcludeOption,
     IncludeOption,
     JitFlag,
@@ -40,6 +41,7 @@ def convert(
     also: AlsoOption = None,
     libraries: LibraryOption = None,
     no_libraries: NoLibrariesFlag = False,
+    architectures: ArchitectureOption = None,
     jobs: JobsOption = None,
     check: Annotated[bool, typer.Option("--check", help="Write nothing; exit 1 if a run would change OUT.")] = False,
     diff: Annotated[bool, typer.Option("--diff", help="As --check, and print the changes.")] = False,
@@ -70,6 +72,7 @@ def convert(
             also=also or (),
             libraries=libraries or (),
             no_libraries=no_libraries,
+            architectures=architectures or (),
             jobs=jobs,
             dry_run=check or diff,
             force=force,

@@ -9,6 +9,7 @@ from porter.cli.common import ForceFlag, JsonFlag, finish, print_json, progress_
 from porter.cli.terminal import echo
 from porter.cli.tree_options import (
     AlsoOption,
+    ArchitectureOption,
     ExcludeOption,
     IncludeOption,
     JobsOption,
@@ -37,6 +38,7 @@ def scan(
     also: AlsoOption = None,
     libraries: LibraryOption = None,
     no_libraries: NoLibrariesFlag = False,
+    architectures: ArchitectureOption = None,
     jobs: JobsOption = None,
     verbose: Annotated[bool, typer.Option("-v", "--verbose", help="Print every place, not only the first.")] = False,
     force: ForceFlag = False,
@@ -60,6 +62,7 @@ def scan(
             also=also or (),
             libraries=libraries or (),
             no_libraries=no_libraries,
+            architectures=architectures or (),
             jobs=jobs,
             progress=progress,
         )

@@ -16,6 +16,8 @@ def _may_be_dtype(port: Port, node: ast.expr) -> bool:
     if isinstance(node, ast.Attribute) and node.attr == "dtype":
         owner = port.kinds(node.value)
         return owner.shows(kinds.Tensor) or (port.uses_torch and owner.may_be(kinds.Layer, kinds.Instance))
+    if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
+        return str(node.slice.value).endswith("dtype") and "torch" in port.source.text
     if not (port.uses_torch and isinstance(node, ast.Name | ast.Attribute)):
         return False
     value = port.kinds(node)

@@ -1,13 +1,16 @@
 """Keeps what is not ported from raising while its file is imported.
 
 A decorator that is not ported raises when the function is called. A call whose result the file only keeps for later,
-in a default argument, a class attribute or a global variable, raises when that result is used. A decorator that does
-nothing in a port, such as `@torch.jit.script`, is removed.
+in a default argument, a class attribute, a global variable or a registry, raises when that result is used. A decorator
+that does nothing in a port, such as `@torch.jit.script`, is removed.
 """
 
 import ast
 import re
 
+from porter.analysis.source.syntax import last_name
+from porter.analysis.values import kinds
+from porter.mapping import settings
 from porter.mapping.code import marked
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
@@ -46,12 +49,23 @@ def defer_call(port: Port, call: ast.Call) -> None:
         port.replace(call, f"{stand_in[0]}.deferred{text[stand_in.end() :]}")
 
 
+def _is_registration(port: Port, call: ast.Call) -> bool:
+    return last_name(call.func).startswith("register") and not port.api(call.func)
+
+
 def _is_kept_for_later(port: Port, value: ast.AST) -> bool:
     parent = port.parents[value]
     if isinstance(parent, ast.Tuple | ast.List | ast.Dict | ast.IfExp):
         return value is not getattr(parent, "test", None) and _is_kept_for_later(port, parent)
     if isinstance(parent, ast.arguments):
         return True
+    if isinstance(parent, ast.Expr) and isinstance(value, ast.Call):
+        return (port.api(value.func) or "").startswith(tuple(settings("reflection")["imports"]["registering"]))
+    if isinstance(parent, ast.keyword):
+        return _is_kept_for_later(port, parent)
+    if isinstance(parent, ast.Call) and value is not parent.func and not port.module.function(value):
+        is_constructor = port.kinds(parent.func).surely(kinds.OwnClass)
+        return _is_registration(port, parent) or (is_constructor and _is_kept_for_later(port, parent))
     if port.module.function(value) or not isinstance(parent, ast.Assign | ast.AnnAssign):
         return False
     if port.module.enclosing(value, (ast.ClassDef,)):

@@ -12,10 +12,16 @@ from typing import Any
 
 import mindspore as ms
 
+from .compiled_layers import runs_on_cpu
 from .internals import wait_for_kernels
 
 # How MindSpore's allocators say that memory has run out.
 _OUT_OF_MEMORY = re.compile(r"(?i)out of memory|memory (is )?not enough|memory isn't enough|alloc\w* (\w+ ){0,2}failed")
+
+
+@ms.constexpr
+def runs_on_ascend() -> bool:
+    return bool(ms.get_current_device().device_target == "Ascend")
 
 
 def accelerator_count() -> int:
@@ -43,6 +49,13 @@ def select_accelerator(device: Any) -> None:
 def on_accelerator(device: Any) -> Iterator[None]:
     select_accelerator(device)
     yield
+
+
+def to_cpu(value: Any) -> Any:
+    """`value.cpu()`. As in PyTorch, a tensor that is there already is returned itself. A model stays on its device."""
+    if isinstance(value, ms.Tensor) and not runs_on_cpu():
+        return value.to("cpu")
+    return value
 
 
 def synchronize(device: Any = None) -> None:

@@ -8,10 +8,11 @@ from typing import Any
 import mindspore as ms
 from mindspore import nn, ops
 
-from .compiled_layers import is_compiling, is_empty, runs_on_cpu
+from .compiled_layers import is_empty
 from .dropouts import dropout
 from .empty_tensors import matmul
 from .exponentials import softmax
+from .fused_attention import fits_fused_attention, fused_attention, later_keys
 from .initializers import init_xavier_normal, init_xavier_uniform, init_zeros
 from .linear_layers import Linear, linear
 from .python_numbers import number_for
@@ -36,18 +37,15 @@ def _attended(weights: ms.Tensor, value: ms.Tensor) -> ms.Tensor:
     return _BATCHED_PRODUCT(weights, value) if _are_alike_batches(weights, value) else matmul(weights, value)
 
 
-def _softmax_or_zeros(scores: ms.Tensor) -> ms.Tensor:
-    """A query that may attend to nothing gets zeros, not NaN."""
+def _attended_by_scores(scores: ms.Tensor, value: ms.Tensor, dropout_p: float, is_masked: bool) -> ms.Tensor:
+    """A query that the mask lets attend to nothing gets zeros, not NaN."""
     if is_empty(scores):
-        return scores
+        return _attended(scores, value)
+    if not is_masked:
+        return _attended(dropout(ops.softmax(scores, -1), dropout_p), value)
     is_blind = ops.stop_gradient(scores).max(dim=-1, keepdim=True)[0] == -math.inf
-    if runs_on_cpu() and not is_compiling() and not is_blind.any():  # elsewhere, asking would stall the device
-        return ops.softmax(scores, -1)
-    return ops.softmax(scores.masked_fill(is_blind, 0.0), -1).masked_fill(is_blind, 0.0)
-
-
-def _later_keys(queries: int, keys: int) -> ms.Tensor:
-    return ops.arange(keys) > ops.arange(queries).unsqueeze(1)
+    weights = ops.softmax(scores.masked_fill(is_blind, 0.0), -1)
+    return _attended(dropout(weights, dropout_p), value).masked_fill(is_blind, 0.0)
 
 
 def additive_mask(mask: ms.Tensor, dtype: ms.Type) -> ms.Tensor:
@@ -71,17 +69,20 @@ def scaled_dot_product_attention(
     enable_gqa: bool = False,
 ) -> ms.Tensor:
     """Here True in a mask allows."""
+    has_enough_heads = enable_gqa or query.shape[:-2] == key.shape[:-2]
+    if not dropout_p and has_enough_heads and fits_fused_attention(query, key, value, attn_mask):
+        return fused_attention(query, key, value, attn_mask, is_causal, scale)
     if enable_gqa:
         key = key.repeat_interleave(query.shape[-3] // key.shape[-3], -3)
         value = value.repeat_interleave(query.shape[-3] // value.shape[-3], -3)
     scores = _scores(query, key, scale)
     if is_causal:
-        scores = scores + additive_mask(_later_keys(scores.shape[-2], scores.shape[-1]), scores.dtype)
+        scores = scores + additive_mask(later_keys(scores.shape[-2], scores.shape[-1]), scores.dtype)
     if attn_mask is not None and attn_mask.dtype == ms.bool_:
         scores = scores.masked_fill(~attn_mask, -math.inf)
     elif attn_mask is not None:
         scores = scores + attn_mask.to(scores.dtype)
-    return _attended(dropout(_softmax_or_zeros(scores), dropout_p), value)
+    return _attended_by_scores(scores, value, dropout_p, attn_mask is not None)
 
 
 def _merged_mask(
@@ -116,6 +117,16 @@ def _with_extra_positions(values: ms.Tensor, learned: ms.Tensor | None, add_zero
     if add_zeros:
         values = ops.cat([values, ops.zeros((batch, heads, 1, width), values.dtype)], 2)
     return values
+
+
+def _masked_scores(queries: ms.Tensor, keys: ms.Tensor, mask: ms.Tensor | None) -> ms.Tensor:
+    scores = _scores(queries, keys)
+    return scores if mask is None or is_empty(mask) or is_empty(scores) else scores + mask
+
+
+def _only_forbid(first: ms.Tensor | None, second: ms.Tensor | None) -> bool:
+    """Neither mask adds numbers to the scores."""
+    return (first is None or first.dtype == ms.bool_) and (second is None or second.dtype == ms.bool_)
 
 
 def multi_head_attention_forward(
@@ -165,23 +176,25 @@ def multi_head_attention_forward(
 
     key_count = keys.shape[2]
     if is_causal and key_padding_mask is None and not need_weights:  # PyTorch then trusts the hint
-        attn_mask = _later_keys(query_count, key_count)
+        attn_mask = later_keys(query_count, key_count)
     if key_padding_mask is not None and not is_batched:
         key_padding_mask = key_padding_mask.unsqueeze(0)
     mask = _merged_mask(attn_mask, key_padding_mask, (batch, heads, query_count, key_count), queries.dtype)
 
     keys = _with_extra_positions(keys, bias_k, add_zero_attn)
     values = _with_extra_positions(values, bias_v, add_zero_attn)
-    scores = _scores(queries, keys)
-    if mask is not None and not is_empty(scores):
-        extra_keys = keys.shape[2] - key_count
-        scores = scores + (ops.pad(mask, (0, extra_keys)) if extra_keys else mask)
-    # As in PyTorch, a query with no keys to attend to gets NaN only if the weights are asked for.
-    weights = softmax(scores, -1) if need_weights else _softmax_or_zeros(scores)
-    weights = dropout(weights, dropout_p, training)
+    if mask is not None and keys.shape[2] > key_count and not is_empty(mask):
+        mask = ops.pad(mask, (0, keys.shape[2] - key_count))
+    dropout_p = dropout_p if training else 0.0
+    if need_weights:  # as in PyTorch, a query with no keys to attend to then gets NaN
+        weights = dropout(softmax(_masked_scores(queries, keys, mask), -1), dropout_p)
+        attended = _attended(weights, values)
+    elif not dropout_p and _only_forbid(attn_mask, key_padding_mask) and fits_fused_attention(queries, keys, values):
+        attended = fused_attention(queries, keys, values, None if mask is None else mask == 0)
+    else:
+        attended = _attended_by_scores(_masked_scores(queries, keys, mask), values, dropout_p, mask is not None)
 
-    attended = _attended(weights, values).permute(2, 0, 1, 3).reshape(query.shape)
-    output = linear(attended, out_proj_weight, out_proj_bias)
+    output = linear(attended.permute(2, 0, 1, 3).reshape(query.shape), out_proj_weight, out_proj_bias)
     if not need_weights:
         return output, None
     if average_attn_weights:

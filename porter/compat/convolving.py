@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Callable, Union
 
 import mindspore as ms
-from mindspore import ops
+from mindspore import mint, ops
 
+from .accelerators import runs_on_ascend
 from .padding import pad
 from .sizes import Sizes, int_tuple, with_batch, zeros_made_from
 
@@ -42,9 +43,9 @@ def _as_image(tensor: ms.Tensor) -> ms.Tensor:
 
 
 def _finished(output: ms.Tensor, bias: ms.Tensor | None, input: ms.Tensor) -> ms.Tensor:
-    """With the bias, and without a batch axis that the input did not have."""
+    """With the bias, in the dtype that autocast chose, and without a batch axis that the input did not have."""
     if bias is not None and 0 not in output.shape:
-        output = output + bias.reshape((-1,) + (1,) * (output.ndim - 2))
+        output = output + bias.to(output.dtype).reshape((-1,) + (1,) * (output.ndim - 2))
     return output if output.ndim == input.ndim else output.squeeze(0)
 
 
@@ -66,6 +67,16 @@ def _convolved_sizes(
 ) -> _PerAxis:
     axes = zip(sizes, kernel, stride, dilation, edges)
     return tuple([(size + sum(ends) - gap * (taps - 1) - 1) // step + 1 for size, taps, step, gap, ends in axes])
+
+
+def _volumes_on_ascend(
+    batch: ms.Tensor, weight: ms.Tensor, stride: _PerAxis, dilation: _PerAxis, edges: list[tuple[int, int]], groups: int
+) -> ms.Tensor:
+    """There the operator of `ops` takes only float16."""
+    padding = tuple([before for before, _ in edges])
+    if padding != tuple([after for _, after in edges]) or min(padding) < 0:
+        batch, padding = pad(batch, flat_edges(edges[::-1])), (0, 0, 0)
+    return mint.nn.functional.conv3d(batch, weight, None, stride, padding, dilation, groups)
 
 
 def convolve(
@@ -94,6 +105,8 @@ def convolve(
         output = operator(_as_image(batch), _as_image(weight)).squeeze(2)
     elif dims == 2:
         output = ops.Conv2D(channels, kernel, 1, "pad", amounts, stride, dilation, groups)(batch, weight)
+    elif runs_on_ascend():
+        output = _volumes_on_ascend(batch, weight, stride, dilation, edges, groups)
     else:
         operator = ops.Conv3D(channels // groups, kernel, 1, "pad", amounts, stride, dilation)
         output = _by_group(operator, batch, weight, groups)
@@ -125,13 +138,35 @@ def _transposed_2d(
     return pad(operator(batch, weight, leading + sizes), (left, right, top, bottom))
 
 
+def _spaced(tensor: ms.Tensor, axis: int, gaps: int) -> ms.Tensor:
+    """With that many zeros between neighbours along the axis."""
+    if not gaps:
+        return tensor
+    later_axes = (0, 0) * (tensor.ndim - 1 - axis)
+    spaced = pad(tensor.unsqueeze(axis + 1), (*later_axes, 0, gaps)).flatten(start_dim=axis, end_dim=axis + 1)
+    return spaced.narrow(axis, 0, spaced.shape[axis] - gaps)
+
+
+def _transposed_on_ascend(
+    batch: ms.Tensor, weight: ms.Tensor, stride: _PerAxis, dilation: _PerAxis, edges: list[tuple[int, int]], groups: int
+) -> ms.Tensor:
+    """There the operator refuses float32. This is a plain convolution of the spread input, with a mirrored kernel."""
+    for axis in range(3):
+        batch = _spaced(batch, axis + 2, stride[axis] - 1)
+    kernel = weight.shape[2:]
+    by_group = weight.reshape((groups, -1, weight.shape[1], *kernel)).swapaxes(1, 2)
+    mirrored = ops.flip(by_group.reshape((groups * weight.shape[1], -1, *kernel)), (2, 3, 4))
+    reaches = [gap * (taps - 1) for taps, gap in zip(kernel, dilation)]
+    margins = [(reach + before, reach + after) for reach, (before, after) in zip(reaches, edges)]
+    return _volumes_on_ascend(batch, mirrored, (1, 1, 1), dilation, margins, groups)
+
+
 def _transposed_3d(
     batch: ms.Tensor, weight: ms.Tensor, stride: _PerAxis, dilation: _PerAxis, edges: list[tuple[int, int]], groups: int
 ) -> ms.Tensor:
-    gaps = dilation[0] - 1
-    if gaps:  # the operator has no dilation in depth, so the kernel gets zeros between its layers
-        spaced = pad(weight.unsqueeze(3), (0, 0, 0, 0, 0, gaps)).flatten(start_dim=2, end_dim=3)
-        weight = spaced[:, :, :-gaps]
+    if batch.dtype != ms.float16 and runs_on_ascend():
+        return _transposed_on_ascend(batch, weight, stride, dilation, edges, groups)
+    weight = _spaced(weight, 2, dilation[0] - 1)  # the operator has no dilation in depth
     operator = ops.Conv3DTranspose(
         weight.shape[0] // groups,
         weight.shape[1],

@@ -236,3 +236,24 @@ def draw_initializer_seeds_from(source: Callable[[], int]) -> None:
     module = _private("mindspore.common.initializer:")
     _private("_numpy_seed", module)
     module._numpy_seed = source
+
+
+_AMP = _private("mindspore.train.amp:")
+_AmpDecorator = _private("AmpDecorator", _AMP)
+_AmpLevel = _private("AmpLevel", _AMP)
+
+
+def casting_operators(dtype: ms.Type | None, lowered: Sequence[str], widened: Sequence[str]) -> Any:
+    """A context in which these operators cast their inputs to `dtype`, and those to float32. With None, none casts."""
+    if dtype is None:
+        return _AmpDecorator(_AmpLevel.AmpO0, ms.float16, [], [])
+    all_inputs: list[int] = []
+    return _AmpDecorator(
+        _AmpLevel.AmpAuto, dtype, [(name, all_inputs) for name in lowered], [(name, all_inputs) for name in widened]
+    )
+
+
+@_needs("get_ascend_soc_version", _private("mindspore._c_expression:MSContext"))
+def ascend_chip() -> str:
+    """Such as "ascend910b"."""
+    return ms._c_expression.MSContext.get_instance().get_ascend_soc_version()

@@ -95,7 +95,11 @@ def aminmax(input: ms.Tensor, *, dim: int | None = None, keepdim: bool = False) 
 def argsort(input: ms.Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> ms.Tensor:
     if input.ndim == 0 or is_empty(input):
         return ops.zeros(input.shape, ms.int64)
-    return ops.argsort(_comparable(input), int(dim), bool(descending)).long()
+    axis = int(dim)
+    if axis in (-1, input.ndim - 1):
+        return ops.argsort(_comparable(input), -1, bool(descending)).long()
+    rows = _comparable(input).swapaxes(axis, -1)  # Ascend sorts only the last axis
+    return ops.argsort(rows, -1, bool(descending)).swapaxes(axis, -1).long()
 
 
 def sort(input: ms.Tensor, dim: int = -1, descending: bool = False, stable: bool = False) -> ValuesAndIndices:

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import Union
 
 import mindspore as ms
-from mindspore import nn, ops
+from mindspore import mint, nn, ops
 
+from .accelerators import runs_on_ascend
 from .sizes import Sizes, int_tuple, with_batch, zeros_made_from
 
 # The values, with their indices if those are asked for.
@@ -75,6 +76,11 @@ def _avg_pool(
     divisor: int | None,
 ) -> ms.Tensor:
     kernel, steps, (depth, height, width) = _window(dims, kernel_size, stride, padding)
+    if dims < 3 and runs_on_ascend():  # the 910B refuses padded images in the operator for volumes
+        images = _as_volumes(input, dims).squeeze(2)
+        options = (bool(ceil_mode), bool(count_include_pad), int(divisor) if divisor else None)
+        pooled = mint.nn.functional.avg_pool2d(images, kernel[1:], steps[1:], (height, width), *options)
+        return _from_volumes(pooled, input, dims)
     edges = (depth, depth, height, height, width, width)
     operator = ops.AvgPool3D(kernel, steps, "pad", edges, bool(ceil_mode), bool(count_include_pad), int(divisor or 0))
     return _from_volumes(operator(_as_volumes(input, dims)), input, dims)

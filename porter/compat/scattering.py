@@ -7,8 +7,9 @@ from typing import Any
 
 import mindspore as ms
 import numpy as np
-from mindspore import ops
+from mindspore import mint, ops
 
+from .accelerators import runs_on_ascend
 from .axes import with_length
 from .creation import as_number
 from .empty_tensors import with_zero_gradient
@@ -90,7 +91,11 @@ def scatter(
     updates = _updates(input, dim, index, value if src is None else src)
     if reduce == "multiply":
         return scatter_reduce(input, dim, index, updates, "prod")
-    return ops.tensor_scatter_elements(input, index, updates, int(dim) % input.ndim, reduce or "none")
+    axis = int(dim) % input.ndim
+    if not runs_on_ascend():  # on CPU, mint.scatter goes wrong once it has been called with another axis
+        return ops.tensor_scatter_elements(input, index, updates, axis, reduce or "none")
+    # There that operator cannot add, and takes only floats.
+    return mint.scatter_add(input, axis, index, updates) if reduce else mint.scatter(input, axis, index, updates)
 
 
 def scatter_add(input: ms.Tensor, dim: int, index: ms.Tensor, src: ms.Tensor) -> ms.Tensor:

@@ -12,6 +12,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import ops
 
+from .autocasting import without_autocast
 from .internals import AutogradFunction
 
 
@@ -81,6 +82,7 @@ def _finite_array(input: ms.Tensor) -> np.ndarray:
     return array
 
 
+@without_autocast()
 def cholesky(input: ms.Tensor, upper: bool = False) -> ms.Tensor:
     if upper:
         return cholesky(input.mH).mH
@@ -94,6 +96,7 @@ def cholesky(input: ms.Tensor, upper: bool = False) -> ms.Tensor:
     return lower + lower @ (inner.tril() + inner.tril(-1)) / 2
 
 
+@without_autocast()
 def eigh(input: ms.Tensor, UPLO: str = "L") -> _Eigen:
     values, vectors = np.linalg.eigh(input.asnumpy(), UPLO.upper())
     if input.is_complex():
@@ -118,6 +121,7 @@ def _is_invertible_triangle(triangle: np.ndarray) -> bool:
     return is_square and bool(smallest_pivot > 1e-30)  # its reciprocal still fits float32
 
 
+@without_autocast()
 def qr(A: ms.Tensor, mode: str = "reduced") -> _QR:
     q, r = np.linalg.qr(A.asnumpy(), "complete" if mode == "complete" else "reduced")
     if mode == "r":
@@ -145,6 +149,7 @@ def _singular_vectors(vectors: np.ndarray, values: np.ndarray, inner: ms.Tensor,
     return ops.cat([moved, _tensor(vectors[..., rank:])], -1)
 
 
+@without_autocast()
 def svd(A: ms.Tensor, full_matrices: bool = True, *, driver: str | None = None) -> _SVD:
     u, s, vh = np.linalg.svd(_finite_array(A), full_matrices)
     if A.is_complex() or A.numel() == 0:
@@ -179,6 +184,7 @@ def geqrf(input: ms.Tensor) -> tuple[ms.Tensor, ms.Tensor]:
     return _forward_only(input, reflectors.swapaxes(-2, -1)), _forward_only(input, tau)
 
 
+@without_autocast()
 def householder_product(input: ms.Tensor, tau: ms.Tensor) -> ms.Tensor:
     rows, columns = input.shape[-2:]
     identity = ops.eye(rows, dtype=input.dtype)
@@ -190,6 +196,7 @@ def householder_product(input: ms.Tensor, tau: ms.Tensor) -> ms.Tensor:
     return result[..., :columns]
 
 
+@without_autocast()
 def ormqr(
     input: ms.Tensor, input2: ms.Tensor, input3: ms.Tensor, left: bool = True, transpose: bool = False
 ) -> ms.Tensor:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import mindspore as ms
-from mindspore import nn, ops
+from mindspore import mint, nn, ops
+
+from .accelerators import runs_on_ascend
 
 # What SELU tends to for very negative inputs.
 _SELU_LIMIT = -1.7580993408473766
@@ -24,6 +26,8 @@ def dropout(input: ms.Tensor, p: float = 0.5, training: bool = True, inplace: bo
         return input
     if p == 1:
         return input * 0
+    if runs_on_ascend():  # where no seed repeats the masks of ops.dropout
+        return mint.nn.functional.dropout(input, float(p))
     return ops.dropout(input, float(p))
 
 

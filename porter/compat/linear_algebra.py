@@ -10,6 +10,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import ops
 
+from .autocasting import without_autocast
 from .casting import finfo
 from .decompositions import lu_unpack, svd, svdvals
 from .empty_tensors import constant_from, matmul
@@ -104,6 +105,7 @@ def solve(A: ms.Tensor, B: ms.Tensor, *, left: bool = True) -> ms.Tensor:
     return _solve_in_float64(A, B) if A.dtype == ms.float64 else ops.matrix_solve(A, B)
 
 
+@without_autocast()
 def _solve_in_float64(A: ms.Tensor, B: ms.Tensor) -> ms.Tensor:
     """The kernel's backward pass gives float32, so the gradient comes from the residual, which is zero."""
     solution = ops.stop_gradient(ops.matrix_solve(A, B))
@@ -140,12 +142,14 @@ def cholesky_inverse(input: ms.Tensor, upper: bool = False) -> ms.Tensor:
     return cholesky_solve(ops.eye(input.shape[-1], dtype=input.dtype), input, upper)
 
 
+@without_autocast()
 def lu_solve(LU: ms.Tensor, pivots: ms.Tensor, B: ms.Tensor, *, left: bool = True, adjoint: bool = False) -> ms.Tensor:
     permutation, lower, upper = lu_unpack(LU, pivots)
     matrix = permutation @ lower @ upper
     return solve(matrix.mH if adjoint else matrix, _with_batch_of(LU, B), left=left)
 
 
+@without_autocast()
 def lstsq(input: ms.Tensor, b: ms.Tensor, rcond: float | None = None, *, driver: str | None = None) -> _LeastSquares:
     """The LAPACK `driver` decides only which of the results PyTorch leaves empty."""
     are_vectors = _are_vectors(input, b)
@@ -174,6 +178,7 @@ def tensorsolve(input: ms.Tensor, other: ms.Tensor, dims: Sequence[int] | None =
     return solve(input.reshape(other.numel(), -1), other.flatten()).reshape(input.shape[other.ndim :])
 
 
+@without_autocast()
 def matrix_exp(input: ms.Tensor) -> ms.Tensor:
     """Taylor's series in double precision, of the matrix halved until it is small; then squared back."""
     size = float(np.abs(input.asnumpy()).sum(-1).max(initial=0))

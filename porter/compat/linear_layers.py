@@ -25,7 +25,7 @@ def linear(input: ms.Tensor, weight: ms.Tensor, bias: ms.Tensor | None = None) -
     else:
         matrix = weight if weight.ndim == 2 else weight.reshape(1, width)
         output = _TIMES_TRANSPOSED(input.reshape(-1, width), matrix).reshape(shape)
-    return output if bias is None else output + bias
+    return output if bias is None else output + bias.to(output.dtype)  # autocast may have lowered the product
 
 
 class Linear(AnyWidth, nn.Dense, nn.Linear):

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 import mindspore as ms
 from mindspore import ops
 
+from .autocast_lists import widened_by_autocast
 from .empty_tensors import mean_of, sum_of
 from .exponentials import logsigmoid
 from .python_numbers import number_for
@@ -26,6 +27,7 @@ def reduction_name(size_average: bool | None, reduce: bool | None, reduction: st
 
 def reduced(loss: ms.Tensor, reduction: str, total_weight: ms.Tensor | None = None) -> ms.Tensor:
     """A mean divides by `total_weight`, if there is one."""
+    loss = widened_by_autocast(loss)
     if reduction == "none":
         return loss
     if reduction == "sum":

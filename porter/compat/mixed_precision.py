@@ -1,27 +1,13 @@
-"""Autocast and loss scaling. MindSpore chooses precision per Cell, not per block of code."""
+"""Loss scaling, which keeps the small gradients of half precision from vanishing."""
 
 from __future__ import annotations
 
-import contextlib
 import math
 from typing import Any
 
 import mindspore as ms
 
 from .grad_mode import no_grad
-
-
-class autocast(contextlib.ContextDecorator):
-    """The block runs in its tensors' own precision. `ms.amp.auto_mixed_precision(model)` lowers a model's."""
-
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        pass
-
-    def __enter__(self) -> autocast:
-        return self
-
-    def __exit__(self, *error: object) -> None:
-        pass
 
 
 class GradScaler:

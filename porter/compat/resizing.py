@@ -98,7 +98,7 @@ def _resampled(input: ms.Tensor, axis: int, resampling: _Resampling) -> ms.Tenso
     if is_nearest:
         return ops.gather(input, ms.tensor(resampling.nearest_positions(is_image=input.ndim == 4)), axis)
     weights = ms.tensor(resampling.weights(), input.dtype)
-    return ops.matmul(input.swapaxes(axis, -1), weights).swapaxes(axis, -1)
+    return ops.matmul(input.swapaxes(axis, -1), weights).swapaxes(axis, -1).to(input.dtype)  # also under autocast
 
 
 def _resampled_bytes(pixels: np.ndarray, axis: int, resampling: _Resampling) -> np.ndarray:

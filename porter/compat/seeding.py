@@ -15,7 +15,7 @@ import warnings
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, SupportsInt
+from typing import Any, NamedTuple, SupportsInt
 
 import mindspore as ms
 import numpy as np
@@ -142,15 +142,43 @@ def seed_accelerator(seed: SupportsInt) -> None:
         ms.manual_seed(int(seed) % 2**63)
 
 
-def get_rng_state(device: object = None) -> ms.Tensor:
+class StreamPositions(NamedTuple):
+    """How far the helpers and each random operator of `ops` have drawn."""
+
+    helpers: Any
+    ops: dict[Any, int]
+
+
+def stream_positions() -> StreamPositions:
     if ms.get_seed() is None:  # without a seed, MindSpore's streams have no state to go back to
         _seed_ops(secrets.randbits(32))
     _StockDropouts.join_global_stream()
+    return StreamPositions(_default.bit_generator.state, dict(KERNEL_SEEDS))
+
+
+def _go_to(positions: StreamPositions) -> None:
+    _default.bit_generator.state = positions.helpers
+    KERNEL_SEEDS.clear()
+    KERNEL_SEEDS.update(positions.ops)
+
+
+@contextmanager
+def drawing_again_from(positions: StreamPositions) -> Iterator[None]:
+    now = stream_positions()
+    _go_to(positions)
+    try:
+        yield
+    finally:
+        _go_to(now)
+
+
+def get_rng_state(device: object = None) -> ms.Tensor:
+    positions = stream_positions()
     return _packed(
         {
-            "helpers": _default.bit_generator.state,
+            "helpers": positions.helpers,
             "seed": ms.get_seed(),
-            "ops": [[*key, value] for key, value in KERNEL_SEEDS.items()],
+            "ops": [[*key, value] for key, value in positions.ops.items()],
             "mint": ms.get_rng_state().asnumpy().tolist(),
         }
     )
@@ -163,9 +191,7 @@ def set_rng_state(new_state: ms.Tensor, device: object = None) -> None:
         return
     if state["seed"] is not None:
         _seed_ops(state["seed"])
-    _default.bit_generator.state = state["helpers"]
-    KERNEL_SEEDS.clear()
-    KERNEL_SEEDS.update({(kernel, seed): value for kernel, seed, value in state["ops"]})
+    _go_to(StreamPositions(state["helpers"], {(kernel, seed): value for kernel, seed, value in state["ops"]}))
     if "numpy" in state:
         np.random.set_state(tuple(state["numpy"]))
     ms.set_rng_state(ms.Tensor(state["mint"], ms.uint8))

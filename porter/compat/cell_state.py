@@ -18,6 +18,13 @@ def start_training(cell: Any) -> Any:
     return cell
 
 
+def set_own_mode(cell: nn.Cell, training: bool) -> None:
+    """`module.training = mode`, which leaves the children alone. A BatchNorm3d has one that PyTorch's lacks."""
+    cell.add_flags(training=training)
+    if isinstance(cell, nn.BatchNorm3d):
+        cell.set_train(training)
+
+
 def overrides_set_train(kind: type[nn.Cell]) -> type[nn.Cell]:
     """A parent's `set_train` skips its children's own; this makes it call them, as PyTorch does."""
     own_set_train = kind.set_train

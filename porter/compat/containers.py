@@ -127,7 +127,8 @@ class ModuleDict(nn.CellDict):
 
     def __init__(self, modules: Any = None) -> None:
         super().__init__()
-        self.update(() if modules is None else modules)
+        if modules is not None:  # a subclass may have an `update` of another meaning
+            self.update(modules)
 
     def __setitem__(self, key: str, module: nn.Cell | None) -> None:
         add_module(self, key, module)

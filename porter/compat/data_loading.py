@@ -104,7 +104,17 @@ class RandomSampler(stock.RandomSampler):
     def __init__(
         self, data_source: Any, replacement: bool = False, num_samples: int | None = None, generator: Any = None
     ) -> None:
-        super().__init__(data_source, replacement, num_samples, numpy_generator(generator))
+        super().__init__(data_source, replacement, num_samples, generator)
+
+    def __iter__(self) -> Iterator[int]:
+        """`generator` stays None, as in PyTorch, or a library that reseeds it would reseed the global stream."""
+        generator = numpy_generator(self.generator)
+        return iter(stock.RandomSampler(self.data_source, self.replacement, self._num_samples, generator))
+
+
+class BatchSampler(stock.BatchSampler):
+    def __init__(self, sampler: Any, batch_size: int, drop_last: bool) -> None:
+        super().__init__(sampler, batch_size, bool(drop_last))
 
 
 class SubsetRandomSampler(stock.Sampler):
@@ -263,14 +273,21 @@ class DataLoader(stock.DataLoader[_Item]):
             bool(drop_last),
             timeout,
             _WorkerStart(worker_init_fn),
-            multiprocessing_context,
+            None if multiprocessing_context is ms.multiprocessing else multiprocessing_context,  # another loader's
             numpy_generator(generator),
             prefetch_factor=prefetch_factor,
             persistent_workers=bool(persistent_workers),
             in_order=bool(in_order),
         )
+        # Libraries test the classes of these two, and build a loader again from its attributes.
+        if shuffle:
+            self.sampler = RandomSampler(dataset, generator=generator)
+        if batch_sampler is None and is_batched:
+            self.batch_sampler = BatchSampler(self.sampler, self.batch_size, drop_last)
 
     def __iter__(self) -> Any:
+        if vars(self).get("_iterator", True) is None:  # which is how Lightning ends persistent workers
+            del self._iterator
         if not self.auto_collation or _batch_getter(self.dataset) is None:
             return super().__iter__()
         # MindSpore's loader fetches item by item, so a twin of this one takes each batch for an item.

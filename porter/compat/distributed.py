@@ -42,7 +42,13 @@ class ProcessGroup(NamedTuple):
     ranks: tuple[int, ...]
 
 
-def _is_started_by_msrun() -> bool:
+class ProcessGroups:
+    """`torch.distributed.group`."""
+
+    WORLD = None
+
+
+def is_started_by_msrun() -> bool:
     return "MS_ROLE" in os.environ
 
 
@@ -52,7 +58,7 @@ def _msrun_line(processes: Any) -> str:
 
 def launch_environ() -> dict[str, str]:
     """`os.environ`, with what msrun sets under torchrun's names."""
-    if not _is_started_by_msrun():
+    if not is_started_by_msrun():
         return dict(os.environ)
     # msrun's scheduler runs the script too, as far as init_process_group, and has no device.
     given = {"DEVICE_ID": "0", **os.environ}
@@ -72,7 +78,7 @@ def init_process_group(
     """msrun decides the ranks and the address, and the device decides the back end."""
     if _job:
         raise ValueError("trying to initialize the default process group twice!")
-    if not _is_started_by_msrun():
+    if not is_started_by_msrun():
         wanted = int(os.environ.get("WORLD_SIZE", -1)) if world_size == -1 else world_size
         if wanted != 1:
             raise RuntimeError(f"Start this job with msrun: {_msrun_line(wanted if wanted > 1 else 'N')}")
@@ -92,11 +98,16 @@ def destroy_process_group(group: Any = None) -> None:
     _job.clear()
 
 
+def require_msrun(processes: int) -> None:
+    """In place of starting that many processes."""
+    if not is_started_by_msrun() and processes > 1:
+        raise RuntimeError(f"MindSpore starts its processes from outside: {_msrun_line(processes)}")
+
+
 def spawn_workers(fn: Callable[..., Any], args: Any = (), nprocs: int = 1, *_args: Any, **_options: Any) -> None:
     """msrun has started the processes already, so this one runs its own share."""
-    if not _is_started_by_msrun() and nprocs > 1:
-        raise RuntimeError(f"MindSpore starts its processes from outside: {_msrun_line(nprocs)}")
-    local_rank = int(launch_environ()["LOCAL_RANK"]) if _is_started_by_msrun() else 0
+    require_msrun(nprocs)
+    local_rank = int(launch_environ()["LOCAL_RANK"]) if is_started_by_msrun() else 0
     fn(local_rank, *args)
 
 

@@ -48,8 +48,13 @@ def clear_gradients(tensors: Iterable[ms.Tensor], set_to_none: bool = True) -> N
             change_gradient(tensor, ops.zeros_like(ops.stop_gradient(gradient)))
 
 
-def zero_grad(cell: nn.Cell, set_to_none: bool = True) -> None:
-    clear_gradients(parameters(cell), set_to_none)
+def zero_grad(cell: Any, *args: Any, **kwargs: Any) -> None:
+    """What a library hands back in a model's place may be an optimizer."""
+    cell = cell.__self__ if isinstance(cell, super) else cell
+    if isinstance(cell, nn.Cell):
+        clear_gradients(parameters(cell), *args, **kwargs)
+    else:
+        cell.zero_grad(*args, **kwargs)
 
 
 def _as_list(tensors: Any) -> list[ms.Tensor]:

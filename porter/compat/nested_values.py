@@ -13,21 +13,23 @@ def _is_named_tuple(value: object) -> bool:
     return isinstance(value, tuple) and hasattr(value, "_fields")
 
 
-def tree_map(func: Callable[[Any], Any], tree: Any) -> Any:
+def tree_map(func: Callable[[Any], Any], tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> Any:
     """A subclass of a container is a leaf, as in PyTorch."""
     kind = type(tree)
+    if is_leaf and is_leaf(tree):
+        return func(tree)
     if kind in (list, tuple, deque):
-        return kind(tree_map(func, item) for item in tree)
+        return kind(tree_map(func, item, is_leaf) for item in tree)
     if _is_named_tuple(tree):
-        return kind(*(tree_map(func, item) for item in tree))
+        return kind(*(tree_map(func, item, is_leaf) for item in tree))
     if kind in (dict, OrderedDict, defaultdict):
         mapped = tree.copy()
-        mapped.update({key: tree_map(func, item) for key, item in tree.items()})
+        mapped.update({key: tree_map(func, item, is_leaf) for key, item in tree.items()})
         return mapped
     return func(tree)
 
 
-def tree_flatten(tree: Any) -> tuple[list[Any], Any]:
+def tree_flatten(tree: Any, is_leaf: Callable[[Any], bool] | None = None) -> tuple[list[Any], Any]:
     """The leaves, and the same nesting with a blank for each."""
     leaves = []
 
@@ -35,7 +37,7 @@ def tree_flatten(tree: Any) -> tuple[list[Any], Any]:
         leaves.append(leaf)
         return _LEAF
 
-    return leaves, tree_map(take, tree)
+    return leaves, tree_map(take, tree, is_leaf)
 
 
 def tree_unflatten(leaves: Iterable[Any], treespec: Any) -> Any:

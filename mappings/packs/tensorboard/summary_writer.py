@@ -50,6 +50,7 @@ class SummaryWriter:
     def _file(self, run: str) -> Any:
         from tensorboard.summary.writer.event_file_writer import EventFileWriter
 
+        run = "" if run == "." else run  # TensorBoard reads only the newest file of a folder
         if run not in self._files:
             self._files[run] = EventFileWriter(os.path.join(self.log_dir, run), *self._options)
         return self._files[run]

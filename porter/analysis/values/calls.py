@@ -104,6 +104,8 @@ class CallResult:
                 return self._of_forward(callee)
             case kinds.OwnClass():
                 return kinds.instance(callee.cls, self.call)
+            case kinds.OwnFunction() if self._gives_arguments_back(callee.definition):
+                return self._arguments_wrapped()
             case kinds.OwnFunction():
                 return returned_kinds(self.solver, callee.definition)
             case kinds.OwnInstance() if method := callee.cls.method("__call__"):
@@ -111,6 +113,17 @@ class CallResult:
             case kinds.Null():
                 return NOTHING
         return self._of_unknown_callee()
+
+    def _gives_arguments_back(self, definition: Definition) -> bool:
+        files = self.knowledge["wraps_arguments"].get(getattr(definition.node, "name", ""), ())
+        return any(str(definition.module.path).endswith(file) for file in files)
+
+    def _arguments_wrapped(self) -> Value:
+        """Each comes back in its own place, as itself or in a wrapper."""
+        if not self.call.args or any(isinstance(argument, ast.Starred) for argument in self.call.args):
+            return UNKNOWN
+        results = [given | UNKNOWN for given in self.arguments.positional()]
+        return results[0] if len(results) == 1 else kinds.fixed_tuple(*results)
 
     def _of_unknown_callee(self) -> Value:
         return LIKELY_TENSOR if self.arguments.at(0).shows(kinds.Tensor) else UNKNOWN
@@ -167,6 +180,8 @@ class CallResult:
             case kinds.Super():
                 inherited = receiver.cls.method(name, inherited_only=True)
                 return returned_kinds(self.solver, inherited) if inherited else self._of_unknown_callee()
+            case kinds.OwnLayer() if receiver.cls.defines(name) and self._gives_layer_back(name):
+                return one(receiver) | self._of_callee()
             case kinds.Own() if receiver.cls.defines(name):
                 return self._of_callee()
             case kinds.Holder() if found := container_method(receiver, name, self.arguments):
@@ -187,6 +202,11 @@ class CallResult:
             options = one(kinds.ParsedOptions(self.module))
             return options if name == "parse_args" else kinds.fixed_tuple(options, kinds.OTHER)
         return kinds.OTHER if isinstance(receiver, kinds.Other) else self._of_unknown_receiver(name)
+
+    def _gives_layer_back(self, name: str) -> bool:
+        """An override of a method such as `to` ends in `super().to(...)`, which shows no class."""
+        row = self.table.member(MODULE, name)
+        return row is not None and row.returns == "self"
 
     def _of_tensor_method(self, name: str) -> Value:
         if name == "size":

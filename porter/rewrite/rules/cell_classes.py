@@ -41,6 +41,8 @@ def port_class(port: Port, node: ast.ClassDef) -> None:
                 _rename(port, binding, new_name)
     if lookup := info.own_methods.get("__getattr__"):
         port.insert_above(lookup, marked("@ms_compat.without_recursion"))
+    if "__getstate__" in info.own_methods or "__setstate__" in info.own_methods:
+        port.insert_lines(node.lineno, port.source.indent(node.lineno), (marked("@ms_compat.pickles_as_module"),))
     if "train" in info.own_methods:
         port.insert_lines(node.lineno, port.source.indent(node.lineno), (marked("@ms_compat.overrides_set_train"),))
 

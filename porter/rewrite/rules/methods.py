@@ -84,10 +84,19 @@ def _port_by_row(port: Port, call: ast.Call, callee: ast.Attribute, row: Row) ->
     if code is None:
         return
     statement = port.parents[call]
-    if code.text == receiver.code.text and receiver.simple and isinstance(statement, ast.Expr):
+    if row.returns == "self" and (own := _self_behind(port, callee.value)) and f"{receiver.code.text}." not in code.text:
+        port.replace(call, code.text.replace(receiver.code.text, own, 1))  # `super().cuda()` gives the Cell itself
+    elif code.text == receiver.code.text and receiver.simple and isinstance(statement, ast.Expr):
         drop_statement(port, statement)  # model.cuda()
     else:
         port.replace(call, code)
+
+
+def _self_behind(port: Port, receiver: ast.expr) -> str | None:
+    """The `self` of a `super()`."""
+    function = port.module.function(receiver)
+    is_super = isinstance(receiver, ast.Call) and port.is_builtin(receiver.func, "super")
+    return function.args.args[0].arg if is_super and function and function.args.args else None
 
 
 def _port_for_any_receiver(port: Port, call: ast.Call, callee: ast.Attribute, row: Row) -> None:

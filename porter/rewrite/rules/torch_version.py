@@ -1,7 +1,8 @@
 """Answers questions about `torch.__version__` for the release that the table follows.
 
 A comparison with a literal version is decided at once. A message shows MindSpore's version. Anything else reads
-`ms_compat.TORCH_VERSION`, which compares as a version, as PyTorch's does.
+`ms_compat.TORCH_VERSION`, which compares as a version, as PyTorch's does. `importlib.metadata.version` of torch, or of
+a library that needs it, answers for the port.
 """
 
 import ast
@@ -46,6 +47,13 @@ def port_version(port: Port, node: ast.Name | ast.Attribute) -> None:
     if _is_version(port, node) and isinstance(node.ctx, ast.Load):
         port.count(node, _API)
         port.replace(node, marked("ms.__version__" if is_only_displayed(port, node) else "ms_compat.TORCH_VERSION"))
+
+
+@rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.external == "importlib.metadata.version")
+def port_installed_version(port: Port, call: ast.Call) -> None:
+    match call.args:
+        case [ast.Constant(str(name))] if name == "torch" or name in settings("libraries")["needs_torch"]:
+            port.replace(call.func, marked("ms_compat.package_version"))
 
 
 @rule(ast.Compare, stage=Stage.SPECIAL)

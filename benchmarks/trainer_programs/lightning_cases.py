@@ -143,7 +143,7 @@ def case_two_optimizers():
             self.maker, self.judge = seeded(nn.Linear(6, 6)), seeded(nn.Linear(6, 1))
 
         def training_step(self, batch):
-            for optimizer, sign in zip(self.optimizers(), (1, -1)):
+            for optimizer, sign in zip(self.optimizers(), (1, -1), strict=True):
                 self.toggle_optimizer(optimizer)
                 loss = F.softplus(sign * self.judge(self.maker(batch[0]))).mean()
                 optimizer.zero_grad()

@@ -95,7 +95,9 @@ def grouped():
 def as_a_loss():
     guess, target = pictures(0)
     guess.requires_grad_()
-    (image.StructuralSimilarityIndexMeasure(data_range=1.0)(guess, target) + tm.MeanSquaredError()(guess, target)).backward()
+    (
+        image.StructuralSimilarityIndexMeasure(data_range=1.0)(guess, target) + tm.MeanSquaredError()(guess, target)
+    ).backward()
     return guess.grad[0, 0, 8]
 
 

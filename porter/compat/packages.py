@@ -12,10 +12,11 @@ from typing import Any
 from .stand_ins import TORCH_VERSION
 
 # Besides those whose names start with "torch".
-_NEED_TORCH = frozenset(
-    "accelerate bitsandbytes deepspeed diffusers kernels lightning lightning_fabric lomo_optim lpips megatron msamp "
-    "peft piq pytorch_lightning schedulefree timm transformer_engine transformers triton".split()  # noqa: SIM905
-)
+_NEED_TORCH = (
+    "accelerate", "bitsandbytes", "deepspeed", "diffusers", "kernels", "lightning", "lightning_fabric", "lomo_optim",
+    "lpips", "megatron", "msamp", "peft", "piq", "pytorch_lightning", "schedulefree", "timm", "transformer_engine",
+    "transformers", "triton",
+)  # fmt: skip
 
 
 def _import_name(name: str) -> str:

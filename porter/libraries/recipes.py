@@ -1,7 +1,7 @@
 """What a pack says about porting a library: the `[libraries.NAME]` tables of its manifests."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -24,6 +24,7 @@ _FIELDS = {
     "harmless": dict,
     "leave_out": list,
     "optional": dict,
+    "contains": dict,
     "architectures": dict,
 }
 _REMEDY = "See docs/packs.md for the fields."
@@ -85,6 +86,11 @@ def read_recipes(packs: Iterable[Pack]) -> dict[str, Recipe]:
         for manifest in pack.manifests:
             for name, fields in _tables(manifest).items():
                 _merge(tables.setdefault(name, {}), _checked(manifest, name, fields))
+        for fields in tables.values():
+            for folder, part in fields.pop("contains", {}).items():
+                if part not in tables:
+                    raise PorterError(f"{pack.path}: `contains` names {part}, which the pack lacks.", _REMEDY)
+                _merge(fields, _inside(folder, tables[part]))
         recipes |= {name: _recipe(pack, name, fields) for name, fields in tables.items()}
     return recipes
 
@@ -126,6 +132,18 @@ def _merge(merged: Document, fields: Document) -> None:
             merged[key] = merged.get(key, {}) | value
         else:
             merged[key] = value
+
+
+def _inside(folder: str, fields: Document) -> Document:
+    """What a library's fields say about its files, for a copy of it that is a folder of another library."""
+    optional = fields.get("optional", {})
+    return {
+        "replace": {f"{folder}/{file}": text for file, text in fields.get("replace", {}).items()},
+        "changes": [replace(change, file=f"{folder}/{change.file}") for change in fields["changes"]],
+        "harmless": {f"{folder}/{key}" if ": " in key else key: why for key, why in fields.get("harmless", {}).items()},
+        "leave_out": [f"{folder}/{files}" for files in fields.get("leave_out", ())],
+        "optional": {name: [f"{folder}/{files}" for files in optional[name]] for name in optional},
+    }
 
 
 def _recipe(pack: Pack, name: str, fields: Document) -> Recipe:

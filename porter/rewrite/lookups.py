@@ -28,7 +28,10 @@ def table_for(port: Port, node: ast.AST, namespace: str, names: Iterable[str]) -
         row = members.of(namespace).get(first)
         if inner := members.namespace(f"{namespace}.{first}"):
             if rest and inner != namespace:
-                lookup.members[first] = table_for(port, node, inner, [rest])
+                variable = table_for(port, node, inner, [rest])
+                is_written_first = inner > namespace  # not so `torch.nn.modules.batchnorm`, which is `torch.nn`
+                shared = port.helper("namespace", literal_code(inner).text)
+                lookup.members[first] = variable if is_written_first else shared
         elif row and first not in lookup.members:
             lookup.members[first] = kept_value(port, node, row.name).text
     return lookup.variable

@@ -84,7 +84,11 @@ def _port_by_row(port: Port, call: ast.Call, callee: ast.Attribute, row: Row) ->
     if code is None:
         return
     statement = port.parents[call]
-    if row.returns == "self" and (own := _self_behind(port, callee.value)) and f"{receiver.code.text}." not in code.text:
+    if (
+        row.returns == "self"
+        and (own := _self_behind(port, callee.value))
+        and f"{receiver.code.text}." not in code.text
+    ):
         port.replace(call, code.text.replace(receiver.code.text, own, 1))  # `super().cuda()` gives the Cell itself
     elif code.text == receiver.code.text and receiver.simple and isinstance(statement, ast.Expr):
         drop_statement(port, statement)  # model.cuda()

@@ -23,7 +23,9 @@ def port_move(port: Port, call: ast.Call) -> None:
     callee = call.func
     if not isinstance(callee, ast.Attribute) or not _goes_to_the_host(port, call, callee):
         return
-    if member_row(port, callee)[1] is not Receiver.TENSOR or _is_read_at_once(port, call):
+    if member_row(port, callee)[1] is not Receiver.TENSOR:
+        return
+    if _is_read_at_once(port, call) or _only_chooses_a_device(port, call):
         return
     port.count(call, f"torch.Tensor.{callee.attr}")
     if _may_stay_plain(port, call, callee.value):
@@ -58,6 +60,18 @@ def _is_read_at_once(port: Port, call: ast.Call) -> bool:
                 return is_numpys or (isinstance(function, ast.Name) and last_name(function) in _READING_BUILTINS)
             case parent:
                 return isinstance(parent, ast.Expr) and value is call
+
+
+def _only_chooses_a_device(port: Port, call: ast.Call) -> bool:
+    """As in `x.cuda() if use_cuda else x.cpu()`, where the port computes on its one device either way."""
+    choice = port.parents[call]
+    if isinstance(choice, ast.Assign | ast.Return):
+        choice = port.parents[choice]
+    if not isinstance(choice, ast.If | ast.IfExp) or not isinstance(call.func, ast.Attribute):
+        return False
+    other_way = f"{ast.unparse(call.func.value)}.cuda"
+    calls = (node for node in ast.walk(choice) if isinstance(node, ast.Call))
+    return any(ast.unparse(other.func) == other_way for other in calls)
 
 
 def _may_stay_plain(port: Port, call: ast.Call, tensor: ast.expr) -> bool:

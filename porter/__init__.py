@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from porter.checkpoint import convert_checkpoint
     from porter.doctor.api import run_doctor
     from porter.explanation.api import explain
+    from porter.exporting import export_model
     from porter.graph import expose_tensors, insert_node, remove_nodes, replace_node, run_graph, show_graph
     from porter.measure import BenchOptions, benchmark, compare_operations, count_operations
     from porter.migration import migrate
@@ -29,6 +30,7 @@ __all__ = [
     "convert_checkpoint",
     "count_operations",
     "explain",
+    "export_model",
     "expose_tensors",
     "insert_node",
     "migrate",
@@ -51,6 +53,7 @@ _HOMES = {
     "measure": ("BenchOptions", "benchmark", "compare_operations", "count_operations"),
     "project.convert": ("convert",),
     "doctor.api": ("run_doctor",),
+    "exporting": ("export_model",),
     "migration": ("migrate",),
     "project.scan": ("scan",),
     "replay.api": ("replay_training",),

@@ -46,13 +46,13 @@ class Call:
         return self.function(*self.args, **self.kwargs)
 
 
-def _builder(value: Any, positions: Iterator[int]) -> Callable[..., Any]:
+def argument_builder(value: Any, positions: Iterator[int]) -> Callable[..., Any]:
     """A function that makes `value` again from a graph's inputs."""
     kind = type(value)
     position = next(positions) if is_input(value) else None
     keys = tuple(value) if kind is dict else ()
     is_nested = kind in (dict, list, tuple)
-    parts = [_builder(item, positions) for item in (value.values() if keys else value)] if is_nested else []
+    parts = [argument_builder(item, positions) for item in (value.values() if keys else value)] if is_nested else []
     if not is_nested and position is None and any(map(is_input, tree_flatten(value)[0])):
         raise NotCompilable(f"a graph cannot take tensors in a {kind.__name__}")
 
@@ -74,7 +74,7 @@ def _builder(value: Any, positions: Iterator[int]) -> Callable[..., Any]:
     return {list: a_list, tuple: a_tuple, dict: a_dict}.get(kind, a_constant if position is None else an_input)
 
 
-def _numeric_leaves(value: Any) -> list[Any]:
+def numeric_leaves(value: Any) -> list[Any]:
     """In the order of `tree_flatten`. This runs in the graph, which garbles a dict that holds None."""
     if value is None or isinstance(value, str):
         return []
@@ -82,16 +82,16 @@ def _numeric_leaves(value: Any) -> list[Any]:
         return [value]
     leaves: list[Any] = []
     for item in value.values() if isinstance(value, dict) else value:
-        leaves = leaves + _numeric_leaves(item)
+        leaves = leaves + numeric_leaves(item)
     return leaves
 
 
 def _of_inputs(call: Call) -> Callable[..., Any]:
     function, positions = call.function, itertools.count()
-    args, kwargs = _builder(call.args, positions), _builder(call.kwargs, positions)
+    args, kwargs = argument_builder(call.args, positions), argument_builder(call.kwargs, positions)
 
     def graph(*inputs: ms.Tensor) -> Any:
-        return tuple(_numeric_leaves(function(*args(inputs), **kwargs(inputs))))
+        return tuple(numeric_leaves(function(*args(inputs), **kwargs(inputs))))
 
     graph.__name__ = f"graph_{next(_NUMBERS)}"  # MindSpore warns of a name that is compiled again
     return graph
@@ -177,8 +177,8 @@ class Graph:
 
     def build(self, call: Call) -> Any:
         """The graph's first result. Afterwards BatchNorm's statistics have moved once, whatever happens."""
-        expected = _numeric_leaves(self.trial_result)
-        self._nesting = tree_map(lambda leaf: _BLANK if _numeric_leaves(leaf) else leaf, self.trial_result)
+        expected = numeric_leaves(self.trial_result)
+        self._nesting = tree_map(lambda leaf: _BLANK if numeric_leaves(leaf) else leaf, self.trial_result)
         statistics = TensorCopies(self._statistics)
         try:
             results = self._first_run(call)

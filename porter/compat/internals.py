@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import pkgutil
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, Callable, TypeVar
 
 import mindspore as ms
@@ -224,6 +225,33 @@ def graph_executor(function: Callable[..., Any], inputs: Sequence[ms.Tensor]) ->
     executor = _private("mindspore.graph.api:_JitExecutor")(function, time.time_ns(), jit_config=config)
     executor.compile(function.__name__, *inputs)
     return executor
+
+
+@contextmanager
+def restoring_syntax_level() -> Iterator[None]:
+    """After a failure, ms.export leaves the whole process in strict mode."""
+    context = _private("mindspore.context:_context")()
+    level = _private("mindspore._c_expression:ms_ctx_param").jit_syntax_level
+    before = context.get_param(level)
+    try:
+        yield
+    finally:
+        context.set_param(level, before)
+
+
+@contextmanager
+def rebinding_augmented_assignments() -> Iterator[None]:
+    """`x += y` in a graph makes a new tensor, as it does eagerly. The ONNX exporter has no in-place operators.
+
+    MindSpore reads the setting once, for the first graph of a process.
+    """
+    config = _private("mindspore.graph._parse.compile_config:")
+    before = _private("JIT_ENABLE_AUGASSIGN_INPLACE", config)
+    config.JIT_ENABLE_AUGASSIGN_INPLACE = "0"
+    try:
+        yield
+    finally:
+        config.JIT_ENABLE_AUGASSIGN_INPLACE = before
 
 
 def next_operator_seeds(kernel: str) -> tuple[int, int]:

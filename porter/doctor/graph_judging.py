@@ -1,11 +1,12 @@
 """Whether a port does in a graph what it does eagerly, forward and backward. It imports MindSpore."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from types import ModuleType
 
 import mindspore as ms
+import numpy as np
 from mindspore import ops
 
 from porter.doctor.edges import Leeway
@@ -19,16 +20,27 @@ _Run = Callable[..., Nested]
 _REFUSALS = (RuntimeError, TypeError, ValueError, AttributeError, NameError, LookupError, SyntaxError)
 
 
-def _loss(result: Nested, shift: int) -> Tensor:
-    """An uneven weighting of the outputs, in what a graph takes of Python."""
-    total = 0.0
-    if isinstance(result, (tuple, list)):
-        for place, item in enumerate(result):
-            total = total + _loss(item, shift + place)
-    elif isinstance(result, ms.Tensor) and result.is_floating_point() and result.numel() > 0:
-        weights = ops.cos(ops.arange(result.numel()).float() + shift).reshape(result.shape)
-        total = (result.float() * weights).sum()
-    return total
+# Bare operators, since each function that a graph calls is parsed again for each sample.
+_ADD, _MULTIPLY, _SUM, _CAST = ops.Add(), ops.Mul(), ops.ReduceSum(), ops.Cast()
+
+
+def _leaves(result: Nested) -> tuple[Nested, ...]:
+    if not isinstance(result, (tuple, list)):
+        return (result,)
+    found: tuple[Nested, ...] = ()
+    for item in result:
+        found = found + _leaves(item)
+    return found
+
+
+def _weighting(result: Nested) -> tuple[tuple[int, Tensor], ...]:
+    """Uneven weights for each float output, with its place, so that no gradient cancels by symmetry."""
+    weights = []
+    for place, leaf in enumerate(_leaves(result)):
+        if isinstance(leaf, ms.Tensor) and leaf.is_floating_point() and leaf.numel():
+            values = np.cos(np.arange(leaf.numel(), dtype="float32") + place)
+            weights.append((place, ms.Tensor(np.asarray(values.reshape(leaf.shape)))))
+    return tuple(weights)
 
 
 def _forward(module: ModuleType, model: object) -> _Run:
@@ -41,13 +53,17 @@ def _forward(module: ModuleType, model: object) -> _Run:
 
 
 def _forward_and_backward(
-    module: ModuleType, model: object, floats: tuple[int, ...], weights: Sequence[Tensor]
+    module: ModuleType, model: object, floats: tuple[int, ...], weighting: tuple[tuple[int, Tensor], ...]
 ) -> _Run:
-    run_on = module.run_on
+    run_on, zero = module.run_on, ms.tensor(0.0)
+    weights = model.trainable_params() if isinstance(model, ms.nn.Cell) else []
 
     def loss(*given: Tensor) -> Nested:
         result = run_on(model, given)
-        return _loss(result, 0), result
+        leaves, total = _leaves(result), zero
+        for place, weight in weighting:
+            total = _ADD(total, _SUM(_MULTIPLY(_CAST(leaves[place], ms.float32), weight)))
+        return total, result
 
     differentiated = ms.value_and_grad(loss, floats or None, ms.ParameterTuple(weights) or None, has_aux=True)
 
@@ -67,18 +83,20 @@ class _Comparison:
         self._state = list(side.adapter.saved_tensors(side.model).values()) if side.model is not None else []
         self._start = plain(self._state)
 
+    def _tensors(self) -> list[Tensor]:
+        return [self._side.adapter.tensor(array) for array in self._inputs]
+
     def _outcome(self, run: _Run) -> Nested:
         for tensor, values in zip(self._state, self._start, strict=True):
             tensor.copy_(ms.Tensor(values, tensor.dtype))  # a graph would not see new memory
-        result, gradients = run(*map(self._side.adapter.tensor, self._inputs))
+        result, gradients = run(*self._tensors())
         return plain(result), plain(tensor_list(gradients)), plain(self._state)
 
     def _function(self, with_gradients: bool) -> _Run:
         model = self._side.model
         floats = tuple(place for place, array in enumerate(self._inputs) if array.dtype.kind == "f")
-        weights = model.trainable_params() if model is not None else []
-        if with_gradients and (floats or weights):
-            both = _forward_and_backward(self._module, model, floats, weights)
+        if with_gradients and (weighting := _weighting(self._module.run_on(model, self._tensors()))):
+            both = _forward_and_backward(self._module, model, floats, weighting)
             try:
                 self._outcome(both)
                 return both

@@ -18,10 +18,13 @@ def headline(result: VerifyResult) -> str:
     if not result.ok:
         others = len(result.guilty) - 1
         more = f"; {others} more {'layer is' if others == 1 else 'layers are'} guilty" if others else ""
+        if result.compiled:
+            return f"The port matches eagerly but not in a graph, first at {result.first_divergence}{more}."
         return f"The port differs, first at {result.first_divergence}{more}."
     compared = sum(layer.status == "ok" for layer in result.layers)
     largest = "" if result.max_error is None else f", largest output error {figure(result.max_error)}"
-    return f"The port matches: {compared} {'layer' if compared == 1 else 'layers'} compared{largest}."
+    also = " It compiles and exports to the same." if result.compiled else ""
+    return f"The port matches: {compared} {'layer' if compared == 1 else 'layers'} compared{largest}.{also}"
 
 
 def print_summary(result: VerifyResult, file: TextIO | None = None) -> None:

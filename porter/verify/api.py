@@ -47,6 +47,7 @@ def verify_port(
     timeout: float | None = None,
     progress: Progress | None = None,
     force: bool = False,
+    compiled: bool = False,
 ) -> VerifyResult:
     """Compare a MindSpore port with its original, layer by layer. Live models are left as they were.
 
@@ -61,6 +62,7 @@ def verify_port(
     reproducer: where to write a script that shows the first divergence; `force` lets it replace a file.
     timeout: run MODEL strings in another process, and report a layer that kills it or takes more seconds.
     progress: is called with a stage, the steps done, and their total.
+    compiled: also compare the port with itself under `ms.jit`, forward and backward, and exported to MindIR.
     """
     weights_file, ported_file = _existing(weights), _existing(ported_weights)
     reference: Reference
@@ -87,6 +89,7 @@ def verify_port(
         name_map=dict(name_map or {}),
         tolerances=Tolerances(rtol, atol, layer_tolerances or {}),
         table=table_for(mappings, near=[*source_files(original, original_root), *source_files(ported, ported_root)]),
+        compiled=compiled,
     )
     try:
         return run_job(VerifyJob(reference, port, Path(reproducer) if reproducer else None), timeout, progress)

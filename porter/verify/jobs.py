@@ -16,6 +16,7 @@ from porter.runtime.inputs import GivenInputs, make_inputs
 from porter.runtime.tensors import Nested
 from porter.runtime.watching import Monitor
 from porter.verify.archive import Archive
+from porter.verify.graph_verdict import add_graph_findings
 from porter.verify.original import OriginalSpec, TorchOriginal
 from porter.verify.port import PortSpec, PortUnderTest
 from porter.verify.reproduce import write_reproducer
@@ -47,6 +48,9 @@ class TorchReference:
         result = conclude(port)
         if reproducer and not result.ok:
             write_reproducer(reproducer, self.original, port, workspace.archive, result.guilty[0])
+            result.reproducer = str(reproducer)
+        if spec.compiled:
+            add_graph_findings(result, port.live, original.arguments(port.live.adapter), spec, workspace.monitor)
         for culprit in result.guilty:
             culprit.original_source = _relative(culprit.original_source, self.original.root)
         return result
@@ -71,8 +75,10 @@ class RecordedReference:
             port = PortUnderTest(spec, recording, arguments, replace(workspace, archive=archive))
             port.survey()
             port.compare()
-        workspace.monitor.begin("porter", "concluding")
-        result = conclude(port)
+            workspace.monitor.begin("porter", "concluding")
+            result = conclude(port)
+            if spec.compiled:
+                add_graph_findings(result, port.live, arguments(port.live.adapter), spec, workspace.monitor)
         for culprit in result.guilty:
             culprit.original_source = _relative(culprit.original_source, self.root)
         return result
@@ -87,8 +93,6 @@ class VerifyJob:
     def run(self, monitor: Monitor) -> VerifyResult:
         with _workspace(monitor) as workspace:
             result = self.reference.verify(self.port, workspace, self.reproducer)
-        if self.reproducer and not result.ok:
-            result.reproducer = str(self.reproducer)
         for culprit in result.guilty:
             culprit.ported_source = _relative(culprit.ported_source, self.port.root)
         return result

@@ -37,6 +37,7 @@ class PortSpec:
     tolerances: Tolerances
     table: Table
     sites: Sites = field(default_factory=dict)  # of a live model, if its building was watched
+    compiled: bool = False  # also compare it with itself in graphs
 
     def build(self, seed: int, workspace: Workspace) -> LiveModel:
         workspace.monitor.begin("port", "building")

@@ -7,10 +7,28 @@ from typing import Any, Literal
 SCHEMA_VERSION = 1
 Check = Literal[
     "output", "shape", "dtype", "nonfinite", "structure", "gradient", "buffer", "random", "dropout",
-    "weights", "trainable", "crash", "hang", "mode", "initialization", "pairing",
+    "weights", "trainable", "crash", "hang", "mode", "initialization", "pairing", "compiled",
 ]  # fmt: skip
 # inherits: right in itself, but off in the whole model. merged: checked as part of its parent's code.
 Status = Literal["ok", "guilty", "inherits", "merged", "unmatched", "not called", "not reached"]
+# Forward under ms.jit, backward under ms.jit, and each kind of file.
+GraphForm = Literal["jit", "gradients", "mindir", "onnx"]
+
+
+@dataclass
+class GraphOutcome:
+    """One compiled form of a port, against the eager port."""
+
+    form: GraphForm
+    status: Literal["matches", "differs", "fails", "random"]
+    layer: str | None = None  # the port's first layer that does so on its own
+    message: str = ""
+    source: str | None = None  # the line that the compiler stopped at
+    max_error: float | None = None
+
+    @property
+    def ok(self) -> bool:
+        return self.status in ("matches", "random")
 
 
 @dataclass(frozen=True)
@@ -73,6 +91,7 @@ class VerifyResult:
     max_error: float | None = None  # of the model's outputs in eval mode
     cosine: float | None = None
     reproducer: str | None = None
+    compiled: list[GraphOutcome] = field(default_factory=list)
 
     @property
     def ok(self) -> bool:

@@ -40,6 +40,9 @@ def verify(
     ] = None,
     report: Annotated[Path | None, typer.Option("--report", "-o", help="Write an HTML report.")] = None,
     reproduce: Annotated[Path | None, typer.Option(help="Write a script that shows the first divergence.")] = None,
+    compiled: Annotated[
+        bool, typer.Option("--compiled", help="Also compare the port under ms.jit and exported to MindIR.")
+    ] = False,
     mappings: MappingsOption = None,
     seed: SeedOption = 0,
     timeout: TimeoutOption = TIMEOUT,
@@ -67,6 +70,7 @@ def verify(
             mappings=mappings or (),
             seed=seed,
             reproducer=reproduce,
+            compiled=compiled,
             timeout=timeout,
             progress=progress,
             force=force,

@@ -18,6 +18,7 @@ from porter.runtime.pairing.keys import squeezed
 from porter.runtime.paths import last_name
 from porter.runtime.tensors import Array, Nested, is_tensor, to_numpy
 from porter.runtime.values import tensor_list
+from porter.verify.graph_verdict import add_graph_findings
 from porter.verify.onnx.forced import ForcedRun
 from porter.verify.onnx.pairing import GraphPairing
 from porter.verify.onnx.reproduce import LayerExample, write_reproducer
@@ -62,6 +63,10 @@ class _GraphVerification:
             self._verdict.conclude(expected, whole, self._run_port("real input", forced.handle), forced)
             if reproducer and not self._result.ok:
                 self._reproduce(reproducer, values, expected)
+                self._result.reproducer = str(reproducer)
+        if self._spec.compiled:
+            arguments = self._inputs.tensors("mindspore")
+            add_graph_findings(self._result, self._port, arguments, self._spec, self._workspace.monitor)
         return self._result
 
     def _prepare_inputs(self, reference: OnnxReference) -> tuple[dict[str, Array], Inputs]:

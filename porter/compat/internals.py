@@ -241,17 +241,15 @@ def restoring_syntax_level() -> Iterator[None]:
 
 @contextmanager
 def rebinding_augmented_assignments() -> Iterator[None]:
-    """`x += y` in a graph makes a new tensor, as it does eagerly. The ONNX exporter has no in-place operators.
-
-    MindSpore reads the setting once, for the first graph of a process.
-    """
-    config = _private("mindspore.graph._parse.compile_config:")
-    before = _private("JIT_ENABLE_AUGASSIGN_INPLACE", config)
-    config.JIT_ENABLE_AUGASSIGN_INPLACE = "0"
+    """`x += y` in a graph makes a new tensor, as it does eagerly. The ONNX exporter has no in-place operators."""
+    in_place = _private("mindspore.graph._parse.resources:parse_augassign_object_map")
+    plain = _private("mindspore.graph._parse.resources:parse_object_map")
+    before = dict(in_place)
+    in_place.update({operator: plain[operator] for operator in before})
     try:
         yield
     finally:
-        config.JIT_ENABLE_AUGASSIGN_INPLACE = before
+        in_place.update(before)
 
 
 def next_operator_seeds(kernel: str) -> tuple[int, int]:

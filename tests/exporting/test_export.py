@@ -28,7 +28,7 @@ class Net(nn.Cell):
 
     def construct(self, x, scale=1):
         out = self.drop(self.first(x))
-        out = out + x
+        out += x
         return {"scores": out * scale, "loss": None}
 """
 
@@ -146,8 +146,7 @@ def test_bad_input_is_refused_and_nothing_is_lost(tmp_path, given, name, inputs,
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 
 
-def test_the_command_takes_a_residual_sum_to_onnx(tmp_path, model):
-    (tmp_path / "net.py").write_text(SOURCE.replace("out = out + x", "out += x"))
+def test_the_command_prints_json(tmp_path, model):
     done = CliRunner().invoke(build_app(), ["export", model, "-i", "2x3", "-o", str(tmp_path / "a.onnx"), "--json"])
     assert (done.exit_code, json.loads(done.stdout)["ok"]) == (0, True)
 

@@ -20,6 +20,7 @@ from typing import Any, NamedTuple, SupportsInt
 import mindspore as ms
 import numpy as np
 from mindspore import nn
+from mindspore.dataset.dataloader import get_worker_info
 
 from .dropouts import join_global_stream
 from .internals import KERNEL_SEEDS, draw_initializer_seeds_from, next_operator_seeds
@@ -86,11 +87,18 @@ class Generator(np.random.Generator):
 
 # For the helpers that draw with NumPy.
 _default = Generator().manual_seed(secrets.randbits(63))
+_worker_seeds: set[int] = set()  # that of this process, once it has been used
 
 
 def numpy_generator(generator: np.random.Generator | None = None) -> np.random.Generator:
     """The given generator, or the one that `manual_seed` seeds."""
-    return _default if generator is None else generator
+    if generator is not None:
+        return generator
+    worker = get_worker_info()
+    if worker and worker.seed not in _worker_seeds:  # else each worker would repeat the same draws in every epoch
+        _worker_seeds.add(worker.seed)
+        _default.manual_seed(worker.seed)
+    return _default
 
 
 class _StockDropouts:
@@ -127,6 +135,7 @@ def _seed_ops(seed: int) -> None:
 def manual_seed(seed: SupportsInt) -> Generator:
     _seed_ops(int(seed) % 2**32)
     ms.manual_seed(int(seed) % 2**63)
+    numpy_generator()  # in a worker, so that its own seed cannot come later
     return _default.manual_seed(seed)
 
 

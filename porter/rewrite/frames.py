@@ -28,12 +28,13 @@ def gaps_between(skeleton: str, shape: Shape) -> list[str]:
         comma = written.comma if written and written is not last else usual_comma
         arguments.append(_slot(keyword, written).with_changes(comma=comma))
     arguments[-1] = arguments[-1].with_changes(comma=last.comma, whitespace_after_arg=last.whitespace_after_arg)
-    return cst.Module([]).code_for_node(call.with_changes(args=arguments)).removeprefix("f").split(_SLOT)
+    gaps = cst.Module([]).code_for_node(call.with_changes(args=arguments)).removeprefix("f").split(_SLOT)
+    return [gap.removesuffix("**") for gap in gaps]  # the value brings its own
 
 
 def _slot(keyword: str | None, written: cst.Arg | None) -> cst.Arg:
     if not keyword:
-        return cst.Arg(cst.Name(_SLOT))
+        return cst.Arg(cst.Name(_SLOT), star="**" if written and written.star == "**" else "")
     equal = written.equal if written and written.keyword else _EQUALS
     return cst.Arg(cst.Name(_SLOT), keyword=cst.Name(keyword), equal=equal)
 

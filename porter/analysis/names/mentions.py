@@ -59,6 +59,7 @@ class Sign(Enum):
     GRADIENT_MODES = "gradient_modes"
     WRAPPED_MODELS = "wrapped_models"
     OTHER_BATCH_NORMS = "other_batch_norms"
+    SWAPPED_MEMORY = "swapped_memory"
     SEEDING = "seeding"
 
     @property

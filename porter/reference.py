@@ -11,10 +11,10 @@ from collections import Counter
 from pathlib import Path
 
 import porter
-from porter.explanation.rows import STATUSES, describe_row, targets_of
+from porter.explanation.rows import EVIDENCE, STATUSES, describe_row, targets_of
 from porter.explanation.signatures import signatures_file, signatures_text
 from porter.files import write_whole
-from porter.mapping import Row, Table, load_table
+from porter.mapping import Row, Table, Target, load_table
 from porter.report.html import render
 from porter.report.text import markdown_code, markdown_text
 from porter.rewrite.discovery import rule_files
@@ -44,6 +44,16 @@ def table_pages(table: Table) -> dict[str, str]:
         index.append((name, title, Counter(row.status for row in rows)))
     totals = Counter(row.status for row in table.rows.values())
     return pages | {"README.md": _page("index", topics=index, totals=totals, statuses=STATUSES)}
+
+
+def ascend_page(table: Table) -> str:
+    rows = []
+    for row in sorted(table.rows.values(), key=lambda row: (row.name.lower(), row.name)):
+        if row.portable:
+            about = describe_row(row)
+            rows.append((row, about, [one for one in about.mindspore if "mint" in one.code.lower()]))
+    counts = Counter(about.evidence for _, about, _ in rows)
+    return _page("ascend", rows=rows, counts=counts, meanings=EVIDENCE)
 
 
 def rules_page() -> str:
@@ -94,6 +104,7 @@ def _read(path: Path) -> str:
 
 def _pages(table: Table) -> dict[str, str]:
     return table_pages(table) | {
+        "ascend.md": ascend_page(load_table(target=Target.ASCEND)),
         "rules.md": rules_page(),
         "commands.md": _page("commands", commands=_help()),
         "python.md": _page("python", entries=_python_api()),
@@ -107,7 +118,8 @@ def main() -> int:
     arguments = parser.parse_args()
     table = load_table()
     stale = stale_files(arguments.folder, _pages(table))
-    signatures = signatures_text(name for row in table.all_rows.values() for name in targets_of(row))
+    rows = [row for target in Target for row in load_table(target=target).all_rows.values()]
+    signatures = signatures_text(name for row in rows for name in targets_of(row))
     if signatures != _read(signatures_file()):
         stale[signatures_file()] = signatures
     for path, text in stale.items():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import mindspore as ms
-from mindspore import nn
+from mindspore import mint, nn
 
 from .compiled_layers import weight_for_call
 from .convolving import Padding, convolve, convolve_transposed, flat_edges, padding_edges, spread_sizes
@@ -15,7 +15,7 @@ from .padding import pad
 from .sizes import AnyWidth, Sizes, filled_parameter, int_tuple
 
 
-class _ConvOptions(AnyWidth):
+class ConvOptions(AnyWidth):
     """PyTorch's arguments and attributes, which are read again at each call.
 
     The methods with a leading underscore have PyTorch's names, since subclasses call them.
@@ -95,7 +95,7 @@ class _ConvOptions(AnyWidth):
         return self._conv_forward(input, weight_for_call(self, input), self.bias)
 
 
-class _TransposedOptions(_ConvOptions):
+class TransposedOptions(ConvOptions):
     transposed = True
 
     def __init__(
@@ -151,7 +151,7 @@ class _TransposedOptions(_ConvOptions):
         )
 
 
-class ConvBase(_ConvOptions):
+class ConvBase(ConvOptions):
     """For subclasses of torch's private base; its weight has PyTorch's rank, also in 1-D."""
 
     def __init__(
@@ -178,28 +178,28 @@ class ConvBase(_ConvOptions):
         self.output_padding = int_tuple(output_padding, self._dims)
 
 
-CONVOLUTIONS = (StockConv, ConvBase)
+CONVOLUTIONS = (StockConv, ConvBase, mint.nn.Conv1d, mint.nn.Conv2d, mint.nn.Conv3d, mint.nn.ConvTranspose2d)
 
 
-class Conv1d(_ConvOptions, nn.Conv1d):
+class Conv1d(ConvOptions, nn.Conv1d):
     _dims = 1
 
 
-class Conv2d(_ConvOptions, nn.Conv2d):
+class Conv2d(ConvOptions, nn.Conv2d):
     _dims = 2
 
 
-class Conv3d(_ConvOptions, nn.Conv3d):
+class Conv3d(ConvOptions, nn.Conv3d):
     _dims = 3
 
 
-class ConvTranspose1d(_TransposedOptions, nn.Conv1dTranspose):
+class ConvTranspose1d(TransposedOptions, nn.Conv1dTranspose):
     _dims = 1
 
 
-class ConvTranspose2d(_TransposedOptions, nn.Conv2dTranspose):
+class ConvTranspose2d(TransposedOptions, nn.Conv2dTranspose):
     _dims = 2
 
 
-class ConvTranspose3d(_TransposedOptions, nn.Conv3dTranspose):
+class ConvTranspose3d(TransposedOptions, nn.Conv3dTranspose):
     _dims = 3

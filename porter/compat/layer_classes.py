@@ -35,7 +35,12 @@ def is_stock(kind: type) -> bool:
 
 def stock_class_names(layer: object) -> list[str]:
     """Of the layer's class and its bases, nearest first."""
-    return [kind.__name__ for kind in type(layer).__mro__ if is_stock(kind)]
+    return [_own_name(kind) for kind in type(layer).__mro__ if is_stock(kind)]
+
+
+def _own_name(kind: type) -> str:
+    """mint's classes have the names of `nn`'s, and other attributes."""
+    return f"mint.{kind.__name__}" if kind.__module__.startswith("mindspore.mint.") else kind.__name__
 
 
 def class_name(value: object) -> str:
@@ -46,7 +51,8 @@ def name_of_class(kind: type) -> str:
     """As PyTorch calls it."""
     if not is_stock(kind):
         return kind.__name__
-    return _TORCH_CLASS_NAMES.get(kind.__name__, kind.__name__)
+    name = kind.__name__.removeprefix("Mint").removesuffix("Ext")
+    return _TORCH_CLASS_NAMES.get(name, name)
 
 
 def _stock_class(kind: Any) -> Any:
@@ -57,21 +63,28 @@ def _stock_class(kind: Any) -> Any:
     return kind if stock.__name__ in _SHARED_BASES else stock
 
 
+def _are_twins(one: type, other: Any) -> bool:
+    """Do both stand for one layer of PyTorch's, as mint's class and the portable one do?"""
+    are_layers = all(isinstance(kind, type) and issubclass(kind, nn.Cell) and is_stock(kind) for kind in (one, other))
+    return are_layers and name_of_class(one) == name_of_class(other)
+
+
 def is_instance(value: object, kinds: Any) -> bool:
     if isinstance(kinds, tuple):
         return any(is_instance(value, kind) for kind in kinds)
-    return isinstance(value, _stock_class(kinds))
+    return isinstance(value, _stock_class(kinds)) or any(_are_twins(base, kinds) for base in type(value).__mro__)
 
 
 def is_subclass(kind: type, kinds: Any) -> bool:
     if isinstance(kinds, tuple):
         return any(is_subclass(kind, one) for one in kinds)
-    return issubclass(kind, _stock_class(kinds))
+    return issubclass(kind, _stock_class(kinds)) or any(_are_twins(base, kinds) for base in kind.__mro__)
 
 
 def is_exactly(value: object, *kinds: type) -> bool:
     """`type(value) in kinds`."""
-    return _stock_class(type(value)) in map(_stock_class, kinds)
+    own = type(value)
+    return _stock_class(own) in map(_stock_class, kinds) or any(_are_twins(own, kind) for kind in kinds)
 
 
 def overrides(layer: object, method: str) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Callable
 
-from mindspore import nn, ops
+from mindspore import mint, nn, ops
 
 from .layer_classes import stock_class_names
 
@@ -25,6 +25,10 @@ _DEFAULTS: dict[str, dict[str, Any]] = {
     "Hardtanh": _NOT_IN_PLACE,
     "Threshold": _NOT_IN_PLACE,
     "Dropout": _NOT_IN_PLACE,
+    "mint.SELU": _NOT_IN_PLACE,
+    "mint.Mish": _NOT_IN_PLACE,
+    "PReLUExt": {"num_parameters": lambda layer: layer.weight.shape[0]},
+    "mint.BCEWithLogitsLoss": {"reduction": lambda layer: layer.bce_with_logits.reduction},
     "_Conv": {"padding_mode": "zeros", "transposed": lambda layer: type(layer).__name__.endswith("Transpose")},
     "_BatchNorm": _BATCH_NORM_FLAGS,
     "BatchNorm3d": _BATCH_NORM_FLAGS,
@@ -95,6 +99,12 @@ def _pool_setting(layer: nn.Cell, name: str) -> object:
     return sizes[0] if len(set(sizes)) == 1 else sizes
 
 
+def _mint_pool_setting(layer: nn.Cell, name: str) -> object:
+    value = getattr(layer, name)
+    size = layer.kernel_size if value is None else value
+    return (size,) if isinstance(layer, mint.nn.AvgPool1d) and isinstance(size, int) else size
+
+
 def stock_setting(layer: nn.Cell, name: str) -> Any:
     """A setting of one of MindSpore's own layers, in PyTorch's form."""
     classes = stock_class_names(layer)
@@ -102,6 +112,8 @@ def stock_setting(layer: nn.Cell, name: str) -> Any:
         return _convolution_setting(layer, name)
     if "_PoolNd" in classes and name in (*WINDOW_SETTINGS, "ceil_mode", "count_include_pad"):
         return _pool_setting(layer, name)
+    if isinstance(layer, (mint.nn.AvgPool1d, mint.nn.AvgPool2d, mint.nn.AvgPool3d)) and name in WINDOW_SETTINGS:
+        return _mint_pool_setting(layer, name)
     if "_ReflectionPadNd" in classes and name == "padding":
         return tuple(int(amount) for ends in reversed(layer.padding) for amount in ends)
     if hasattr(layer, name):

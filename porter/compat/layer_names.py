@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 import mindspore as ms
-from mindspore import nn
+from mindspore import mint, nn
 from mindspore.common.initializer import Normal, Uniform, initializer
 
 from .internals import StockBatchNorm, StockConv, own_buffers, own_cells, own_parameters, unsaved_buffer_names
@@ -48,6 +48,19 @@ _PATHS = {
 
 _PRELU_START = 0.25
 
+MINT_BATCH_NORMS = (mint.nn.BatchNorm1d, mint.nn.BatchNorm2d, mint.nn.BatchNorm3d)
+
+_MINT_CONVOLUTIONS = (mint.nn.Conv1d, mint.nn.Conv2d, mint.nn.Conv3d, mint.nn.ConvTranspose2d)
+
+# What mint's layers, like PyTorch's, call the tensors that `nn`'s name otherwise.
+PORTABLE_NAMES = {"embedding_table": "weight", "w": "weight", **{path: name for name, path in _BATCH_NORM.items()}}
+
+
+def is_mint_layer(layer: object) -> bool:
+    """One that holds tensors, and has a counterpart in `nn` that keeps them otherwise."""
+    others = (mint.nn.Conv1d, mint.nn.Embedding, mint.nn.GroupNorm, mint.nn.LayerNorm, mint.nn.PReLU)
+    return isinstance(layer, MINT_BATCH_NORMS + others)
+
 
 def layer_paths(layer: object) -> dict[str, str]:
     """By PyTorch's name, where the layer keeps each thing that it calls otherwise."""
@@ -64,13 +77,15 @@ def tensor_holder(layer: nn.Cell) -> nn.Cell:
 
 def is_statistic(layer: nn.Cell, name: str) -> bool:
     """A Cell keeps a norm's statistics as Parameters; PyTorch counts them among the buffers."""
+    if isinstance(layer, MINT_BATCH_NORMS):
+        return name in _STATISTICS or name == "num_batches_tracked"
     return name in _STATISTICS and name in layer_paths(layer)
 
 
 def is_placeholder(layer: Any, name: str) -> bool:
     """With affine=False or track_running_stats=False, PyTorch has None where MindSpore keeps a constant."""
     holder = tensor_holder(layer)
-    if not isinstance(holder, (nn.GroupNorm, StockBatchNorm)):
+    if not isinstance(holder, (nn.GroupNorm, mint.nn.GroupNorm, StockBatchNorm)):
         return False
     if name in _SCALE_AND_SHIFT:
         return not getattr(holder, "affine", True)
@@ -126,11 +141,11 @@ def weight_gradient(layer: Any) -> Any:
 
 
 def _first_values(layer: nn.Cell, name: str) -> Any:
-    if isinstance(layer, nn.Embedding):
+    if isinstance(layer, (nn.Embedding, mint.nn.Embedding)):
         return Normal(1.0)
-    if isinstance(layer, (nn.Dense, nn.Linear, StockConv)):
+    if isinstance(layer, (nn.Dense, nn.Linear, StockConv, *_MINT_CONVOLUTIONS)):
         return Uniform(math.prod(layer.weight.shape[1:]) ** -0.5)
-    if isinstance(layer, nn.PReLU):
+    if isinstance(layer, (nn.PReLU, mint.nn.PReLU)):
         return _PRELU_START
     return 1.0 if name in ("weight", "running_var") else 0.0
 
@@ -149,7 +164,7 @@ def layer_attribute(layer: Any, name: str) -> Any:
     is_mindspores = isinstance(layer, nn.Cell) and type(layer).__module__.startswith("mindspore.")
     if not is_mindspores or name in layer_paths(layer) or name == "num_batches_tracked":
         return layer_parameter(layer, name)
-    if name == "reset_parameters" and own_parameters(tensor_holder(layer)):
+    if name == "reset_parameters" and own_parameters(tensor_holder(layer)) and not hasattr(layer, name):
         return partial(_reset, layer, tuple(_BATCH_NORM))
     if name == "reset_running_stats" and isinstance(tensor_holder(layer), StockBatchNorm):
         return partial(_reset, layer, tuple(_STATISTICS))

@@ -6,14 +6,14 @@ import math
 from typing import Any
 
 import mindspore as ms
-from mindspore import nn, ops
+from mindspore import mint, nn, ops
 
 from .compiled_layers import is_compiling
 from .initializers import reset_to
 from .internals import StockBatchNorm
 from .sizes import AnyWidth, Sizes, filled_parameter, shape_tuple, zeros_made_from
 
-BATCH_NORMS = (StockBatchNorm, nn.BatchNorm3d)
+BATCH_NORMS = (StockBatchNorm, nn.BatchNorm3d, mint.nn.BatchNorm1d, mint.nn.BatchNorm2d, mint.nn.BatchNorm3d)
 
 
 def per_channel(values: ms.Tensor, input: ms.Tensor) -> ms.Tensor:

@@ -32,7 +32,9 @@ def _copied(value: Any, parameter: ms.Tensor | None = None) -> Any:
     value = ops.stop_gradient(value).copy()
     if parameter is None:
         return value
-    if value.ndim == 3 and parameter.shape == (*value.shape[:2], 1, value.shape[2]):  # a Conv1d's has one more axis
+    # The weight of a Conv1d has one more axis in `nn` than in PyTorch and mint.
+    shorter, longer = sorted([value.shape, parameter.shape], key=len)
+    if len(shorter) == 3 and longer == (*shorter[:2], 1, shorter[2]):
         value = value.reshape(parameter.shape).copy()
     return value.to(parameter.dtype) if value.is_floating_point() else value
 

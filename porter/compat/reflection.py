@@ -73,7 +73,10 @@ def class_of(value: Any) -> Any:
         return kind
     if isinstance(value, ms.Tensor):
         return getattr(package, "TensorClass", kind)
-    return getattr(package, class_name(value), kind) if isinstance(value, nn.Cell) else kind
+    if not isinstance(value, nn.Cell):
+        return kind
+    name = class_name(value)
+    return getattr(package, f"Mint{name}", None) or getattr(package, name, kind)
 
 
 def has_member(value: Any, name: str, *owners: type) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import mindspore as ms
-from mindspore import nn, ops
+from mindspore import mint, nn, ops
 
 from .adjustable import with_adjustable_weight
 from .compiled_layers import is_compiling, refuse_in_graph
@@ -58,7 +58,8 @@ def _as_matrix(weight: ms.Tensor, dim: int) -> ms.Tensor:
 def _output_axis(module: nn.Cell, dim: int | None) -> int:
     if dim is not None:
         return dim
-    return 1 if isinstance(module, (nn.Conv1dTranspose, nn.Conv2dTranspose, nn.Conv3dTranspose)) else 0
+    transposed = (nn.Conv1dTranspose, nn.Conv2dTranspose, nn.Conv3dTranspose, mint.nn.ConvTranspose2d)
+    return 1 if isinstance(module, transposed) else 0
 
 
 def _refine(vector: ms.Tensor, matrix: ms.Tensor, other: ms.Tensor, eps: float) -> None:

@@ -9,11 +9,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import mindspore as ms
-from mindspore import nn, ops
+from mindspore import mint, nn, ops
 
 from .cell_contents import child_members, modules, tensor_members
 from .layer_classes import overrides
-from .layer_names import in_cell_layout, in_torch_layout, is_placeholder, is_statistic
+from .layer_names import PORTABLE_NAMES, in_cell_layout, in_torch_layout, is_mint_layer, is_placeholder, is_statistic
 from .shared_memory import memory_address, overwrite
 
 _BATCH_COUNT = "num_batches_tracked"
@@ -65,11 +65,15 @@ class _Entry(NamedTuple):
     mindspore_key: str
 
 
+def _lacks_batch_count(layer: nn.Cell) -> bool:
+    return is_statistic(layer, "running_var") and not is_mint_layer(layer)
+
+
 def _entries(layer: nn.Cell, torch_prefix: str, mindspore_prefix: str) -> Iterator[_Entry]:
     """Every tensor that a state dict may have, in PyTorch's order."""
     for name, path, _ in tensor_members(layer):
         yield _Entry(layer, name, torch_prefix + name, mindspore_prefix + path)
-        if name == "running_var" and is_statistic(layer, name) and not is_placeholder(layer, name):
+        if name == "running_var" and _lacks_batch_count(layer) and not is_placeholder(layer, name):
             yield _Entry(layer, _BATCH_COUNT, torch_prefix + _BATCH_COUNT, mindspore_prefix + _BATCH_COUNT)
     for name, path, child in child_members(layer):
         yield from _entries(child, f"{torch_prefix}{name}.", f"{mindspore_prefix}{path}.")
@@ -110,14 +114,33 @@ def _rename_children(layer: nn.Cell, state: dict[str, Any], prefix: str) -> None
             state[f"{prefix}{path}.{key[len(start) :]}"] = state.pop(key)
 
 
+def _take_portable_keys(layer: nn.Cell, state: dict[str, Any], prefix: str) -> None:
+    """A file from a port made without `--target ascend` has the names and layouts of `nn`'s layers."""
+    own = {member.path: member.value for member in tensor_members(layer)}
+    for portable, name in PORTABLE_NAMES.items():
+        for key in (prefix + portable, f"{prefix}bn2d.{portable}"):
+            if key not in state or portable in own:
+                continue
+            tensor = state.pop(key)
+            if name in own:  # or else it was the constant that stands for PyTorch's None
+                state[prefix + name] = tensor
+    weight = state.get(prefix + "weight")
+    if isinstance(layer, mint.nn.Conv1d) and isinstance(weight, ms.Tensor) and weight.ndim == 4:
+        state[prefix + "weight"] = weight.squeeze(2)
+    if _BATCH_COUNT in own:
+        state.setdefault(prefix + _BATCH_COUNT, own[_BATCH_COUNT])
+
+
 def _translate_keys(layer: nn.Cell, state: dict[str, Any], prefix: str, *_: object, assign: bool) -> None:
     """Runs just before each layer takes its tensors, so that the author's own hooks see the keys as they were given."""
     _rename_children(layer, state, prefix)
+    if is_mint_layer(layer):
+        _take_portable_keys(layer, state, prefix)
     for name, path, tensor in tensor_members(layer):
         key = prefix + path
         if prefix + name in state:
             state[key] = state.pop(prefix + name)
-        if is_statistic(layer, name):
+        if name == "running_var" and _lacks_batch_count(layer):
             state.pop(prefix + _BATCH_COUNT, None)
         if is_placeholder(layer, name) or 0 in tensor.shape:  # a file has neither
             state.setdefault(key, tensor)

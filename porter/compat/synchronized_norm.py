@@ -8,6 +8,7 @@ from mindspore import nn, ops
 from .containers import add_module
 from .distributed import ProcessGroup, get_world_size, group_name, has_process_group
 from .internals import own_cells
+from .layer_names import MINT_BATCH_NORMS, layer_paths
 from .normalization import BATCH_NORMS, BatchNormBase, batch_norm, blend_statistic, per_channel
 
 
@@ -68,7 +69,19 @@ def _synchronized(norm: nn.Cell, process_group: ProcessGroup | None) -> SyncBatc
     return replacement.set_train(norm.training)
 
 
+def _synchronized_mint(norm: nn.Cell, process_group: ProcessGroup | None) -> SyncBatchNorm:
+    settings = (norm.num_features, norm.eps, norm.momentum, norm.affine, norm.track_running_stats)
+    replacement = SyncBatchNorm(*settings, process_group)
+    for name, path in layer_paths(replacement).items():
+        if getattr(norm, name) is not None:
+            setattr(replacement, path, getattr(norm, name))
+    replacement.num_batches_tracked = int(norm.num_batches_tracked) if norm.track_running_stats else 0
+    return replacement.set_train(norm.training)
+
+
 def convert_sync_batchnorm(module: nn.Cell, process_group: ProcessGroup | None = None) -> nn.Cell:
+    if isinstance(module, MINT_BATCH_NORMS):
+        return _synchronized_mint(module, process_group)
     if isinstance(module, BATCH_NORMS):
         return _synchronized(module, process_group)
     for name, child in list(own_cells(module).items()):

@@ -12,6 +12,7 @@ from mindspore import nn, ops
 from .cell_contents import buffers, modules, parameters
 from .copies import deepcopy
 from .grad_mode import no_grad
+from .layer_names import MINT_BATCH_NORMS, layer_parameter
 from .in_place import assign
 from .schedulers import LRScheduler, per_group
 
@@ -89,7 +90,7 @@ class AveragedModel(nn.Cell):
 def update_bn(loader: Iterable[Any], model: nn.Cell, device: Any = None) -> None:
     """Set each BatchNorm's statistics to their mean over the batches. A Cell's momentum is fixed once it is built,
     so each batch's statistics are taken from its input."""
-    kinds = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
+    kinds = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d, *MINT_BATCH_NORMS)
     seen: dict[Any, list[Any]] = {layer: [] for layer in modules(model) if isinstance(layer, kinds)}
     if not seen:
         return
@@ -110,10 +111,11 @@ def update_bn(loader: Iterable[Any], model: nn.Cell, device: Any = None) -> None
         for hook in hooks:
             hook.remove()
     for layer, batches in seen.items():
-        holder = layer.bn2d if isinstance(layer, nn.BatchNorm3d) else layer
+        if layer_parameter(layer, "running_mean") is None:
+            continue
         means, variances = zip(*batches or [(0.0, 1.0)])  # with no batch, those of a new layer
-        assign(holder.moving_mean, sum(means) / len(means))
-        assign(holder.moving_variance, sum(variances) / len(variances))
+        assign(layer_parameter(layer, "running_mean"), sum(means) / len(means))
+        assign(layer_parameter(layer, "running_var"), sum(variances) / len(variances))
 
 
 class SWALR(LRScheduler):

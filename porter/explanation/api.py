@@ -9,7 +9,7 @@ from typing import Any
 
 from porter.errors import PorterError
 from porter.explanation.example import example_of
-from porter.explanation.rows import STATUSES, Description, describe, describe_row, targets_of
+from porter.explanation.rows import EVIDENCE, STATUSES, Description, describe, describe_row, targets_of
 from porter.explanation.signatures import signature_of
 from porter.mapping import Row, Table, Target, load_table
 
@@ -136,6 +136,7 @@ def _lines(api: ApiExplanation) -> list[str]:
         ],
         "porter writes": written,
         "Instead" if about.advice else "Note": about.remarks,
+        "Evidence": [f"Not run on Ascend. In the tests, {EVIDENCE[about.evidence]}."] if about.evidence else [],
         "Renames": [", ".join(about.renames)] * bool(about.renames),
         "Also named": [", ".join(about.aliases)] * bool(about.aliases),
         "Example": api.example[0].splitlines() if api.example else [],

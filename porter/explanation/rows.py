@@ -15,6 +15,11 @@ STATUSES = {
     "renamed": "the same under another name",
     "same": "the same",
 }
+REAL_KERNEL, STAND_IN = "CPU kernel", "stand-in"
+EVIDENCE = {
+    REAL_KERNEL: "the same mint call ran on MindSpore's own CPU kernel",
+    STAND_IN: "mint's Python, type checks and shape inference ran, and a test-only stand-in took the kernel's place",
+}
 _TARGET = re.compile(r"(?<![\w.])(?:ms|nn|ops|mint|initializer|ms_compat)(?:\.\w+)+")
 _OWN_METHOD = re.compile(r"\$self\.(\w+)")
 
@@ -39,6 +44,7 @@ class Description:
     arguments: dict[str, str] = field(default_factory=dict)  # renamed keywords
     tensors: dict[str, str | None] = field(default_factory=dict)  # renamed weights; None is dropped
     aliases: tuple[str, ...] = ()
+    evidence: str = ""  # for an Ascend form, a key of EVIDENCE
 
     @property
     def target(self) -> str:
@@ -99,7 +105,14 @@ def describe_row(row: Row) -> Description:
         {old: new for new, old in keywords if old not in (new, "self")},
         {name: rule.to for name, rule in row.parameters.items() if rule.to != name} | dict(row.children),
         row.aliases,
+        _evidence(row),
     )
+
+
+def _evidence(row: Row) -> str:
+    if row.portable is None:
+        return ""
+    return STAND_IN if row.portable.name in settings("ascend")["evidence"]["stand_in"] else REAL_KERNEL
 
 
 def _code(row: Row, template: str) -> str:

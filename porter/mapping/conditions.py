@@ -78,6 +78,13 @@ def _plain(argument: Argument) -> Verdict:
     return None if argument.kinds().shows(List, Array, Tensor, Iterator) else True
 
 
+def _no_arrays(argument: Argument) -> Verdict:
+    """As `plain`, for targets that take lists too."""
+    if not all(_no_arrays(item) for item in argument.elements or ()):
+        return None
+    return None if argument.kinds().shows(Array, Tensor, Iterator) else True
+
+
 def _nested(*wanted: type[Kind]) -> Test:
     """Proved to be one of these, or lists and tuples of them at any depth."""
 
@@ -120,12 +127,14 @@ PREDICATES = {
     "seems_float": Predicate(_seems(Float), "isinstance({0}, float)"),
     "seems_bool": Predicate(_seems(Bool), "isinstance({0}, bool)"),
     "seems_number": Predicate(_seems(Int, Float), "isinstance({0}, (int, float))"),
+    "seems_str": Predicate(_seems(Str), "isinstance({0}, str)"),
     "seems_tuple": Predicate(_seems(Tuple), "isinstance({0}, tuple)"),
     "seems_list": Predicate(_seems(List), "isinstance({0}, list)"),
     "seems_seq": Predicate(_seems(Tuple, List), "isinstance({0}, (tuple, list))"),
     "seems_tensor": Predicate(_seems(Tensor), "isinstance({0}, ms.Tensor)"),
     "seems_dtype": Predicate(_seems(DtypeObject), "isinstance({0}, ms.Type)"),
     "plain": Predicate(_plain, "not isinstance({0}, (list, np.generic, np.ndarray, ms.Tensor))"),
+    "no_arrays": Predicate(_no_arrays, "not isinstance({0}, (np.generic, np.ndarray, ms.Tensor))"),
     "only_numbers": Predicate(_nested(Int, Float, Bool), "isinstance({0}, (int, float))"),
     "only_numbers_or_arrays": Predicate(_nested(Int, Float, Bool, Array), "isinstance({0}, (int, float, np.ndarray))"),
     "is_mask": Predicate(_is_mask, "{0}.dtype == ms.bool_"),

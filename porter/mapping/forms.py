@@ -118,7 +118,7 @@ def choose_form(
         if verdict and form.to == SAME and not DROPPABLE & {item.keyword for item in given}:
             return Choice(form, None, fits=True)
         if verdict:
-            filled = template.fill(bound, keywords=row.keywords or row.is_layer)
+            filled = template.fill(bound, keywords=row.keywords or row.is_layer or form.for_ascend)
             in_order = keeps_evaluation(filled, [receiver, *given] if receiver else given)
             if in_order and not any(name in shadowed for name in template.builtins):
                 return Choice(form, filled, fits=True)

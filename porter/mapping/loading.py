@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
 
 from porter.errors import PorterError
+from porter.mapping.ascend import for_ascend
 from porter.mapping.packs import Pack, built_in_packs, read_packs
 from porter.mapping.parsed_files import Document, parsed_files
 from porter.mapping.project_settings import listed, read_project_settings
@@ -20,6 +21,7 @@ from porter.resources import data_folder
 
 PathLike = str | os.PathLike[str]
 OWN_TOPIC = "own"
+PORTABLE_KEY = "portable"
 _NOT_ROWS = ("settings", "packs", "ascend")
 
 
@@ -29,7 +31,8 @@ def load_table(sources: Iterable[PathLike] = (), target: Target = Target.PORTABL
     if not packs:
         return _built_in_table(target)
     own_rows = {path: _own_rows(path) for pack in packs for path in pack.row_files}
-    table = Table([*_built_in_rows(), *(row for rows in own_rows.values() for row in rows)], packs, target)
+    built_in = _rows_for(target, [name for path in own_rows for name in _kept_portable(path)])
+    table = Table([*built_in, *(row for rows in own_rows.values() for row in rows)], packs, target)
     for path, rows in own_rows.items():
         _check_helpers_exist(table, path, rows)
     return table
@@ -64,7 +67,27 @@ def _parse_rows(path: Path, document: Document, topic: str) -> Iterator[Row]:
 
 
 def _own_rows(path: Path) -> list[Row]:
-    return list(_parse_rows(path, read_toml(path), OWN_TOPIC))
+    document = read_toml(path)
+    document.pop(PORTABLE_KEY, None)
+    return list(_parse_rows(path, document, OWN_TOPIC))
+
+
+def _kept_portable(path: Path) -> list[str]:
+    """The APIs for which this mapping file turns down the Ascend form."""
+    names = read_toml(path).get(PORTABLE_KEY, [])
+    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        raise PorterError(f"{path}: {PORTABLE_KEY} is {names!r}.", f'Write a list: {PORTABLE_KEY} = ["torch.nn.GELU"].')
+    rows = []
+    for name in names:
+        row = _built_in_table(Target.PORTABLE).get(name)
+        if row is None:
+            raise PorterError(f"{path}: {PORTABLE_KEY} names {name}, which has no row.", "Give its full PyTorch name.")
+        rows.append(row.derived_from or row.name)
+    return rows
+
+
+def _rows_for(target: Target, kept_portable: Collection[str] = ()) -> Sequence[Row]:
+    return for_ascend(_built_in_rows(), kept_portable) if target is Target.ASCEND else _built_in_rows()
 
 
 def _check_helpers_exist(table: Table, path: Path, rows: list[Row]) -> None:
@@ -106,4 +129,4 @@ def _built_in_rows() -> tuple[Row, ...]:
 
 @cache
 def _built_in_table(target: Target) -> Table:
-    return Table(_built_in_rows(), target=target)
+    return Table(_rows_for(target), target=target)

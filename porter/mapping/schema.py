@@ -41,6 +41,7 @@ class Form:
     signature: str | None = None
     check: str = ""
     method: str = ""  # in place of `to`, for the method twin
+    for_ascend: bool = False  # it comes from mappings/ascend/, and its target has PyTorch's parameter names
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,9 @@ class Row:
     compiled: str = ""  # "raises" or a sentence, if some port of it is right only in eager mode
     derived_from: str = ""  # the function of a method twin, or the out-of-place row of an in-place one
     in_place: bool = False
+    portable: "Row | None" = None  # the row that this one's Ascend forms were laid over
+    holds_to_mint: bool = False  # a layer with tensors, which is never built in its portable form
+    drop_in: str = ""  # something of MindSpore's that takes all of PyTorch's arguments
 
     @cached_property
     def short_name(self) -> str:

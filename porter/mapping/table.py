@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import takewhile
 from pathlib import Path
 
 from porter.mapping.helpers import HelperIndex, built_in_helpers
@@ -29,7 +30,7 @@ def _method_twin(function: Row) -> Row:
             signature=without_first(form.signature),
         )
 
-    forms = function.forms if function.method == "function" else (Form(function.method),)
+    forms = _methods_first(function, first) if function.method == "function" else (Form(function.method),)
     return replace(
         function,
         name=f"{TENSOR}.{function.short_name}",
@@ -39,8 +40,34 @@ def _method_twin(function: Row) -> Row:
         helper="" if function.method == SAME else function.helper,
         differs="" if function.method == SAME else function.differs,
         method="",
+        drop_in="",
         derived_from=function.name,
     )
+
+
+def _methods_first(function: Row, receiver: str) -> list[Form]:
+    """A method stays a method on Ascend too, so mint's functions come after the portable forms that are methods."""
+
+    def is_method(form: Form) -> bool:
+        text = form.method or form.to
+        return text == SAME or text.startswith(f"${receiver}.")
+
+    forms = list(function.forms)
+    if function.portable is None or function.name in settings("ascend")["function_before_method"]:
+        return forms
+    portable = [form for form in function.portable.forms if form.signature is None]
+    guarded = list(takewhile(is_method, portable))
+    if guarded and not guarded[-1].when:
+        return portable
+    methods = [replace(form, when=_without_cpu_guards(form.when)) for form in guarded]
+    overloads = [form for form in forms if form.signature is not None]
+    return [*overloads, *methods, *(form for form in forms if form not in (*overloads, *guarded))]
+
+
+def _without_cpu_guards(condition: str) -> str:
+    for test, verdict in settings("ascend")["cpu_guards"].items():
+        condition = re.sub(rf"\b{test}\([^()]*\)", str(verdict), condition)
+    return condition
 
 
 def _in_place_twin(row: Row) -> Row:

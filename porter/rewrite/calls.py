@@ -43,6 +43,8 @@ def torch_style_callable(port: Port, node: ast.AST, row: Row) -> str:
     """Something in ms_compat that takes PyTorch's own arguments."""
     if row.todo:
         return unported(port, node, name_as_written(port, node, row), Reason.UNSUPPORTED_API, row.todo)
+    if row.drop_in and not row.in_place:
+        return marked(row.drop_in)
     if row.helper and not row.in_place:
         return marked(f"ms_compat.{row.helper}")
     name = adapter_name(port.table, row)

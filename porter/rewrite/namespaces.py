@@ -60,6 +60,12 @@ def _is_free(module: Module, names: Names, candidate: str, namespace: str) -> bo
     return True
 
 
+def is_only_functional(module: Module, names: Names, name: str) -> bool:
+    """Does the file bind this name, and to nothing but `torch.nn.functional`?"""
+    targets = {names.of_binding(module, binding) for binding in _bindings(module, name)}
+    return targets == {External("torch.nn.functional")}
+
+
 def is_imported_above(module: Module, names: Names, namespace: str, spelling: str, line: int) -> bool:
     """Does the file import it under that name already, at its top level?"""
     for binding in _bindings(module, spelling):

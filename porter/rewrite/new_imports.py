@@ -4,13 +4,16 @@ import ast
 import re
 from collections.abc import Callable
 
-from porter.mapping.code import NAMESPACES
+from porter.mapping.code import NAMESPACES, marked
 from porter.rewrite.imports import Import
-from porter.rewrite.namespaces import import_lines, is_imported_above, local_spelling
+from porter.rewrite.namespaces import import_lines, is_imported_above, is_only_functional, local_spelling
 from porter.rewrite.placeholders import IMPORTS
 from porter.rewrite.port import Port
+from porter.rewrite.targets import is_for_ascend
 
 _NAMESPACE = re.compile(f"\0({'|'.join(NAMESPACES)})\0")
+_FUNCTIONAL = marked("mint.nn.functional.")
+_IMPORT_OF_F = "from mindspore.mint.nn import functional as F"
 _IMPORT_LINE = re.compile(rf"{IMPORTS}(?:\r\n|\r|\n)?")
 
 
@@ -40,10 +43,18 @@ def _line_after_opening(port: Port, first_use: int) -> int:
     return last_line + 1
 
 
+def _may_keep_f(port: Port) -> bool:
+    """An author's `F.gelu(x)` then stays as it is, with mint's functions for PyTorch's."""
+    return is_for_ascend(port) and "F" not in port.skipped.taken and is_only_functional(port.module, port.names, "F")
+
+
 def with_imports(port: Port, text: str, first_use_line: int, helper_import: Callable[[str], list[str]]) -> str:
     """The text with each namespace imported and spelled out."""
     if IMPORTS not in text:
         return text
+    keeps_f = _FUNCTIONAL in text and _may_keep_f(port)
+    if keeps_f:
+        text = text.replace(_FUNCTIONAL, "F.")
     spellings: dict[str, str] = {}
     missing: dict[str, str] = {}
     for namespace in set(_NAMESPACE.findall(text)):
@@ -51,7 +62,7 @@ def with_imports(port: Port, text: str, first_use_line: int, helper_import: Call
         spellings[namespace] = spelling
         if not is_imported_above(port.module, port.names, namespace, spelling, first_use_line):
             missing[namespace] = spelling
-    lines = import_lines(missing)
+    lines = import_lines(missing) + [_IMPORT_OF_F] * keeps_f
     if "ms_compat" in missing:
         lines += helper_import(missing["ms_compat"])
     block = "".join(line + port.source.newline for line in lines)

@@ -34,6 +34,9 @@ def _tells_names_apart(port: Port, strings: set[str]) -> bool:
         stock_name = row.cells[0].rpartition(".")[2]
         if stock_name != row.short_name and any((part in row.short_name) != (part in stock_name) for part in parts):
             return True
+        has_other_names = row.portable and any(cell.rpartition(".")[2] != row.short_name for cell in row.cells)
+        if has_other_names and any(part in row.short_name for part in parts):
+            return True
     return False
 
 

@@ -1,7 +1,7 @@
 """`nn.Softmax`, `nn.Tanh`, paddings, batch norms and simple losses stay stock layers only where that is safe.
 
 On CPU these layers go wrong on a row of `-inf`, near ±1, on empty tensors or on float64. Where one of those may reach
-the layer, or its calls are out of sight, it becomes the helper class of the same name.
+the layer, or its calls are out of sight, it becomes the helper class of the same name. mint's layers need no such care.
 """
 
 import ast
@@ -22,7 +22,7 @@ from porter.rewrite.rule import Seen, Stage, rule
 
 def _is_delicate(seen: Seen) -> bool:
     row = seen.table.get(seen.external) if seen.is_api else None
-    return row is not None and row.name in settings("numbers")["stock_layers"]
+    return row is not None and not row.portable and row.name in settings("numbers")["stock_layers"]
 
 
 @rule(ast.Call, stage=Stage.SPECIAL, when=_is_delicate)

@@ -10,11 +10,12 @@ from porter.analysis.values import kinds
 from porter.mapping.code import TERNARY
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
+from porter.rewrite.targets import is_for_ascend
 
 
 @rule(ast.BinOp, stage=Stage.SPECIAL)
 def port_product(port: Port, node: ast.BinOp) -> None:
-    if not isinstance(node.op, ast.MatMult):
+    if not isinstance(node.op, ast.MatMult) or is_for_ascend(port):
         return
     sides = (node.left, node.right)
     if not any(port.kinds(side).shows(kinds.Tensor) for side in sides):

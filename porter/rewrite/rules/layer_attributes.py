@@ -5,7 +5,6 @@ Where the layer's class is not known, a helper finds the attribute at run time.
 
 import ast
 
-from porter.analysis.names.mentions import Mention
 from porter.analysis.source.seen import STOCK_LAYER, kinds_among
 from porter.analysis.values import kinds
 from porter.analysis.values.receivers import Receiver
@@ -17,6 +16,7 @@ from porter.mapping.template import parse_template
 from porter.rewrite.arguments import describe
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
+from porter.rewrite.targets import is_for_ascend, may_be_portable, may_be_renamed, project_names_any
 
 _AT_RUN_TIME = "?"  # in place of a template: only a helper can tell
 _ABOUT_THE_PARAMETER = ("requires_grad", "grad", "device", "dtype", "numel", "is_cuda")
@@ -39,7 +39,7 @@ def _template(port: Port, layer: kinds.Layer, name: str) -> str:
     if row is None:
         return f"$self.{name}"
     is_base_of_several = row.type and row.short_name.startswith("_")
-    if is_base_of_several and isinstance(layer, kinds.StockLayer):
+    if isinstance(layer, kinds.StockLayer) and (is_base_of_several or may_be_portable(port, row, name)):
         return _AT_RUN_TIME
     if tensor := row.parameters.get(name):
         if tensor.to is None:
@@ -113,7 +113,21 @@ def _may_be_placeholder(port: Port, node: ast.Attribute) -> bool:
     return any(tensor.fill is not None for tensor in tensors if tensor)
 
 
+def _tests_placeholder(port: Port, node: ast.Attribute) -> bool:
+    return is_for_ascend(port) and _is_none_test(port, node) and _may_be_placeholder(port, node)
+
+
+def _has_one_name(port: Port, node: ast.Attribute) -> bool:
+    """Most of mint's layers have PyTorch's names, so a layer of unknown class often needs no helper."""
+    is_assigned = not isinstance(node.ctx, ast.Load)
+    if not is_for_ascend(port) or is_assigned:
+        return False
+    return not may_be_renamed(port, node.attr, is_none_test=_is_none_test(port, node))
+
+
 def _mark_if_dropped(port: Port, node: ast.Attribute) -> None:
+    if is_for_ascend(port) and not may_be_renamed(port, node.attr):
+        return
     tensor = next((row.parameters[node.attr] for row in port.table.layers if node.attr in row.parameters), None)
     if tensor and tensor.to is None and tensor.why:
         advice = "and checkpoints do not carry one; count in a buffer"
@@ -151,7 +165,9 @@ def _templates(port: Port, node: ast.Attribute) -> set[str]:
 )
 def port_attribute(port: Port, node: ast.Attribute) -> None:
     options = _templates(port, node)
-    if options <= {f"$self.{node.attr}"}:
+    if options <= {f"$self.{node.attr}"} and not _tests_placeholder(port, node):
+        return
+    if options - {f"$self.{node.attr}"} == {_AT_RUN_TIME} and _has_one_name(port, node):
         return
     _mark_if_dropped(port, node)
     is_decided = len(options) == 1 and not (_is_none_test(port, node) and _may_be_placeholder(port, node))
@@ -169,9 +185,9 @@ def port_attribute(port: Port, node: ast.Attribute) -> None:
 
 
 def has_1d_convolutions(port: Port) -> bool:
-    """Anywhere in the project."""
-    ways = (Mention.ATTRIBUTE, Mention.IMPORT)
-    return any(port.names.any_file_mentions(way.of(name)) for name in ("Conv1d", "ConvTranspose1d") for way in ways)
+    """Anywhere in the project, and with the extra axis, which mint's Conv1d lacks."""
+    row = port.table.get("torch.nn.Conv1d")
+    return project_names_any(port, ("LazyConv1d" if row and row.portable else "Conv1d", "ConvTranspose1d"))
 
 
 def _may_have_extra_axis(port: Port, weight: ast.Attribute) -> bool:

@@ -11,6 +11,14 @@ from porter.analysis.values.sizes import is_named_like_settings
 from porter.mapping import settings
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
+from porter.rewrite.targets import has_both_forms
+
+
+def _fixes_settings(port: Port, api: str, name_starts: tuple[str, ...]) -> bool:
+    """mint's layers read theirs at each call."""
+    row = port.table.get(api)
+    is_mints = row is not None and row.portable is not None and not has_both_forms(port, row)
+    return api.rpartition(".")[2].startswith(name_starts) and not is_mints
 
 
 def _may_be_one_of(port: Port, node: ast.expr, name_starts: tuple[str, ...]) -> bool:
@@ -18,7 +26,7 @@ def _may_be_one_of(port: Port, node: ast.expr, name_starts: tuple[str, ...]) -> 
     for kind in value.of(kinds.Layer):
         if not isinstance(kind, kinds.Stock | kinds.Own):
             return True
-        if isinstance(kind, kinds.Stock) and kind.api.rpartition(".")[2].startswith(name_starts):
+        if isinstance(kind, kinds.Stock) and _fixes_settings(port, kind.api, name_starts):
             return True
     return not value.is_proved and not is_named_like_settings(node)
 

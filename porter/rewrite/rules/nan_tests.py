@@ -12,6 +12,7 @@ from porter.findings import Reason
 from porter.mapping import settings
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
+from porter.rewrite.targets import is_for_ascend
 
 _ADVICE = (
     "on CPU, relu, clamp and max turn NaN into a number, so this test may miss one; "
@@ -35,7 +36,7 @@ def mark_self_comparison(port: Port, node: ast.Compare) -> None:
 
 
 def _mark(port: Port, test: ast.expr, value: ast.expr, *, is_tensor: bool) -> None:
-    if not (port.uses_torch or is_tensor):
+    if is_for_ascend(port) or not (port.uses_torch or is_tensor):
         return
     risk = port.inference.shared(DroppedNan).risk(port.module, value)
     if risk is Risk.SHOWN or (risk is not Risk.NONE and (is_tensor or _is_a_loss(value))):

@@ -13,6 +13,7 @@ from porter.findings import Reason
 from porter.mapping.code import NOT, Code, marked
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
+from porter.rewrite.targets import has_both_forms
 from porter.rewrite.usage import is_only_a_type, is_only_displayed, items_of, local_reads, subject_of_type
 from porter.rewrite.values import api_type
 
@@ -121,10 +122,15 @@ def port_issubclass(port: Port, call: ast.Call) -> None:
         port.replace(call.func, marked("ms_compat.is_subclass"))
 
 
+def _is_one_stock_class(port: Port, node: ast.AST) -> bool:
+    row = port.row(node)
+    return is_only_a_type(port, node) and not (row and has_both_forms(port, row))
+
+
 def _is_written_out(port: Port, node: ast.AST) -> bool:
     """Does it hold only classes that the port names by their stock class?"""
     if port.api(node):
-        return is_only_a_type(port, node)
+        return _is_one_stock_class(port, node)
     if isinstance(node, ast.Tuple):
         return all(_is_written_out(port, one) or _is_no_torch_class(port, one) for one in node.elts)
     if isinstance(node, ast.BinOp):
@@ -137,7 +143,7 @@ def _is_written_out(port: Port, node: ast.AST) -> bool:
 
 def _is_spelled(port: Port, value: ast.AST) -> bool:
     items = value.elts if isinstance(value, ast.Tuple) else [value]
-    return all(port.api(item) and is_only_a_type(port, item) for item in items)
+    return all(port.api(item) and _is_one_stock_class(port, item) for item in items)
 
 
 @rule(ast.MatchClass, stage=Stage.PREPARE)

@@ -116,7 +116,7 @@ def _may_get_one_sample(port: Port, call: ast.Call, batched_rank: int) -> bool:
 
 def _needs_batch(seen: Seen) -> bool:
     row = seen.table.get(seen.external) if seen.is_api else None
-    return row is not None and row.name in settings("layers")["batched_ranks"]
+    return row is not None and not row.portable and row.name in settings("layers")["batched_ranks"]
 
 
 @rule(ast.Call, stage=Stage.SPECIAL, when=_needs_batch, before=["layer_arguments"])
@@ -141,6 +141,6 @@ def _counts_axes_from_the_end(function: ast.AST) -> bool:
 @rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.is_api and seen.name == "conv2d")
 def port_function(port: Port, call: ast.Call) -> None:
     row, function = port.row(call.func), port.module.function(call)
-    if row and row.helper and function and _counts_axes_from_the_end(function):
+    if row and row.helper and not row.portable and function and _counts_axes_from_the_end(function):
         port.count(call, row.name)
         port.replace(call, passed_on(port, call, marked(f"ms_compat.{row.helper}"), None))

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache
 
-from porter.mapping import Row, Table
+from porter.mapping import Row, Table, Target, load_table
 from porter.runtime.layers import class_names
 from porter.runtime.paths import last_name, names_in
 from porter.runtime.tensors import Layer
@@ -29,8 +29,8 @@ class LayerRows:
     """Rows by the name of the original's class, and by that of each Cell that it may become."""
 
     def __init__(self, table: Table) -> None:
-        self._layers = table.layers
-        self._by_name = {name: row for row in self._layers for name in (*row.aliases, row.name)}
+        self._layers = [*table.layers, *_of_other_target(table)]
+        self._by_name = {name: row for row in table.layers for name in (*row.aliases, row.name)}
         self._sharing: dict[str, list[Row]] = defaultdict(list)
         for row in self._layers:
             for cell in row.cells:
@@ -65,7 +65,7 @@ class LayerRows:
         kinds: dict[str, str] = {}
         for row in self._layers:
             names = [last_name(name) for name in (*row.cells, row.name)]
-            kind = kinds.get(names[0], names[0])
+            kind = kinds.get(names[0]) or kinds.get(names[-1], names[0])
             for name in names:
                 kinds.setdefault(name, kind)
         return kinds
@@ -80,6 +80,14 @@ class LayerRows:
                 if rule.to and rule.to not in known:
                     known.append(rule.to)
         return renames
+
+
+def _of_other_target(table: Table) -> list[Row]:
+    """A model may hold the Cells of either target, whichever the table was loaded for."""
+    known = {cell for row in table.layers for cell in row.cells}
+    rows = [row for target in Target for row in load_table(target=target).layers]
+    with_new_cells = (replace(row, cells=tuple(cell for cell in row.cells if cell not in known)) for row in rows)
+    return [row for row in with_new_cells if row.cells]
 
 
 def _merged(rows: list[Row]) -> Row:

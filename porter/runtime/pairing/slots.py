@@ -166,10 +166,15 @@ def _is_placeholder(slot: Slot, tensor: Tensor, layer: Layer) -> bool:
     statistics = settings("checkpoints")["statistics"]
     if last_name(str(slot.cell_key)) in statistics["names"]:
         return any(getattr(layer, name, None) is value for name, value in statistics["unused_if"].items())
-    is_merely_frozen = getattr(layer, "affine", False) and tensor is getattr(layer, "gamma", None)
+    is_merely_frozen = getattr(layer, "affine", False) and _is_scale_or_mints(tensor, layer)
     if is_merely_frozen or getattr(tensor, "requires_grad", False):
         return False
     return bool((to_numpy(tensor) == slot.fill).all())
+
+
+def _is_scale_or_mints(tensor: Tensor, layer: Layer) -> bool:
+    """A portable norm's shift may be a constant although it has a scale; mint's has both or neither."""
+    return any(tensor is getattr(layer, name, None) for name in ("gamma", "weight", "bias"))
 
 
 def unescaped(name: str, reserved: Collection[str]) -> str:

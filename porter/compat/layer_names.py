@@ -162,7 +162,7 @@ def layer_attribute(layer: Any, name: str) -> Any:
     if has_extra_axis(layer, name):
         return in_torch_layout(layer, name, layer.weight)
     is_mindspores = isinstance(layer, nn.Cell) and type(layer).__module__.startswith("mindspore.")
-    if not is_mindspores or name in layer_paths(layer) or name == "num_batches_tracked":
+    if not is_mindspores or name in layer_paths(layer) or name == "num_batches_tracked" or is_placeholder(layer, name):
         return layer_parameter(layer, name)
     if name == "reset_parameters" and own_parameters(tensor_holder(layer)) and not hasattr(layer, name):
         return partial(_reset, layer, tuple(_BATCH_NORM))

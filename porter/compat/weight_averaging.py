@@ -12,8 +12,8 @@ from mindspore import nn, ops
 from .cell_contents import buffers, modules, parameters
 from .copies import deepcopy
 from .grad_mode import no_grad
-from .layer_names import MINT_BATCH_NORMS, layer_parameter
 from .in_place import assign
+from .layer_names import MINT_BATCH_NORMS, layer_parameter
 from .schedulers import LRScheduler, per_group
 
 

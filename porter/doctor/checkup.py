@@ -25,6 +25,9 @@ class DoctorResult:
     without_samples: list[str] = field(default_factory=list)
     compiled: bool = False  # the samples ran in graphs, and were held to the eager port
     eager_only: list[str] = field(default_factory=list)  # APIs with a sample that does not compile, as their rows say
+    target: str = "portable"
+    fall_back: list[str] = field(default_factory=list)  # APIs that do better in their portable form than in mint's
+    fallback_file: str | None = None  # the mapping file that says so
 
     @property
     def ok(self) -> bool:

@@ -38,14 +38,15 @@ def better_when_portable(ascend: DoctorResult, portable: DoctorResult) -> dict[s
     return {api: reasons[api] for api, count in ascend_counts.items() if portable_counts[api] < count}
 
 
-def write_fallbacks(path: Path, reasons: Mapping[str, str], tried: Collection[str]) -> None:
-    """What an earlier run listed stays, unless this one has `tried` its Ascend form again."""
+def write_fallbacks(path: Path, reasons: Mapping[str, str], tried: Collection[str]) -> bool:
+    """What an earlier run listed stays, unless this one has `tried` its Ascend form again. Says whether it wrote."""
     earlier = read_toml(path).get(PORTABLE_KEY, []) if _is_own(path) else []
     listed = {api: "from an earlier run" for api in earlier if api not in tried} | dict(reasons)
     if not listed and not earlier:
-        return
+        return False
     lines = [f"    {json.dumps(api)},  # {_as_comment(reason)}" for api, reason in sorted(listed.items())]
     write_whole(path, "\n".join([_HEADER, f"version = {FORMAT_VERSION}", f"{PORTABLE_KEY} = [", *lines, "]\n"]))
+    return True
 
 
 def _as_comment(text: str) -> str:

@@ -149,7 +149,6 @@ _PRIMITIVES = {
     "ConstantPadND": lambda input, amounts, value: padding.pad(input, _sizes(amounts), "constant", value),
     **{f"ReflectionPad{dims}D": _padded("reflect") for dims in "123"},
     **{f"ReplicationPad{dims}D": _padded("replicate") for dims in "123"},
-    "UpsampleNearest2D": _resized("nearest"),
     "UpsampleLinear1D": _resized("linear"),
     "UpsampleBilinear2D": _resized("bilinear"),
     "UpsampleBicubic2D": _resized("bicubic"),
@@ -231,7 +230,6 @@ _OVERLOADS = {
     "conv3d": convolving.conv3d,
     "einsum": lambda equation, operands: products.einsum(equation, *operands),
     "gelu": lambda input, approximate="none": ops.gelu(input, approximate),
-    "pixel_shuffle": ops.pixel_shuffle,
 }
 
 

@@ -60,7 +60,8 @@ def misfit(row, form, signature):
         if isinstance(node, tuple):
             continue
         ((hole, is_optional),) = holes_in(node)
-        if name != hole and "positional(" not in form.when:
+        may_keep_keyword = node in call.args and "positional(" not in form.when
+        if may_keep_keyword and name != hole:
             return f"{hole} is called {name}"
         if is_optional and defaults[hole].literal not in (NOT_LITERAL, signature.parameters[name].default):
             return f"{hole} defaults to {signature.parameters[name].default!r}"

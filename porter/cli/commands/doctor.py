@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from porter.cli.common import JsonFlag, finish, print_json, progress_bar, stdout_to_stderr
+from porter.cli.common import ForceFlag, JsonFlag, finish, print_json, progress_bar, stdout_to_stderr
 from porter.cli.tree_options import MappingsOption, TargetOption
 
 
@@ -14,7 +14,9 @@ def register(app: typer.Typer) -> None:
 
 
 def doctor(
-    source: Annotated[Path | None, typer.Argument(metavar="SRC", help="Only the APIs that this code uses.")] = None,
+    source: Annotated[
+        Path | None, typer.Argument(metavar="SRC", help="Only the APIs that this code, or this port, uses.")
+    ] = None,
     only: Annotated[
         list[str] | None, typer.Option(metavar="PATTERN", help="Only names such as 'torch.nn.Conv*'.")
     ] = None,
@@ -25,6 +27,10 @@ def doctor(
     compiled: Annotated[
         bool, typer.Option("--compiled", help="Run the samples under ms.jit, and compare them with the eager port.")
     ] = False,
+    output: Annotated[
+        Path, typer.Option("-o", "--output", metavar="FILE", help="The mapping file for Ascend forms that fail.")
+    ] = Path("ascend-fallbacks.toml"),
+    force: ForceFlag = False,
     as_json: JsonFlag = False,
 ) -> None:
     """Run the table's samples on your MindSpore and device, and list what fails or differs."""
@@ -41,6 +47,8 @@ def doctor(
             device=device,
             timeout=timeout,
             progress=progress,
+            fallbacks=output,
+            force=force,
         )
     if as_json:
         print_json(result.to_json())

@@ -55,10 +55,12 @@ def run_doctor(
     table = load_table(rows_of_user, subject.target)
     rows = _rows_to_try(table, subject, listed(only))
     examination = Examination(device, timeout, subject.folder.resolve())
+    ascend_apis = {row.name for row in rows if row.portable}
+    if subject.target is Target.ASCEND:
+        table = load_table(rows_of_user, subject.target, _not_in_question(table, ascend_apis))
     result = check_rows(table, rows, examination, progress, compiled)
     result.target = subject.target.value
 
-    ascend_apis = {row.name for row in rows if row.portable}
     reasons = {}
     if failing := [api for api in result.failing_apis if api in ascend_apis]:
         portable = load_table(rows_of_user)
@@ -68,6 +70,13 @@ def run_doctor(
     if fallback_file and write_fallbacks(fallback_file, reasons, tried=ascend_apis):
         result.fallback_file = str(fallback_file)
     return result
+
+
+def _not_in_question(table: Table, apis: set[str]) -> list[str]:
+    """A sample calls other APIs too, whose Ascend forms must not fail it. A class goes with its methods."""
+    owners = {table.rows[api].owner for api in apis}
+    others = (row for row in table.rows.values() if row.portable and row.name not in {*apis, *owners})
+    return [row.name for row in others if row.owner not in apis]
 
 
 class _Subject(NamedTuple):

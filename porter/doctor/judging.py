@@ -160,6 +160,8 @@ def _judge_gradients(original: ProgramSide, port: ProgramSide, trained: list[_We
     try:
         expected = original.gradients(floats, [pair.original for pair in trained])
     except (RuntimeError, TypeError, ValueError):
+        if port.model is not None:
+            port.run()  # PyTorch's has run once more too, which a batch count shows
         return  # PyTorch has nothing to differentiate
     found = port.gradients(floats, [pair.ported for pair in trained])
     actual = [gradient.reshape(wanted.shape) for wanted, gradient in zip(expected, found, strict=True)]

@@ -19,7 +19,7 @@ _REPLACED = ("helper", "cells", "type", "parameters", "attributes", "method", "c
 
 def for_ascend(rows: Iterable[Row], kept_portable: Collection[str] = ()) -> list[Row]:
     entries = _entries()
-    kept = {_family(name) for name in kept_portable}
+    kept = {_family(name) for name in kept_portable if name in entries}
     return [
         _overlaid(row, entries[row.name]) if row.name in entries and _family(row.name) not in kept else row
         for row in rows
@@ -46,7 +46,7 @@ def _entries() -> dict[str, Document]:
 
 def _entries_in(document: Document) -> Iterator[tuple[str, Document]]:
     for group in document.pop("same_name", ()):
-        entry = {"forms": [{"to": _SAME_NAME, "when": group.get("when", "")}]}
+        entry = {"forms": [{"to": _SAME_NAME, "when": group.get("when", "")}], "edges": group.get("edges", {})}
         yield from ((f"{group['in']}.{name}", entry) for name in group["names"])
     yield from document.items()
 
@@ -64,13 +64,20 @@ def _overlaid(portable: Row, entry: Mapping[str, Any]) -> Row:
         forms=forms,
         differs=written.differs,
         samples=(*portable.samples, *written.samples),
-        edges={**portable.edges, "float64": f"raises, {portable.edges.get('float64', '')}".removesuffix(", ")},
+        edges=_edges(portable, written),
         portable=portable,
     )
     if "cells" in entry:  # a layer with tensors, whose names must not depend on its arguments
         return replace(row, holds_to_mint=True)
     is_same_call = [form.to for form in written.forms] == [_SAME_NAME]
     return _with_fallback(_with_mint_class(row) if row.is_layer else row, portable, is_same_call=is_same_call)
+
+
+def _edges(portable: Row, written: Row) -> dict[str, str]:
+    """Ascend has few kernels for float64, so any row may raise there."""
+    edges = {**portable.edges, **written.edges}
+    left = edges.get("float64", "")
+    return edges | {"float64": left if "raises" in left else f"raises, {left}".removesuffix(", ")}
 
 
 def _with_mint_class(row: Row) -> Row:

@@ -25,13 +25,18 @@ PORTABLE_KEY = "portable"
 _NOT_ROWS = ("settings", "packs", "ascend")
 
 
-def load_table(sources: Iterable[PathLike] = (), target: Target = Target.PORTABLE) -> Table:
-    """The built-in table, with the user's mapping files and packs added. Later rows override earlier ones."""
+def load_table(
+    sources: Iterable[PathLike] = (), target: Target = Target.PORTABLE, kept_portable: Collection[str] = ()
+) -> Table:
+    """The built-in table, with the user's mapping files and packs added. Later rows override earlier ones.
+
+    The rows named in `kept_portable` have their portable form in any target.
+    """
     packs = read_packs(map(Path, listed(sources)))
-    if not packs:
+    if not packs and not kept_portable:
         return _built_in_table(target)
     own_rows = {path: _own_rows(path) for pack in packs for path in pack.row_files}
-    built_in = _rows_for(target, [name for path in own_rows for name in _kept_portable(path)])
+    built_in = _rows_for(target, [*kept_portable, *(name for path in own_rows for name in _kept_portable(path))])
     table = Table([*built_in, *(row for rows in own_rows.values() for row in rows)], packs, target)
     for path, rows in own_rows.items():
         _check_helpers_exist(table, path, rows)

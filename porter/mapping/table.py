@@ -59,14 +59,17 @@ def _methods_first(function: Row, receiver: str) -> list[Form]:
     guarded = list(takewhile(is_method, portable))
     if guarded and not guarded[-1].when:
         return portable
-    methods = [replace(form, when=_without_cpu_guards(form.when)) for form in guarded]
+    methods = [replace(form, when=_without_cpu_guards(form.when, function)) for form in guarded]
     overloads = [form for form in forms if form.signature is not None]
     return [*overloads, *methods, *(form for form in forms if form not in (*overloads, *guarded))]
 
 
-def _without_cpu_guards(condition: str) -> str:
+def _without_cpu_guards(condition: str, row: Row) -> str:
+    """A guard that the Ascend forms have too is for a fault in code that all devices share."""
+    shared = " ".join(form.when for form in row.forms if form.for_ascend)
     for test, verdict in settings("ascend")["cpu_guards"].items():
-        condition = re.sub(rf"\b{test}\([^()]*\)", str(verdict), condition)
+        if test not in shared:
+            condition = re.sub(rf"\b{test}\([^()]*\)", str(verdict), condition)
     return condition
 
 
@@ -124,6 +127,13 @@ class Table:
     def sources(self) -> list[Path]:
         """What `load_table` needs to build this table again, in another process or folder."""
         return [pack.path.absolute() for pack in self.packs]
+
+    @property
+    def kept_portable(self) -> list[str]:
+        """The rows without an Ascend form, in a table that has some. `load_table` needs these too."""
+        if self.target is Target.PORTABLE:
+            return []
+        return [name for name, row in self.rows.items() if row.portable is None]
 
     @cached_property
     def helpers(self) -> HelperIndex:

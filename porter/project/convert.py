@@ -8,7 +8,7 @@ from pathlib import Path
 
 from porter.errors import PorterError
 from porter.findings import Finding
-from porter.mapping import remembered, settings
+from porter.mapping import Target, remembered, settings
 from porter.mapping.choices import Choices
 from porter.mapping.project_settings import listed
 from porter.paths import relative_path
@@ -175,7 +175,7 @@ def _speed_notes(result: ConvertResult) -> list[str]:
     """Importing ms_compat avoids the slow convolution; a port without it needs the user to."""
     advice = settings("processor")["slow_convolutions"]
     apis = {use.api for file in result.files for use in file.uses}
-    if result.helpers or not any(re.search(advice["apis"], api) for api in apis):
+    if result.helpers or result.target != Target.PORTABLE or not any(re.search(advice["apis"], api) for api in apis):
         return []
     return [advice["note"]]
 

@@ -25,7 +25,7 @@ class _ArrayPickler(pickle.Pickler):
     def reducer_override(self, value: object) -> Any:
         """A table travels as the paths of the user's rows, and is built again from them."""
         if isinstance(value, Table):
-            return load_table, (value.sources, value.target)
+            return load_table, (value.sources, value.target, value.kept_portable)
         return NotImplemented
 
 

@@ -140,19 +140,20 @@ def test_checkpoints_and_verify_follow_the_layers_of_the_model(nets, with_stand_
 
 
 def test_the_doctor_falls_back_for_a_form_that_fails_here(source, tmp_path):
-    """With no stand-in, this machine lacks mint's convolution, as an Ascend machine may lack some kernel."""
+    """With no stand-in, this machine lacks the kernel of mint.randperm, as an Ascend machine may lack another."""
     out, file = tmp_path / "out", tmp_path / "fallbacks.toml"
+    (source / "net.py").write_text("import torch\n\norder = torch.randperm(3)\nones = torch.eye(3)\n")
     porter.convert(source, out, target="ascend")
     result = porter.run_doctor(out, timeout=None, fallbacks=file)
-    assert (result.target, result.fall_back, result.fallback_file) == ("ascend", ["torch.nn.Conv2d"], str(file))
+    assert (result.target, result.fall_back, result.fallback_file) == ("ascend", ["torch.randperm"], str(file))
     json.dumps(result.to_json())
 
     porter.convert(source, out, mappings=[file])
     text = (out / "net.py").read_text()
-    assert "mint.nn.ReLU()" in text
-    assert "mint.nn.Conv2d" not in text
-    assert porter.run_doctor(out, only="*ReLU", timeout=None, fallbacks=file).ok
-    assert "torch.nn.Conv2d" in file.read_text()
+    assert "mint.eye(3)" in text
+    assert "mint.randperm" not in text
+    assert porter.run_doctor(out, timeout=None, fallbacks=file).ok
+    assert "torch.randperm" in file.read_text()
 
     file.write_text("# mine\n")
     with pytest.raises(PorterError, match="already exists"):

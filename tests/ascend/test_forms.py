@@ -57,7 +57,7 @@ def misfit(row, form, signature):
         return str(error)
     defaults = signature_of(row, form).defaults
     for name, node in bound.arguments.items():
-        if isinstance(node, tuple):
+        if isinstance(node, tuple | ast.Constant):
             continue
         ((hole, is_optional),) = holes_in(node)
         may_keep_keyword = node in call.args and "positional(" not in form.when

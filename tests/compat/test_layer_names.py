@@ -3,10 +3,10 @@
 import importlib
 
 import pytest
-from mindspore import nn
+from mindspore import mint, nn
 
 from porter.compat import layer_classes, layer_defaults, layer_names
-from porter.mapping import load_table
+from porter.mapping import Target, load_table
 from porter.mapping.helpers import built_in_helpers
 
 LAYERS = [row for row in load_table().layers if row.owner == "torch.nn"]
@@ -37,6 +37,9 @@ def test_run_time_paths_are_those_of_the_row(row):
 
 def test_every_class_in_the_run_time_tables_is_one_that_a_row_builds():
     built = {base.__name__ for row in LAYERS for cell in row.cells for base in cell_class(cell).__mro__}
+    for row in load_table(target=Target.ASCEND).layers:
+        if row.portable:
+            built |= {layer_classes._own_name(base) for base in getattr(mint.nn, row.short_name).__mro__}
     assert {*layer_names._PATHS, *layer_defaults._DEFAULTS, *layer_classes._TORCH_CLASS_NAMES} <= built
 
 

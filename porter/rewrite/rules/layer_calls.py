@@ -16,6 +16,7 @@ from porter.mapping.template import Item
 from porter.rewrite.layout import arranged
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
+from porter.rewrite.targets import is_for_ascend
 
 _INPUTS = ("input", "target")
 
@@ -57,7 +58,7 @@ def _is_part_of_a_layer(port: Port, callee: ast.expr) -> bool:
 
 
 def _may_give_empty_batch(port: Port, call: ast.Call) -> bool:
-    if not call.args or isinstance(call.args[0], ast.Starred):
+    if is_for_ascend(port) or not call.args or isinstance(call.args[0], ast.Starred):
         return False
     callee = port.kinds(call.func)
     may_be_any_layer = callee.is_unknown and _is_part_of_a_layer(port, call.func)

@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Callable
 
 import mindspore as ms
 from mindspore import nn, ops
 
+from .buckets import MEBIBYTE, BucketReducer, take_from_rank_0
 from .cell_contents import buffers, parameters
-from .distributed import ReduceOp, broadcast_from_rank, get_world_size, reduced_over_processes
+from .compiled_layers import refuse_in_graph
+from .distributed import ReduceOp, get_world_size, reduced_over_processes
 from .grad_mode import is_grad_enabled
-from .tape import after_backward
+from .tape import Pass, after_backward, running_passes
+
+_BUCKET_MEBIBYTES = 25
 
 
 class _Wrapper(nn.Cell):
@@ -53,46 +57,52 @@ def data_parallel(
     return module(*inputs, **(module_kwargs or {}))
 
 
-def _averaged(gradient: ms.Tensor) -> ms.Tensor:
-    return reduced_over_processes(gradient, ReduceOp.AVG)
+class _GradientAverage:
+    """Notes which parameters get a gradient, and averages their `.grad` when the backward pass has ended."""
 
-
-def _take_from_rank_0(tensors: Iterable[ms.Tensor]) -> None:
-    for tensor in tensors:
-        broadcast_from_rank(tensor, 0)
-
-
-class _LateAverage:
-    """Where processes use different parameters, they first agree on which were used at all, after the pass."""
-
-    def __init__(self, trained: list[ms.Parameter]) -> None:
+    def __init__(self, trained: list[ms.Parameter], capacity: float, may_differ: bool) -> None:
         self.trained = trained
-        self.used = [0.0] * len(trained)
+        self.may_differ = may_differ  # processes may use different parameters
+        self.reducer = BucketReducer(capacity)
+        self.used = [False] * len(trained)
+        self.is_wanted = True
         for index, parameter in enumerate(trained):
             parameter.register_hook(self._hook(index))
 
-    def _hook(self, index: int) -> Any:
-        def note(gradient: ms.Tensor) -> None:
-            self.used[index] = 1.0
-            if self.average not in after_backward:
-                after_backward.append(self.average)
+    def _hook(self, index: int) -> Callable[[ms.Tensor], ms.Tensor | None]:
+        def note(gradient: ms.Tensor) -> ms.Tensor | None:
+            if not running_passes:
+                return self._average_at_once(gradient)
+            if running_passes[-1] is Pass.SETTING_GRAD:
+                self.used[index] = True
+                if self.is_wanted and self._average not in after_backward:
+                    after_backward.append(self._average)
+            return None
 
         return note
 
-    def average(self) -> None:
-        users = reduced_over_processes(ms.tensor(self.used)).tolist()
-        self.used = [0.0] * len(self.used)
-        for parameter, count in zip(self.trained, users):
-            if not count:
-                continue
-            gradient = getattr(parameter, "grad", None)
-            if gradient is None:
-                gradient = ops.zeros(parameter.shape, parameter.dtype)
-            parameter.grad = _averaged(gradient)
+    def _average_at_once(self, gradient: ms.Tensor) -> ms.Tensor:
+        """`value_and_grad` hands out what the hook returns, so nothing can wait for the end of the pass."""
+        if self.may_differ:
+            raise RuntimeError("find_unused_parameters=True needs ms_compat.backward, not ms.value_and_grad")
+        return reduced_over_processes(gradient, ReduceOp.AVG)
+
+    def _average(self) -> None:
+        users: list[Any] = self.used
+        self.used = [False] * len(self.trained)
+        if self.may_differ:
+            users = reduced_over_processes(ms.tensor(users, ms.float32)).tolist()
+        parameters = [parameter for parameter, count in zip(self.trained, users) if count]
+        for parameter in parameters:
+            if getattr(parameter, "grad", None) is None:
+                parameter.grad = ops.zeros(parameter.shape, parameter.dtype)
+        self.reducer.average_gradients(parameters)
 
 
 class DistributedDataParallel(_Wrapper):
-    """Starts from rank 0's weights, and averages each gradient as the backward pass finds it."""
+    """Starts from rank 0's weights, and averages the gradients in buckets after each backward pass."""
+
+    _average: _GradientAverage | None = None  # also for a model that an earlier port saved whole
 
     def __init__(
         self,
@@ -121,26 +131,27 @@ class DistributedDataParallel(_Wrapper):
         self.broadcast_buffers = has_peers and forward_sync_buffers
         self._buffers_are_stale = True
         if init_sync:
-            _take_from_rank_0(parameters(module))
+            take_from_rank_0(parameters(module))
             if syncs_at_start:
-                _take_from_rank_0(buffers(module))
-        trained = [parameter for parameter in parameters(module) if has_peers and parameter.requires_grad]
-        self._late = _LateAverage(trained) if find_unused_parameters else None
-        if not find_unused_parameters:
-            for parameter in trained:
-                parameter.register_hook(_averaged)
+                take_from_rank_0(buffers(module))
+        trained = [parameter for parameter in parameters(module) if parameter.requires_grad]
+        capacity = (bucket_cap_mb or _BUCKET_MEBIBYTES) * MEBIBYTE
+        self._average = _GradientAverage(trained, capacity, find_unused_parameters) if has_peers else None
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        if self._late and self._late.average in after_backward:
-            raise RuntimeError("find_unused_parameters=True needs ms_compat.backward; no gradient has been averaged")
+        if self._average is None:
+            return self.module(*args, **kwargs)
+        refuse_in_graph("average gradients over processes. Compile the wrapped module, not DistributedDataParallel")
+        if is_grad_enabled():  # as in PyTorch, the forward pass decides
+            self._average.is_wanted = self.require_backward_grad_sync
         if self.broadcast_buffers and self._buffers_are_stale:
-            _take_from_rank_0(buffers(self.module))
+            take_from_rank_0(buffers(self.module))
         self._buffers_are_stale = is_grad_enabled() and self.require_backward_grad_sync
         return self.module(*args, **kwargs)
 
     @contextmanager
     def no_sync(self) -> Iterator[None]:
-        """Gradients are still averaged: doing so for every part of an accumulation gives the same sum."""
+        """Gradients add up in each process, and the first backward pass after the block averages the sums."""
         before = self.require_backward_grad_sync
         self.require_backward_grad_sync = False
         try:

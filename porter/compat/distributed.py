@@ -12,6 +12,9 @@ import mindspore as ms
 import numpy as np
 from mindspore import communication, mint, ops
 
+from .shared_memory import overwrite
+
+_WORD_BYTES = 4
 _job: dict[str, Any] = {}  # its rank, size and backend, once the process group has started
 
 
@@ -170,38 +173,40 @@ class _Finished:
         return True
 
 
-def _exchange(array: Any, collective: Callable[[ms.Tensor], ms.Tensor], group: ProcessGroup | None) -> Any:
+def _exchange(tensor: ms.Tensor, collective: Callable[[ms.Tensor], ms.Tensor], group: ProcessGroup | None) -> ms.Tensor:
     """Each process's share of the result, bit for bit. On CPU, Broadcast narrows int64 and float64 with no error."""
-    content = array.tobytes()
-    if get_world_size(group) == 1 or not content:
-        return np.stack([array] * get_world_size(group))
-    padding = bytes(-len(content) % np.dtype(np.int32).itemsize)
-    words = np.frombuffer(content + padding, np.int32)
-    shares = collective(ms.Tensor(words)).asnumpy().reshape(-1, len(words)).view(np.uint8)
-    return shares[:, : len(content)].copy().view(array.dtype).reshape(len(shares), *array.shape)
+    tensor = ops.stop_gradient(tensor)
+    if not tensor.numel():
+        return ops.zeros((get_world_size(group), *tensor.shape), tensor.dtype)
+    if get_world_size(group) == 1:
+        return tensor.unsqueeze(0)
+    content = ms.Tensor.copy(tensor.reshape(-1)).view(ms.uint8)  # the copy starts where its memory does
+    if spare_bytes := -tensor.nbytes % _WORD_BYTES:
+        content = ops.cat([content, ops.zeros(spare_bytes, ms.uint8)])
+    shares = collective(content.view(ms.int32)).view(ms.uint8).reshape(-1, content.numel())
+    return shares[:, : tensor.nbytes].contiguous().view(tensor.dtype).reshape((-1, *tensor.shape))
 
 
-def _array(tensor: ms.Tensor) -> Any:
-    return (tensor.float() if tensor.dtype == ms.bfloat16 else tensor).asnumpy()
+def _gathered(tensor: ms.Tensor, group: ProcessGroup | None) -> ms.Tensor:
+    return _exchange(tensor, lambda words: ops.AllGather(group_name(group))(words), group)
 
 
-def _gathered(array: Any, group: ProcessGroup | None) -> Any:
-    return _exchange(array, lambda words: ops.AllGather(group_name(group))(words), group)
-
-
-def _store(tensor: ms.Tensor, values: Any) -> None:
-    if not isinstance(values, ms.Tensor):
-        values = ms.Tensor(np.asarray(values))
-    tensor.data.copy_(values.to(tensor.dtype).reshape(tensor.shape))
+def _store(tensor: ms.Tensor, values: ms.Tensor) -> None:
+    if tensor.numel():
+        overwrite(tensor, values.to(tensor.dtype).reshape(tensor.shape))
 
 
 def reduced_over_processes(tensor: ms.Tensor, op: ReduceOp = ReduceOp.SUM, group: Any = None) -> ms.Tensor:
     """On CPU, AllReduce can only add float32 and float16."""
     size = get_world_size(group)
-    if size > 1 and tensor.dtype in (ms.float32, ms.float16) and op in (ReduceOp.SUM, ReduceOp.AVG):
+    if size == 1:
+        return tensor
+    if tensor.dtype == ms.bfloat16:
+        return reduced_over_processes(tensor.float(), op, group).to(tensor.dtype)
+    if tensor.dtype in (ms.float32, ms.float16) and op in (ReduceOp.SUM, ReduceOp.AVG):
         return ops.AllReduce(group=group_name(group))(tensor / size if op is ReduceOp.AVG else tensor.contiguous())
     reduce = getattr(np, op.value)
-    result = reduce(_gathered(_array(tensor), group), axis=0)
+    result = reduce(_gathered(tensor, group).asnumpy(), axis=0)
     return ms.Tensor(np.asarray(result)).to(tensor.dtype)
 
 
@@ -226,10 +231,9 @@ def reduce_to_rank(
 def broadcast_from_rank(tensor: ms.Tensor, src: int, group: Any = None, async_op: bool = False) -> Any:
     if get_world_size(group) == get_world_size() > 1:
         broadcast = ops.Broadcast(int(src))
-        (received,) = _exchange(_array(tensor), lambda words: broadcast((words,))[0], None)
-        _store(tensor, received)
+        _store(tensor, _exchange(tensor, lambda words: broadcast((words,))[0], None)[0])
     elif get_world_size(group) > 1:  # gathering needs no root, which back ends number in different ways
-        _store(tensor, _gathered(_array(tensor), group)[_ranks(group).index(src)])
+        _store(tensor, _gathered(tensor, group)[_ranks(group).index(src)])
     return _Finished() if async_op else None
 
 
@@ -242,7 +246,7 @@ def gather_to_rank(
 ) -> Any:
     if get_rank(group) < 0:
         return None
-    shares = _gathered(_array(tensor), group)
+    shares = _gathered(tensor, group)
     if get_rank() == (dst or 0):
         if len(gather_list) != len(shares):
             raise ValueError(f"the list has {len(gather_list)} tensors for {len(shares)} processes")
@@ -255,7 +259,7 @@ def all_gather_into_tensor(
     output_tensor: ms.Tensor, input_tensor: ms.Tensor, group: Any = None, async_op: bool = False
 ) -> Any:
     if get_rank(group) >= 0:
-        _store(output_tensor, _gathered(_array(input_tensor), group))
+        _store(output_tensor, _gathered(input_tensor, group))
     return _Finished() if async_op else None
 
 
@@ -264,8 +268,8 @@ def all_gather_object(object_list: list[Any], obj: Any, group: Any = None) -> No
     if get_rank(group) < 0:
         return
     content = pickle.dumps(obj)
-    longest = int(_gathered(np.array([len(content)]), group).max())
-    shares = _gathered(np.frombuffer(content.ljust(longest, b"\0"), np.uint8), group)
+    longest = int(_gathered(ms.tensor([len(content)]), group).asnumpy().max())
+    shares = _gathered(ms.Tensor(np.frombuffer(content.ljust(longest, b"\0"), np.uint8)), group).asnumpy()
     object_list[:] = [pickle.loads(share.tobytes()) for share in shares]
 
 
@@ -286,5 +290,5 @@ def broadcast_object_list(
 
 def barrier(group: Any = None, async_op: bool = False, device_ids: Any = None) -> Any:
     if get_rank(group) >= 0:
-        _gathered(np.array([get_rank()], np.int32), group)
+        _gathered(ms.tensor([get_rank()], ms.int32), group).asnumpy()  # the read makes this process wait
     return _Finished() if async_op else None

@@ -96,8 +96,11 @@ def get_total_norm(
 
 
 def _scaled_down(gradients: Sequence[ms.Tensor], max_norm: float, total_norm: ms.Tensor) -> Sequence[ms.Tensor]:
-    factor = float(max_norm) / (float(total_norm) + 1e-6)  # PyTorch's own guard against a norm of 0
-    return gradients if factor >= 1 else [gradient * factor for gradient in gradients]
+    """Even by a factor of 1: to know the factor, the host would have to wait for the device."""
+    guard = number_for(total_norm, 1e-6)  # PyTorch's own, against a norm of 0
+    ratio = number_for(total_norm, float(max_norm)) / (total_norm + guard)
+    factor = ratio.masked_fill(ratio > 1, 1.0)  # unlike clamp, this keeps a NaN
+    return [gradient * factor.to(gradient.dtype) if gradient.numel() else gradient for gradient in gradients]
 
 
 def clip_by_norm(

@@ -5,6 +5,7 @@ The tape is private to MindSpore, so its first use checks that it works.
 
 from __future__ import annotations
 
+import enum
 import functools
 import sys
 import threading
@@ -21,6 +22,13 @@ from .higher_order import differentiable_gradients
 from .internals import is_graph_leaf, is_tracked, open_outer_graph, run_backward, switch_tape_on, tape_is_on
 from .leaves import graph_nodes, leaves_behind
 
+
+class Pass(enum.Enum):
+    SETTING_GRAD = "backward"
+    RETURNING = "autograd.grad"
+
+
+running_passes: list[Pass] = []  # for hooks; under ms.value_and_grad it is empty
 after_backward: list[Any] = []  # what hooks want called, once, when the running pass has set every `.grad`
 # The names of backward nodes. `Tensor.copy` divides by 1.
 _COPYING = ("Div", "Divs", "RealDiv", "Concat", "Stack")
@@ -121,14 +129,23 @@ def _has_snapshot(results: Sequence[ms.Tensor]) -> bool:
 
 
 def _differentiate(
-    results: Sequence[ms.Tensor], seeds: Any, inputs: Sequence[ms.Tensor], retain_graph: bool | None, create_graph: bool
+    kind: Pass,
+    results: Sequence[ms.Tensor],
+    seeds: Any,
+    inputs: Sequence[ms.Tensor],
+    retain_graph: bool | None,
+    create_graph: bool,
 ) -> list[ms.Tensor | None]:
     if not all(is_tracked(tensor) for tensor in inputs):
         raise RuntimeError("One of the differentiated Tensors does not require grad")
     unique = {id(tensor): tensor for tensor in inputs}
     keep_graph = bool(create_graph if retain_graph is None else retain_graph) or _has_snapshot(results)
-    with enable_grad(), differentiable_gradients(results if create_graph else ()):
-        found = run_backward(results, seeds, list(unique.values()), keep_graph, bool(create_graph))
+    running_passes.append(kind)
+    try:
+        with enable_grad(), differentiable_gradients(results if create_graph else ()):
+            found = run_backward(results, seeds, list(unique.values()), keep_graph, bool(create_graph))
+    finally:
+        running_passes.pop()
     by_tensor = dict(zip(unique, found))
     return [by_tensor[id(tensor)] for tensor in inputs]
 
@@ -146,7 +163,7 @@ def autograd_backward(
     leaves = leaves_behind(results) if inputs is None else list({id(t): t for t in _as_tuple(inputs)}.values())
     if not leaves:
         raise RuntimeError("This backward pass reaches no parameter or input that the program still holds")
-    gradients = _differentiate(results, seeds, leaves, retain_graph, create_graph)
+    gradients = _differentiate(Pass.SETTING_GRAD, results, seeds, leaves, retain_graph, create_graph)
     taken = {seed.untyped_storage().data_ptr() for seed in seeds}
     with set_grad_enabled(create_graph):
         for leaf, gradient in zip(leaves, gradients):
@@ -190,7 +207,7 @@ def autograd_grad(
         raise NotImplementedError("is_grads_batched is not ported; loop over the batch with retain_graph=True")
     results, tensors = _as_tuple(outputs), _as_tuple(inputs)
     seeds = _seeds(results, grad_outputs)
-    found = _differentiate(results, seeds, tensors, retain_graph, create_graph)
+    found = _differentiate(Pass.RETURNING, results, seeds, tensors, retain_graph, create_graph)
     taken = {seed.untyped_storage().data_ptr() for seed in seeds}
     for index, (tensor, gradient) in enumerate(zip(tensors, found)):
         if gradient is not None:

@@ -1,4 +1,9 @@
+from pathlib import Path
+
+import mindspore
+import numpy as np
 import pytest
+from packaging.requirements import Requirement
 
 from porter.project.requirements import port_requirements
 
@@ -80,3 +85,12 @@ def test_the_file_is_saved_as_it_was(encoding, newline):
     after = f"{ADDED}# torch==2 \\\n#   --hash=sha256:1\n\nsix  # 兼容\n"
     ported = port_requirements(before.replace("\n", newline).encode(encoding), ())
     assert ported == after.replace("\n", newline).encode(encoding)
+
+
+def test_porter_and_its_ports_admit_the_tested_versions_and_no_later_series():
+    own = (Path(__file__).parents[2] / "pyproject.toml").read_text(encoding="utf-8").splitlines()
+    own = [line.strip(' ",') for line in own if line.startswith(('    "mindspore>', '    "numpy>'))]
+    for lines in (own, _ported("torch").splitlines()[:2]):
+        for_mindspore, for_numpy = (Requirement(line).specifier for line in lines)
+        assert mindspore.__version__ in for_mindspore and np.__version__ in for_numpy
+        assert "2.9.0" not in for_mindspore and "2.11.0" not in for_mindspore and "2.0.0" not in for_numpy

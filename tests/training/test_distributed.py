@@ -3,6 +3,7 @@
 import json
 import os
 import shlex
+import shutil
 import signal
 import socket
 import subprocess
@@ -39,6 +40,9 @@ def train(wrap, rank, size):
 """
 JOB = """
 import json, os
+import mindspore
+from collective_calls import collective_calls
+from host_reads import host_reads
 import torch.distributed as dist
 import torch.multiprocessing as mp
 from torch.nn.parallel import DistributedDataParallel
@@ -93,6 +97,29 @@ def in_groups(rank):
     dist.all_reduce(values[1], group=both)
     return [dist.get_rank(alone), dist.get_world_size(alone), *(value.item() for value in values)]
 
+def traffic():
+    layers = [layer for _ in range(10) for layer in (nn.Linear(4, 4), nn.BatchNorm1d(4))]
+    model = DistributedDataParallel(nn.Sequential(*layers), bucket_cap_mb=600 / 2**20)  # of 1,120 bytes
+    model.module.register_buffer("steps", torch.tensor([2**40 + dist.get_rank()]))
+    model.module.register_buffer("flags", torch.tensor([True, dist.get_rank() == 1, False]))
+    x = draw(3, 4)
+    model(x).sum().backward()
+    with collective_calls() as calls, host_reads() as reads:
+        with model.no_sync():
+            model(x).sum().backward()
+        calls.append("no_sync has ended")
+        model(x).sum().backward()
+    return [calls, reads, model.module.steps.item(), model.module.flags.tolist()]
+
+def other_gradients(rank):
+    x = torch.tensor([[rank + 1.0]])
+    wide = DistributedDataParallel(nn.Linear(1, 1, bias=False, dtype=torch.float64))
+    wide(x.double() + 2**-40).sum().backward()
+    model = DistributedDataParallel(nn.Linear(1, 1, bias=False))
+    (own,) = torch.autograd.grad(model(x).sum(), model.module.weight)
+    (by_hand,) = mindspore.grad(lambda: model(x).sum(), None, [model.module.weight])()
+    return [wide.module.weight.grad.item(), own.item(), by_hand.item()]
+
 def work(local_rank):
     seen = [int(os.environ["RANK"]), int(os.getenv("LOCAL_RANK", default=-1)), os.environ.get("WORLD_SIZE"), local_rank]
     dist.init_process_group("nccl")
@@ -100,6 +127,7 @@ def work(local_rank):
     report = {"seen": seen, "backend": dist.get_backend(), "sampled": list(DistributedSampler(range(6)))}
     report |= {"weights": train(DistributedDataParallel, rank, size), "mean": statistics(rank), **collectives(rank)}
     report["branches"] = branch_gradients(rank)
+    report |= {"traffic": traffic(), "other": other_gradients(rank)}
     report["groups"] = in_groups(rank)
     dist.destroy_process_group()
     with open(f"rank{rank}.json", "w") as file:
@@ -116,6 +144,8 @@ def reports(tmp_path_factory):
     for name, text in converted(TRAINING + JOB).sources.items():
         (source / name).write_text(text)
     porter.convert(source, port)
+    for counter in ("collective_calls.py", "host_reads.py"):
+        shutil.copy(Path(__file__).with_name(counter), port)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"--master_addr=127.0.0.1 --master_port={probe.getsockname()[1]}"
     (launch,) = msrun_lines(f"torchrun --nproc_per_node=2 {address} main.py")
@@ -147,6 +177,15 @@ def test_the_job_sees_torchruns_variables_and_its_share(reports):
 
 def test_processes_may_use_different_parameters(reports):
     assert [report["branches"] for report in reports] == [[1, 2, None]] * 2
+
+
+def test_gradients_and_buffers_travel_in_buckets_and_stay_on_the_device(reports):
+    calls = ["Broadcast"] * 3 + ["no_sync has ended"] + ["DistributedGradReducer"] * 2  # a broadcast for each dtype
+    assert [report["traffic"] for report in reports] == [[calls, [], 2**40, [True, False, False]]] * 2
+
+
+def test_float64_and_value_and_grad_are_averaged_but_autograd_grad_is_not(reports):
+    assert [report["other"] for report in reports] == [[1.5 + 2**-40, 1, 1.5], [1.5 + 2**-40, 2, 1.5]]
 
 
 def test_a_collective_stays_inside_its_group(reports):

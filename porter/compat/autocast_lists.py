@@ -18,8 +18,10 @@ FLOAT32_OPERATORS = """
     MultilabelMarginLoss NLLLoss NLLLoss2d ProdExt ReduceProd SmoothL1Loss SoftMarginLoss Square TripletMarginLoss
 """
 
+# GroupNorm and LSTM are not on PyTorch's list, but here they take only inputs of their weights' dtype.
 FLOAT32_OPERATORS_ON_CPU = """
-    AdaptiveAvgPool3D Cholesky FFTWithSize GridSampler2D GridSampler3D LSTM MatrixInverse MatrixSolve Polar Trace
+    AdaptiveAvgPool3D Cholesky FFTWithSize GridSampler2D GridSampler3D GroupNorm LSTM MatrixInverse MatrixSolve Polar
+    Trace
 """
 
 FLOAT32_OPERATORS_ON_ACCELERATORS = """

@@ -129,6 +129,12 @@ def as_function(cell):
     return run
 
 
+def test_a_group_norm_takes_half_precision_beside_its_float32_weights():
+    with autocast("cpu", ms.float16):
+        normal = ops.group_norm(ms.tensor([[[1, 3]]], ms.float16), 1, ops.ones(1), ops.zeros(1))
+    np.testing.assert_allclose(normal.asnumpy(), [[[-1, 1]]], atol=1e-3)
+
+
 def test_an_error_ends_the_block():
     rows = ops.ones((2, 2))
     with pytest.raises(ZeroDivisionError), autocast("cpu", ms.float16):

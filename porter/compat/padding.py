@@ -24,8 +24,8 @@ def _cropped(input: ms.Tensor, axis: int, before: int, after: int) -> ms.Tensor:
     """By the amounts that are negative."""
     if before >= 0 and after >= 0:
         return input
-    kept = slice(max(-before, 0), input.shape[axis] + min(after, 0))
-    return input[(slice(None),) * axis + (kept,)]
+    start, end = max(-before, 0), input.shape[axis] + min(after, 0)
+    return input[(slice(None),) * axis + (slice(start, end),)]
 
 
 def _pad_empty(input: ms.Tensor, amounts: tuple[int, ...], value: float) -> ms.Tensor:

@@ -11,6 +11,7 @@ import mindspore as ms
 from mindspore import ops
 
 from .casting import promoted
+from .compiled_layers import is_empty
 from .empty_tensors import constant_from, matmul
 from .python_numbers import number_for
 
@@ -18,27 +19,41 @@ from .python_numbers import number_for
 _Label = Union[str, int]
 
 
-class _Term(NamedTuple):
-    """A tensor, with a label for each axis."""
+# What is done to one tensor, in this order: a reshape, diagonals, a sum, a permutation and a reshape.
+_Steps = tuple[Any, ...]
 
-    tensor: ms.Tensor
+
+class _Term(NamedTuple):
+    """A tensor that does not exist yet: a label for each axis, and the steps so far."""
+
     labels: list[_Label]
+    shape: tuple[int, ...]
+    diagonals: tuple[tuple[int, int], ...] = ()
+    summed: tuple[int, ...] = ()
 
     def summed_down_to(self, needed: Collection[_Label]) -> _Term:
         axes = tuple(axis for axis, label in enumerate(self.labels) if label not in needed)
-        if not axes:
-            return self
-        return _Term(self.tensor.sum(axes), [label for label in self.labels if label in needed])
+        return self._replace(labels=[label for label in self.labels if label in needed], summed=axes)
 
-    def in_order(self, labels: list[_Label]) -> ms.Tensor:
-        if labels == self.labels:
-            return self.tensor
-        return self.tensor.permute([self.labels.index(label) for label in labels])
+    def arranged(self, groups: Sequence[list[_Label]], sizes: dict[_Label, int]) -> _Steps:
+        """With one axis for each group of labels."""
+        order = tuple(self.labels.index(label) for group in groups for label in group)
+        shape = tuple(math.prod(sizes[label] for label in group) for group in groups)
+        return self.shape, self.diagonals, self.summed, () if order == tuple(sorted(order)) else order, shape
 
-    def as_matrices(self, batch: list[_Label], rows: list[_Label], columns: list[_Label]) -> ms.Tensor:
-        sizes = dict(zip(self.labels, self.tensor.shape))
-        shape = [math.prod(sizes[label] for label in group) for group in (batch, rows, columns)]
-        return self.in_order(batch + rows + columns).reshape(shape)
+
+def _after_steps(tensor: ms.Tensor, steps: _Steps) -> ms.Tensor:
+    first_shape, diagonals, summed, order, last_shape = steps
+    tensor = _reshaped(tensor, first_shape)
+    for first, second in diagonals:
+        tensor = ops.diagonal(tensor, 0, first, second)
+    if summed:
+        tensor = tensor.sum(summed)
+    return _reshaped(tensor.permute(order) if order else tensor, last_shape)
+
+
+def _reshaped(tensor: ms.Tensor, shape: tuple[int, ...]) -> ms.Tensor:
+    return tensor if tensor.shape == shape else tensor.reshape(shape)
 
 
 def _labels(subscripts: str, ellipsis_rank: int) -> list[_Label]:
@@ -47,18 +62,14 @@ def _labels(subscripts: str, ellipsis_rank: int) -> list[_Label]:
     return [*before, *inside, *after]
 
 
-def _ellipsis_rank(subscripts: str, tensor: ms.Tensor) -> int:
-    return tensor.ndim - len(subscripts.replace("...", ""))
-
-
-def _parsed(equation: str, tensors: list[ms.Tensor]) -> tuple[list[_Term], list[_Label]]:
+def _parsed(equation: str, shapes: Sequence[tuple[int, ...]]) -> tuple[list[_Term], list[_Label]]:
     """The operands, and the labels of the result."""
     inputs, arrow, output = equation.replace(" ", "").partition("->")
     words = inputs.split(",")
-    ranks = [_ellipsis_rank(word, tensor) for word, tensor in zip(words, tensors)]
-    terms = [_Term(tensor, _labels(word, rank)) for tensor, word, rank in zip(tensors, words, ranks)]
-    if len(words) != len(tensors) or any(len(term.labels) != term.tensor.ndim for term in terms):
-        raise RuntimeError(f"einsum: {equation!r} does not fit the shapes {[tensor.shape for tensor in tensors]}")
+    ranks = [len(shape) - len(word.replace("...", "")) for word, shape in zip(words, shapes)]
+    terms = [_Term(_labels(word, rank), shape) for shape, word, rank in zip(shapes, words, ranks)]
+    if len(words) != len(shapes) or any(len(term.labels) != len(term.shape) for term in terms):
+        raise RuntimeError(f"einsum: {equation!r} does not fit the shapes {list(shapes)}")
     if not arrow:
         used_once = [letter for letter in inputs if letter.isalpha() and inputs.count(letter) == 1]
         output = "..." + "".join(sorted(used_once))
@@ -67,8 +78,8 @@ def _parsed(equation: str, tensors: list[ms.Tensor]) -> tuple[list[_Term], list[
 
 def _broadcast_sizes(terms: list[_Term]) -> dict[_Label, int]:
     sizes: dict[_Label, int] = {}
-    for tensor, labels in terms:
-        for label, size in zip(labels, tensor.shape):
+    for term in terms:
+        for label, size in zip(term.labels, term.shape):
             if sizes.get(label, 1) == 1:
                 sizes[label] = size
             elif size not in (1, sizes[label]):
@@ -77,25 +88,24 @@ def _broadcast_sizes(terms: list[_Term]) -> dict[_Label, int]:
 
 
 def _without_broadcast_axes(term: _Term, sizes: dict[_Label, int]) -> _Term:
-    labels = [label for label, size in zip(term.labels, term.tensor.shape) if size == sizes[label]]
-    if labels == term.labels:
-        return term
-    return _Term(term.tensor.reshape(tuple(sizes[label] for label in labels)), labels)
+    labels = [label for label, size in zip(term.labels, term.shape) if size == sizes[label]]
+    return _Term(labels, tuple(sizes[label] for label in labels))
 
 
 def _without_repeats(term: _Term) -> _Term:
     """A label that stands twice asks for the diagonal."""
-    tensor, labels = term
+    labels, diagonals = term.labels, []
     for label in dict.fromkeys(term.labels):
         while labels.count(label) > 1:
             first = labels.index(label)
             second = labels.index(label, first + 1)
-            tensor = ops.diagonal(tensor, 0, first, second)
+            diagonals.append((first, second))
             labels = [*labels[:first], *labels[first + 1 : second], *labels[second + 1 :], label]
-    return _Term(tensor, labels)
+    return _Term(labels, term.shape, tuple(diagonals))
 
 
-def _contracted(left: _Term, right: _Term, needed: set[_Label], sizes: dict[_Label, int]) -> _Term:
+def _contracted(left: _Term, right: _Term, needed: set[_Label], sizes: dict[_Label, int]) -> tuple[_Term, Any]:
+    """Their product, and how to get it: the steps to two batches of matrices, and whether anything is summed."""
     left = left.summed_down_to(needed.union(right.labels))
     right = right.summed_down_to(needed.union(left.labels))
     shared = [label for label in left.labels if label in right.labels]
@@ -103,11 +113,9 @@ def _contracted(left: _Term, right: _Term, needed: set[_Label], sizes: dict[_Lab
     inner = [label for label in shared if label not in needed]
     rows = [label for label in left.labels if label not in shared]
     columns = [label for label in right.labels if label not in shared]
-    first = left.as_matrices(batch, rows, inner)
-    second = right.as_matrices(batch, inner, columns)
-    product = ops.bmm(first, second) if inner else first * second
     labels = batch + rows + columns
-    return _Term(product.reshape(tuple(sizes[label] for label in labels)), labels)
+    way = left.arranged((batch, rows, inner), sizes), right.arranged((batch, inner, columns), sizes), bool(inner)
+    return _Term(labels, tuple(sizes[label] for label in labels)), way
 
 
 def _subscripts(sublist: Sequence[Any]) -> str:
@@ -115,28 +123,43 @@ def _subscripts(sublist: Sequence[Any]) -> str:
     return "".join("..." if item is ... else letters[item] for item in sublist)
 
 
-def _from_sublists(arguments: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:
-    """`einsum(a, [0, 1], b, [1, 2], [0, 2])`, in which the last list may be left out."""
-    equation = ",".join(_subscripts(sublist) for sublist in arguments[1::2])
-    if len(arguments) % 2 == 0:
-        return equation, arguments[::2]
-    return f"{equation}->{_subscripts(arguments[-1])}", arguments[:-1:2]
+@ms.constexpr
+def _equation_of(sublists: Sequence[Any], output: Sequence[Any] | None) -> str:
+    equation = ",".join(map(_subscripts, sublists))
+    return equation if output is None else f"{equation}->{_subscripts(output)}"
 
 
-def einsum(equation: str | ms.Tensor, *operands: Any) -> ms.Tensor:
-    if not isinstance(equation, str):
-        equation, operands = _from_sublists((equation, *operands))
-    tensors = promoted(operands[0] if isinstance(operands[0], (tuple, list)) else operands)
-    terms, wanted = _parsed(equation, tensors)
+@ms.constexpr
+def _plan(equation: str, shapes: tuple[tuple[int, ...], ...]) -> tuple[tuple[Any, ...], _Steps]:
+    """Each product in turn, and the steps after the last. It follows from the shapes, so a graph can have it."""
+    terms, wanted = _parsed(equation, shapes)
     sizes = _broadcast_sizes(terms)
-    if 0 in sizes.values():
-        return constant_from(tuple(sizes[label] for label in wanted), 0, tensors[0].dtype, *tensors)
     result, *waiting = [_without_repeats(_without_broadcast_axes(term, sizes)) for term in terms]
+    products = []
     while waiting:
         term, *waiting = waiting
         needed = set(wanted).union(*[later.labels for later in waiting])
-        result = _contracted(result, term, needed, sizes)
-    return result.summed_down_to(wanted).in_order(wanted)
+        result, way = _contracted(result, term, needed, sizes)
+        products.append(way)
+    return tuple(products), result.summed_down_to(wanted).arranged([[label] for label in wanted], sizes)
+
+
+def einsum(equation: str | ms.Tensor, *operands: Any) -> ms.Tensor:
+    if not isinstance(equation, str):  # `einsum(a, [0, 1], b, [1, 2], [0, 2])`, in which the last list may be left out
+        output = None if len(operands) % 2 else operands[-1]
+        sublists = operands[::2]
+        operands = ((equation,) + operands[1::2])[: len(sublists)]  # noqa: RUF005  (a graph takes no star here)
+        equation = _equation_of(sublists, output)
+    tensors = promoted(operands[0] if isinstance(operands[0], (tuple, list)) else operands)
+    products, last_steps = _plan(equation, tuple([tensor.shape for tensor in tensors]))
+    for tensor in tensors:
+        if is_empty(tensor):
+            return constant_from(last_steps[-1], 0, tensor.dtype, *tensors)
+    result = tensors[0]
+    for (left, right, is_summed), tensor in zip(products, tensors[1:]):
+        first, second = _after_steps(result, left), _after_steps(tensor, right)
+        result = ops.bmm(first, second) if is_summed else first * second
+    return _after_steps(result, last_steps)
 
 
 def tensordot(a: ms.Tensor, b: ms.Tensor, dims: Any = 2) -> ms.Tensor:

@@ -38,6 +38,10 @@ class InPlaceLayers:
             return True
         return origin not in self._applied and not self._is_never_read(origin)
 
+    def changes_argument(self, call: ast.Call) -> bool:
+        """Does this call apply such a layer, of this file?"""
+        return len(call.args) == 1 and not self._applied.isdisjoint(self._first_layers(self._kinds(call.func)))
+
     def _kinds(self, node: ast.AST) -> kinds.Value:
         return self.inference.kinds(self.module, node)
 

@@ -17,7 +17,7 @@ from porter.mapping.value import Precision
 from porter.rewrite.arguments import is_pure
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Seen, Stage, rule
-from porter.rewrite.rules.in_place import can_rebind, mark_if_copied
+from porter.rewrite.rules.in_place import can_rebind, guarded_target, mark_if_copied
 
 _SYMBOLS: dict[type, str] = {
     ast.Add: "+=",
@@ -96,7 +96,7 @@ def _takes_number(port: Port, use: ast.expr) -> bool:
 def _update(port: Port, node: ast.AugAssign) -> None:
     target, value = node.target, port.kinds(node.target)
     mark_if_copied(port, node, target)
-    call = port.helper("update", port.text(target), *_operation(port, node))
+    call = port.helper("update", guarded_target(port, target), *_operation(port, node))
     # A number must be stored again. A Cell refuses that for a buffer.
     is_tensor = value.surely(kinds.Tensor, kinds.Null) or value.shows(kinds.Buffer, kinds.Parameter)
     is_tensor = is_tensor or (

@@ -1,6 +1,7 @@
 """Uses a stock Cell method where it gives exactly what PyTorch's does, though in general it does not.
 
-These are `cells`, `name_cells`, `cells_and_names` and `insert_child_to_cell`.
+These are `cells`, `name_cells` and `cells_and_names`. `add_module` becomes `setattr`, since `insert_child_to_cell`
+leaves two children's parameters with one name, which a graph refuses.
 """
 
 import ast
@@ -8,6 +9,8 @@ import ast
 from porter.analysis.values import kinds
 from porter.analysis.values.receivers import Receiver
 from porter.mapping.schema import MODULE
+from porter.rewrite.arguments import describe
+from porter.rewrite.calls import passed_on
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
 from porter.rewrite.rules.methods import member_row
@@ -31,7 +34,9 @@ def port_call(port: Port, call: ast.Call) -> bool:
 def _port_add_module(port: Port, call: ast.Call, callee: ast.Attribute) -> bool:
     if callee.attr != "add_module" or len(call.args) != 2 or not _is_plain_cell(port, callee.value):
         return False
-    port.rename(callee, "insert_child_to_cell")
+    if call.keywords or "setattr" in port.bound_names or any(isinstance(one, ast.Starred) for one in call.args):
+        return False
+    port.replace(call, passed_on(port, call, "setattr", describe(port, callee.value)))
     return True
 
 

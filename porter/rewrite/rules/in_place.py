@@ -7,17 +7,19 @@ into the tensor's memory, so that its other names, its views and their gradients
 import ast
 
 from porter.analysis.storage.lineage import copied_view, may_change_dtype
+from porter.analysis.storage.live_views import meets_a_view
 from porter.analysis.storage.sharing import in_place_flag, operands_of
 from porter.analysis.values import kinds
 from porter.analysis.values.receivers import Receiver
 from porter.findings import Reason
 from porter.mapping import Row, settings
-from porter.mapping.code import Code
+from porter.mapping.code import TERNARY, Code
 from porter.rewrite.arguments import describe
 from porter.rewrite.calls import passed_on, port_call, torch_style_callable
 from porter.rewrite.layout import argument_text
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
+from porter.rewrite.rules.graph_spellings import is_graph_code
 from porter.rewrite.rules.methods import member_row
 
 
@@ -25,6 +27,18 @@ def mark_if_copied(port: Port, write: ast.AST, target: ast.expr) -> None:
     if name := copied_view(port.ownership, target):
         message = f"`{name}` gives a copy in MindSpore, so this write does not reach its base; assign to the base"
         port.mark(write, Reason.WRITE_THROUGH_VIEW, message)
+
+
+def guarded_target(port: Port, target: ast.expr) -> str:
+    """The target of a helper's write. Where a graph would miss a view of it, this raises there."""
+    if is_graph_code(port, target) and meets_a_view(port.ownership, target):
+        return port.helper("shares_memory", port.code(target).within(TERNARY))
+    return port.text(target)
+
+
+def guard_target(port: Port, target: ast.expr) -> None:
+    if (guarded := guarded_target(port, target)) != port.text(target):
+        port.replace(target, guarded)
 
 
 def can_rebind(port: Port, target: ast.expr) -> bool:
@@ -54,6 +68,7 @@ def _port_method(port: Port, call: ast.Call, row: Row, target: ast.expr) -> None
     elif keeps_dtype and port.ownership.is_disposable(target):
         port.replace(call, _out_of_place(port, call, row, target))
     else:
+        guard_target(port, target)
         port.replace(call, passed_on(port, call, torch_style_callable(port, call, row), describe(port, target)))
 
 
@@ -66,6 +81,8 @@ def port_method(port: Port, call: ast.Call) -> bool:
         return False
     mark_if_copied(port, call, call.func.value)
     if not row.in_place:
+        if row.short_name not in settings("compiled")["not_writing"]:
+            guard_target(port, call.func.value)
         return False
     port.count(call, row.name)
     _port_method(port, call, row, call.func.value)
@@ -87,6 +104,7 @@ def port_flag(port: Port, call: ast.Call) -> bool:
     if port.ownership.is_disposable(target):
         return False
     mark_if_copied(port, call, target)
+    guard_target(port, target)
     function = port.helper("in_place_function", torch_style_callable(port, call, row))
     port.replace(call, function + argument_text(port, call))
     return True

@@ -8,6 +8,8 @@ import ast
 from porter.analysis.storage.activations import flag_of, in_place_layers
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
+from porter.rewrite.rules.graph_spellings import is_graph_code
+from porter.rewrite.rules.in_place import guard_target
 
 
 @rule(ast.Call, stage=Stage.WRAP, before=["training_mode"])
@@ -19,3 +21,11 @@ def port_layer(port: Port, call: ast.Call) -> None:
         return
     condition = [] if isinstance(flag, ast.Constant) else [port.source.segment(flag)]
     port.replace(call, port.helper("in_place_layer", port.text(call), *condition))
+
+
+@rule(ast.Call, stage=Stage.PREPARE, when=lambda seen: not seen.external)
+def guard_input(port: Port, call: ast.Call) -> None:
+    if len(call.args) != 1 or "inplace" not in port.source.text or not is_graph_code(port, call):
+        return
+    if in_place_layers(port.ownership).changes_argument(call):
+        guard_target(port, call.args[0])

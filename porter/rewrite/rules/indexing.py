@@ -22,6 +22,7 @@ from porter.mapping import settings
 from porter.mapping.value import Precision
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
+from porter.rewrite.rules.graph_spellings import is_graph_code
 from porter.rewrite.rules.in_place import mark_if_copied
 
 _FOLLOWED_VARIABLES = 4  # an index is rarely further from the call that made it
@@ -245,15 +246,25 @@ def _is_counted_out(port: Port, value: ast.expr, axes: int) -> bool:
     return contents.shows(Precision.INT) and contents.rank is not None and contents.rank <= axes
 
 
-def _wrap(port: Port, node: ast.Subscript, helper: str) -> None:
-    port.replace(node, f"{port.helper(helper, port.text(node.value))}[{port.text(node.slice)}]")
+def _graph_may_move_axes(port: Port, node: ast.Subscript) -> bool:
+    """A graph indexes as NumPy does, which differs where a slice stands between an integer and a tensor."""
+    parts = index_parts(node)
+    values = [port.kinds(part) for part in parts if not _is_range(part)]
+    if len(values) < 2 or not any(map(_is_range, parts[1:-1])) or not is_graph_code(port, node):
+        return False
+    may_have_tensor = any(value.may_be(kinds.Tensor, kinds.List) for value in values)
+    return may_have_tensor and any(value.may_be(kinds.Int) and not value.likely(kinds.Tensor) for value in values)
+
+
+def _wrap(port: Port, node: ast.Subscript, helper: str, *options: str) -> None:
+    port.replace(node, f"{port.helper(helper, port.text(node.value), *options)}[{port.text(node.slice)}]")
 
 
 @rule(ast.Subscript, stage=Stage.GENERAL)
 def port_item(port: Port, node: ast.Subscript) -> None:
     if isinstance(node.ctx, ast.Load):
         if _read_needs_helper(port, node):
-            _wrap(port, node, "indexable")
+            _wrap(port, node, "indexable", *(["compiles=False"] if _graph_may_move_axes(port, node) else []))
     elif isinstance(node.ctx, ast.Store) and _assigns_to_tensor(port, node):
         tensor = node.value
         if isinstance(tensor, ast.Name) and port.ownership.stands_alone(tensor):

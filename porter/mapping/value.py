@@ -14,7 +14,10 @@ SomeKind = TypeVar("SomeKind", bound="Kind")
 
 
 class Kind:
-    """One thing that a value may be. Two kinds of one class that have no fields are equal."""
+    """One thing that a value may be. Two kinds of one class that have no fields are equal.
+
+    A kind is never changed. Those with fields are not declared frozen, which would triple the time to make one.
+    """
 
     def __eq__(self, other: object) -> bool:
         return type(other) is type(self)
@@ -60,7 +63,13 @@ class Value(frozenset[Kind]):
 
     def likely(self, *wanted: type[Kind]) -> bool:
         """There is evidence for these, and none for anything else."""
-        return self.shows(*wanted) and self.surely(Unknown, *wanted)
+        is_shown = False
+        for kind in self:
+            if isinstance(kind, wanted):
+                is_shown = True
+            elif type(kind) is not Unknown:
+                return False
+        return is_shown
 
     def shows(self, *wanted: type[Kind]) -> bool:
         """There is some evidence for one of these."""
@@ -80,16 +89,20 @@ class Value(frozenset[Kind]):
     @property
     def is_proved(self) -> bool:
         """Its kinds are all known."""
-        return not self.may_be()
+        return bool(self) and self.isdisjoint(UNKNOWN)
 
     @property
     def is_unknown(self) -> bool:
         """There is no evidence for any kind."""
-        return not self or self.surely(Unknown)
+        return self <= UNKNOWN
 
     def of(self, wanted: type[SomeKind]) -> list[SomeKind]:
         """Its kinds of one class, for their fields."""
-        return [kind for kind in self if isinstance(kind, wanted)]
+        found = []
+        for kind in self:  # a comprehension costs a call
+            if isinstance(kind, wanted):
+                found.append(kind)
+        return found
 
     def only(self, *wanted: type[Kind]) -> Value:
         return Value([kind for kind in self if isinstance(kind, wanted)])
@@ -112,10 +125,12 @@ class Value(frozenset[Kind]):
         return union([kind.first for kind in self.of(Holder)])
 
     def __or__(self, other: Set[Kind]) -> Value:  # type: ignore[override]  # a value holds only kinds
-        return self if other <= self else Value(self.union(other))
+        if other <= self:
+            return self
+        return other if type(other) is Value and self <= other else Value(self.union(other))
 
     def __sub__(self, other: Set[object]) -> Value:
-        return Value(self.difference(other))
+        return self if self.isdisjoint(other) else Value(self.difference(other))
 
 
 def one(kind: Kind) -> Value:
@@ -130,9 +145,11 @@ _MAX_KINDS = 24  # bounds the work on each value; a longer list of alternatives 
 def union(values: Iterable[Value]) -> Value:
     merged = NOTHING
     for value in values:
-        merged = merged | value if merged else value
-    if len(merged) > _MAX_KINDS:
-        merged = Value(kind.without_origin() if isinstance(kind, Holder) else kind for kind in merged)
+        if value is not merged:
+            merged = merged | value if merged else value
+    if len(merged) <= _MAX_KINDS:
+        return merged
+    merged = Value(kind.without_origin() if isinstance(kind, Holder) else kind for kind in merged)
     if len(merged) > _MAX_KINDS:
         merged = Value(kind.bare() for kind in merged) | UNKNOWN
     return merged
@@ -147,7 +164,7 @@ class Tensor(Kind):
         return TENSOR
 
     def bare(self) -> Kind:
-        return Tensor()
+        return _PLAIN_TENSOR
 
 
 class Parameter(Tensor):
@@ -212,7 +229,7 @@ class DeviceObject(Kind):
     pass
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Holder(Kind):
     """Something with items: a container of Python's, or a layer."""
 
@@ -247,7 +264,7 @@ class Tuple(Sequence):
     pass
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class FixedTuple(Tuple):
     """A tuple whose length is known."""
 
@@ -278,7 +295,8 @@ class Iterator(Container):
 
 
 UNKNOWN = one(Unknown())
-TENSOR = one(Tensor())
+_PLAIN_TENSOR = Tensor()
+TENSOR = one(_PLAIN_TENSOR)
 PARAMETER = one(Parameter())
 BUFFER = one(Buffer())
 ARRAY = one(Array())
@@ -318,7 +336,7 @@ class Precision(IntEnum):
     COMPLEX = 6
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Contents:
     """What the source shows about the inside of a tensor, or of the tensors in a list."""
 

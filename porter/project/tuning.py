@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 _RECURSION_LIMIT = 10_000  # several frames for each of the 1,000 levels that a syntax tree may have
-_ALLOCATIONS_PER_COLLECTION = 3_000_000  # within one file
-_ALLOCATIONS_BETWEEN_FILES = 2_000_000  # fewer, so that most collections fall between files
+# These count the objects that are still alive. A full cache of trees has fewer, so only a leak starts a collection.
+_ALLOCATIONS_PER_COLLECTION = 9_000_000  # within one file
+_ALLOCATIONS_BETWEEN_FILES = 6_000_000  # fewer, so that most collections fall between files
 _YOUNG_COLLECTIONS_PER_OLDER = 10_000  # in effect never
 
 

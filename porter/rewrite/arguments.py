@@ -19,9 +19,9 @@ _PYTHON_DTYPES = {"bool": "ms.bool_", "int": "ms.int64", "float": "ms.float64"}
 
 def is_simple(node: ast.AST) -> bool:
     """Short and cheap enough to write twice."""
+    if type(node) is ast.Name or type(node) is ast.Constant:
+        return True
     match node:
-        case ast.Name() | ast.Constant():
-            return True
         case ast.Attribute(value) | ast.UnaryOp(_, value) | ast.Subscript(value, ast.Constant() | ast.Name()):
             return is_simple(value)
         case ast.Tuple(items) | ast.List(items):

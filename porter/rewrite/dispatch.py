@@ -1,8 +1,9 @@
 """Offering each node of a file to the rules that want it. Most rules care for a few names, and most nodes have none."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from porter.analysis.source.file import SourceError
 from porter.analysis.source.syntax import children_of, last_name
@@ -13,9 +14,7 @@ from porter.rewrite.rule import Rule, Seen, Stage
 
 # A node's type, its last name, whether it is assigned to, and its full name if it is of another package.
 Glance = tuple[type[ast.AST], str, bool, str]
-Offer = tuple[ast.AST, Sequence[Rule]]
-
-_COMPETING = (Stage.SPECIAL, Stage.GENERAL)
+Apply = Callable[[Port, ast.AST], bool | None]
 
 
 class RuleError(Exception):
@@ -26,13 +25,31 @@ class RuleError(Exception):
         self.line = line
 
 
-def _take_turns(port: Port, node: ast.AST, rules: Sequence[Rule]) -> None:
-    is_dealt_with = False
-    for one in rules:
-        if one.stage not in _COMPETING:
-            one.apply(port, node)
-        elif not (is_dealt_with or port.is_rewritten(node)):
-            is_dealt_with = bool(one.apply(port, node))
+class _Turns(NamedTuple):
+    """The rules that want a node, in their order."""
+
+    before: Sequence[Apply]
+    competing: Sequence[Apply]
+    after: Sequence[Apply]
+
+
+def _turns_of(rules: Sequence[Rule]) -> _Turns | None:
+    before = [one.apply for one in rules if one.stage < Stage.SPECIAL]
+    competing = [one.apply for one in rules if one.stage in (Stage.SPECIAL, Stage.GENERAL)]
+    after = [one.apply for one in rules if one.stage > Stage.GENERAL]
+    return _Turns(before, competing, after) if rules else None
+
+
+def _take_turns(port: Port, node: ast.AST, turns: _Turns) -> None:
+    before, competing, after = turns
+    rewritten = port.rewritten
+    for apply in before:
+        apply(port, node)
+    for apply in competing:
+        if node in rewritten or apply(port, node):
+            break
+    for apply in after:
+        apply(port, node)
 
 
 class Dispatch:
@@ -40,18 +57,19 @@ class Dispatch:
         self._table = table
         node_types = {node_type for one in rules for node_type in one.node_types}
         self._by_type = {node_type: in_order(rules, node_type) for node_type in node_types}
-        self._by_glance: dict[Glance, Sequence[Rule]] = {}
+        self._turns_by_type = {node_type: _turns_of(rules) for node_type, rules in self._by_type.items()}
+        self._by_glance: dict[Glance, _Turns | None] = {}
 
     def apply(self, port: Port) -> None:
-        for node, rules in self._offers(port):
+        for node, turns in self._offers(port):
             try:
-                _take_turns(port, node, rules)
+                _take_turns(port, node, turns)
             except SourceError:
                 raise
             except Exception as error:
                 raise RuleError(getattr(node, "lineno", 1)) from error
 
-    def _offers(self, port: Port) -> list[Offer]:
+    def _offers(self, port: Port) -> list[tuple[ast.AST, _Turns]]:
         """Children before parents, so that a rule sees its operands already ported.
 
         This loop sees every node of every file, so it tests exact types and calls as little as it can.
@@ -59,10 +77,12 @@ class Dispatch:
         externals = port.externals
         skipped = port.skipped.statements
         pending: list[ast.AST] = [port.module.tree]
-        parents_first: list[Offer] = []
+        parents_first = []
         glance: Glance
         while pending:
             node = pending.pop()
+            if type(node) is ast.keyword and ast.keyword not in self._by_type:
+                node = node.value
             if type(node) is ast.Name:
                 if node not in externals:  # a variable by itself is nothing to port
                     continue
@@ -80,14 +100,15 @@ class Dispatch:
             else:
                 if node not in skipped:
                     pending += children_of(node)
-                    if type(node) in self._by_type:
-                        parents_first.append((node, self._by_type[type(node)]))
+                    if turns := self._turns_by_type.get(type(node)):
+                        parents_first.append((node, turns))
                 continue
-            rules = self._by_glance.get(glance)
-            if rules is None:
-                rules = self._by_glance[glance] = self._interested(port, glance)
-            if rules:
-                parents_first.append((node, rules))
+            try:
+                turns = self._by_glance[glance]
+            except KeyError:
+                turns = self._by_glance[glance] = _turns_of(self._interested(port, glance))
+            if turns:
+                parents_first.append((node, turns))
         return parents_first[::-1]
 
     def _interested(self, port: Port, glance: Glance) -> list[Rule]:

@@ -59,7 +59,7 @@ class Port:
         self.adapters: dict[str, str] = {}  # generated helpers, by name: the row or method that each stands for
         self.lookups: dict[str, Lookup] = {}  # by namespace
         self._codes: dict[ast.AST, Code] = {}
-        self._rewritten: set[ast.AST] = set()
+        self.rewritten: set[ast.AST] = set()
         self._marks: set[tuple[int, str]] = set()
 
     def kinds(self, node: ast.AST) -> Value:
@@ -104,7 +104,7 @@ class Port:
 
     def is_rewritten(self, node: ast.AST) -> bool:
         """Has the node itself been replaced or renamed? Changes to its parts do not count."""
-        return node in self._rewritten
+        return node in self.rewritten
 
     def helper(self, name: str, *arguments: str) -> str:
         """A call of a function in ms_compat."""
@@ -127,19 +127,19 @@ class Port:
                 self.insert_above(node, lost_comment)
         self.edits.replace(start, end, text)
         self._codes[node] = code
-        self._rewritten.add(node)
+        self.rewritten.add(node)
 
     def replace_lines(self, statement: ast.stmt, text: str) -> None:
         """Replace all the lines that a statement stands on, with their indentation, comments and line ends."""
         starts = self.source.line_starts
         self.edits.replace(starts[statement.lineno - 1], starts[statement.end_lineno or statement.lineno], text)
-        self._rewritten.add(statement)
+        self.rewritten.add(statement)
 
     def rename(self, node: ast.Attribute, name: str) -> None:
         """Change the name after the dot, and keep the layout before it."""
         end = self.source.span(node)[1]
         self.edits.replace(end - len(node.attr), end, name)
-        self._rewritten.add(node)
+        self.rewritten.add(node)
 
     def starts_line(self, statement: ast.stmt) -> bool:
         return statement.col_offset == len(self.source.indent(statement.lineno))

@@ -14,7 +14,7 @@ from porter.rewrite.usage import is_in_annotation
 def _is_whole_name(port: Port, node: ast.expr) -> bool:
     """`torch.nn` in `torch.nn.ReLU` is not; `torch.float32` in `torch.float32.itemsize` is."""
     parent = port.parents[node]
-    if not isinstance(parent, ast.Attribute) or last_name(node) == "__dict__":
+    if type(parent) is not ast.Attribute or last_name(node) == "__dict__":
         return True
     row = port.row(node)
     return bool(row and not (row.namespace or row.todo or port.row(parent)))

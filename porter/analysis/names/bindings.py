@@ -30,6 +30,7 @@ class Scope:
     outer_names: set[str] = field(default_factory=set)
     returns: list[ast.Return] = field(default_factory=list)
     yields: list[ast.Yield | ast.YieldFrom] = field(default_factory=list)
+    receiver: ast.arg | None = None  # a method's `self` or `cls`
     # Where a function's code, from its signature on, stands in `Scopes.names` and `Scopes.attributes`.
     names: range = range(0)
     attributes: range = range(0)
@@ -56,20 +57,15 @@ class Binding:
     before: "tuple[Binding, ...]" = ()  # what reached the test
     earlier: "tuple[Binding, ...]" = ()  # the real bindings behind those
     holds: bool = True  # the test's outcome
-
-    @property
-    def is_plain(self) -> bool:
-        """Neither an import nor a second name, as in `F = torch.nn.functional`."""
-        if type(self.node) is ast.Name or type(self.node) is ast.Attribute:
-            return self.origin is not Origin.VALUE or bool(self.path)
-        return type(self.node) is not ast.alias
+    is_plain: bool = True  # neither an import nor a second name, as in `F = torch.nn.functional`
 
 
 def unnarrowed(bindings: Iterable[Binding]) -> list[Binding]:
     """The real bindings behind those that a test narrowed."""
-    if isinstance(bindings, tuple) and len(bindings) == 1 and not bindings[0].earlier:  # nearly always
-        return list(bindings)
-    return list(dict.fromkeys(real for binding in bindings for real in binding.earlier or (binding,)))
+    found: list[Binding] = []
+    for binding in bindings:
+        found += binding.earlier or (binding,)
+    return found if len(found) == 1 else list(dict.fromkeys(found))
 
 
 def imported_module(node: ast.ImportFrom) -> str:

@@ -27,12 +27,38 @@ def decorator_names(node: Function) -> set[str]:
 
 def receiver_of(module: Module, method: Function) -> ast.arg | None:
     """The `self` or `cls` parameter, if the function is a method that has one."""
-    parameters = method.args.posonlyargs or method.args.args
-    outer = module.scopes.of[method].parent
-    if not (parameters and outer and isinstance(outer.node, ast.ClassDef)):
-        return None
-    is_static = getattr(method, "decorator_list", None) and "staticmethod" in decorator_names(method)
-    return None if is_static else parameters[0]
+    return module.scopes.of[method].receiver
+
+
+class _Members(NamedTuple):
+    """What a class's own text shows. It serves every port."""
+
+    methods: dict[str, ast.FunctionDef]
+    self_attributes: dict[str, list[ast.Attribute]]  # every `self.name` in those methods
+    self_stores: dict[str, list[ast.Attribute]]  # those that are assigned to
+
+
+def _members_of(module: Module, node: ast.ClassDef) -> _Members:
+    key = _Members, node
+    if key not in module.facts:
+        first_bound = {name: found[0].node for name, found in module.scopes.of[node].bindings.items()}
+        methods = {name: bound for name, bound in first_bound.items() if isinstance(bound, ast.FunctionDef)}
+        attributes, stores = defaultdict(list), defaultdict(list)
+        for attribute in _attributes_of_self(module, node):
+            attributes[attribute.attr].append(attribute)
+            if type(attribute.ctx) is ast.Store:
+                stores[attribute.attr].append(attribute)
+        module.facts[key] = _Members(methods, dict(attributes), dict(stores))
+    members: _Members = module.facts[key]
+    return members
+
+
+def _attributes_of_self(module: Module, node: ast.ClassDef) -> list[ast.Attribute]:
+    scopes = module.scopes
+    defined = [binding.node for bindings in scopes.of[node].bindings.values() for binding in bindings]
+    receivers = [receiver_of(module, method) for method in defined if isinstance(method, ast.FunctionDef)]
+    users = [module.parents[use] for receiver in receivers if receiver for use in scopes.stored[receiver].uses]
+    return [user for user in users if type(user) is ast.Attribute]
 
 
 class ClassInfo:
@@ -40,6 +66,7 @@ class ClassInfo:
         self.module = module
         self.node = node
         self._classes = classes
+        self.own_methods, self.self_attributes, self.self_stores = _members_of(module, node)
 
     @cached_property
     def bases(self) -> "list[ClassInfo | str | None]":
@@ -78,37 +105,11 @@ class ClassInfo:
                 return True
         return False
 
-    @cached_property
-    def own_methods(self) -> dict[str, ast.FunctionDef]:
-        first_bound = {name: found[0].node for name, found in self.module.scopes.of[self.node].bindings.items()}
-        return {name: node for name, node in first_bound.items() if isinstance(node, ast.FunctionDef)}
-
     def method(self, name: str, *, inherited_only: bool = False) -> Definition | None:
         for known in self.lineage[inherited_only:]:
             if name in known.own_methods:
                 return Definition(known.module, known.own_methods[name])
         return None
-
-    @cached_property
-    def self_attributes(self) -> dict[str, list[ast.Attribute]]:
-        """Every `self.name` in the class's own methods."""
-        found = defaultdict(list)
-        scopes = self.module.scopes
-        for bindings in scopes.of[self.node].bindings.values():
-            for method in (binding.node for binding in bindings if isinstance(binding.node, ast.FunctionDef)):
-                receiver = receiver_of(self.module, method)
-                for use in scopes.stored[receiver].uses if receiver else ():
-                    if isinstance(parent := self.module.parents[use], ast.Attribute):
-                        found[parent.attr].append(parent)
-        return dict(found)
-
-    @cached_property
-    def self_stores(self) -> dict[str, list[ast.Attribute]]:
-        """Those of `self_attributes` that are assigned to."""
-        stores = {
-            name: [use for use in uses if type(use.ctx) is ast.Store] for name, uses in self.self_attributes.items()
-        }
-        return {name: uses for name, uses in stores.items() if uses}
 
     @cached_property
     def self_uses(self) -> frozenset[ast.Attribute]:
@@ -124,7 +125,7 @@ class ClassInfo:
                 match call and [*call.args, *(keyword.value for keyword in call.keywords)]:
                     case [ast.Constant(str(name)), ast.expr() as value, *_]:
                         found[name].append((method, value))
-        for name, uses in self.self_stores.items():
+        for name, uses in self.self_stores.items() if _mentions_buffer(self.module) else ():
             found[name] += [("register_buffer", tensor) for tensor in map(self._new_buffer, uses) if tensor]
         return {name: entries for name, entries in found.items() if entries}
 
@@ -141,6 +142,12 @@ class ClassInfo:
 
     def defines(self, name: str) -> bool:
         return name in self.own_names or any(name in known.own_names for known in self.lineage[1:])
+
+
+def _mentions_buffer(module: Module) -> bool:
+    if _mentions_buffer not in module.facts:
+        module.facts[_mentions_buffer] = "Buffer" in module.source.text
+    return bool(module.facts[_mentions_buffer])
 
 
 class Classes:

@@ -17,7 +17,7 @@ from porter.analysis.source.syntax import last_name
 Node = TypeVar("Node", bound=ast.AST)
 _FUNCTIONS: tuple[type[Function], ...] = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
 LARGE_TREE = 200  # files; from here on, the search for callers keeps to those that can matter
-_CACHED_CHARACTERS = 3_000_000  # a parsed file takes about 100 bytes a character
+_CACHED_CHARACTERS = 4_000_000  # a parsed file takes about 100 bytes a character
 
 
 class Module:

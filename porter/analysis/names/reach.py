@@ -41,6 +41,8 @@ class Reach:
 
     def rewind(self, mark: int) -> Changes:
         """Go back to a mark, and give what had changed since."""
+        if len(self._log) == mark:
+            return {}
         changes = self.changes_since(mark)
         while len(self._log) > mark:
             name, before = self._log.pop()

@@ -19,7 +19,7 @@ from porter.analysis.names.narrowing import drop_idle_narrowing, narrow
 from porter.analysis.names.reach import MAX_BINDINGS, Bindings, Changes, Reach, merged
 from porter.analysis.source.file import MAX_DEPTH, Source, SourceError
 from porter.analysis.source.fstrings import place_fields
-from porter.analysis.source.syntax import children_of
+from porter.analysis.source.syntax import children_of, last_name
 
 _MAX_NAME_LENGTH = 80  # a longer string is prose, and names nothing
 _LEAVING = (ast.Return, ast.Raise, ast.Continue, ast.Break)
@@ -92,9 +92,10 @@ class Scopes:
             if home is None:
                 self.unbound.append(use)
                 continue
-            if (home, use.id) not in known:
-                known[home, use.id] = tuple(home.bindings[use.id])
-            self.reaching[use] = known[home, use.id]
+            key = home, use.id
+            if key not in known:
+                known[key] = tuple(home.bindings[use.id])
+            self.reaching[use] = known[key]
         for bindings in known.values():
             if len(bindings) > MAX_BINDINGS:
                 for binding in bindings:
@@ -102,11 +103,11 @@ class Scopes:
 
     def _list_uses(self) -> None:
         for use, bindings in self.reaching.items():
-            if len(bindings) > MAX_BINDINGS:  # they share their list
-                bindings = bindings[:1]
-            elif len(bindings) > 1 or bindings[0].earlier:
-                bindings = tuple(unnarrowed(bindings))
-            for binding in bindings:
+            if len(bindings) == 1 and not bindings[0].earlier:  # nearly always
+                bindings[0].uses.append(use)
+                continue
+            # Very many bindings share one list.
+            for binding in bindings[:1] if len(bindings) > MAX_BINDINGS else unnarrowed(bindings):
                 if not binding.uses or binding.uses[-1] is not use:
                     binding.uses.append(use)
 
@@ -114,7 +115,11 @@ class Scopes:
         scope = self._scope
         while scope.parent and name in scope.outer_names:
             scope = scope.parent.home_of(name) or self.top
-        binding = Binding(name, scope, origin, node, path, target)
+        binding = Binding(name, scope, origin, node, path, target, [])
+        if type(node) is ast.Name or type(node) is ast.Attribute:
+            binding.is_plain = bool(path) or origin is not Origin.VALUE
+        elif type(node) is ast.alias:
+            binding.is_plain = False
         scope.bindings.setdefault(name, []).append(binding)
         self._reach.set(name, (binding,))
         self._bound.append(binding)
@@ -124,9 +129,11 @@ class Scopes:
 
     def _store(self, target: ast.expr, parent: ast.AST, origin: Origin, node: ast.AST, path: tuple[int, ...]) -> None:
         self.parents[target] = parent
-        if isinstance(target, ast.Name):
+        if type(target) is ast.Attribute:
+            self._all((target,), parent)
+        elif type(target) is ast.Name:
             self.stored[target] = self._bind(target.id, origin, node, path)
-            if isinstance(parent, ast.Tuple) and len(path) == 1 and REST not in _unpacking_steps(parent.elts):
+            if len(path) == 1 and isinstance(parent, ast.Tuple) and REST not in _unpacking_steps(parent.elts):
                 self.stored[target].unpacked_among = len(parent.elts)
         elif isinstance(target, ast.Tuple | ast.List):
             for item, step in zip(target.elts, _unpacking_steps(target.elts), strict=True):
@@ -146,6 +153,13 @@ class Scopes:
             if node is None:
                 continue
             parents[node] = parent
+            if type(node) is ast.keyword:
+                parents[node.value] = node
+                node = node.value
+            if type(node) is ast.Attribute and type(node.value) is ast.Name:
+                self.attributes.append(node)
+                parents[node.value] = node
+                node = node.value
             if type(node) is ast.Name:
                 if bindings := self._reach.current.get(node.id):
                     self.reaching[node] = bindings
@@ -161,8 +175,6 @@ class Scopes:
             elif type(node) is ast.Call:
                 self.calls.append(node)
                 self._all([node.func, *node.args, *node.keywords], node)
-            elif type(node) is ast.keyword:
-                self._all((node.value,), node)
             elif type(node) is ast.Subscript:
                 self.subscripts.append(node)
                 self._all((node.value, node.slice), node)
@@ -184,7 +196,7 @@ class Scopes:
         self._all(node.values, node)
 
     def _assign(self, node: ast.Assign | ast.NamedExpr) -> None:
-        self._visit(node.value, node)
+        self._all((node.value,), node)
         for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
             self._store(target, node, Origin.VALUE, node.value, ())
 
@@ -222,6 +234,7 @@ class Scopes:
         parameters = self._signature(node)
         outer, outer_reach, outer_loops = self._enter(node), self._reach, self._loops
         self._reach, self._loops = Reach(), []
+        self._scope.receiver = _receiver(node) if type(outer.node) is ast.ClassDef else None
         for parameter in parameters:
             self.stored[parameter] = self._bind(parameter.arg, Origin.PARAMETER, parameter)
         self._all([node.body] if isinstance(node, ast.Lambda) else node.body, node)
@@ -238,7 +251,7 @@ class Scopes:
         for parameter in parameters:
             self.parents[parameter] = spec
             if parameter.annotation:
-                self._visit(parameter.annotation, parameter)
+                self._all((parameter.annotation,), parameter)
         if not isinstance(node, ast.Lambda):
             self._all([*node.decorator_list, node.returns], node)
             self.stored[node] = self._bind(node.name, Origin.DEFINITION, node)
@@ -390,6 +403,12 @@ class Scopes:
 
     def _declaration(self, node: ast.Global | ast.Nonlocal) -> None:
         self._scope.outer_names.update(node.names)
+
+
+def _receiver(method: Function) -> ast.arg | None:
+    parameters = method.args.posonlyargs or method.args.args
+    is_static = "staticmethod" in map(last_name, getattr(method, "decorator_list", ()))
+    return parameters[0] if parameters and not is_static else None
 
 
 def _unpacking_steps(targets: list[ast.expr]) -> list[int]:

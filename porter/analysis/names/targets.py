@@ -3,6 +3,7 @@
 import ast
 import builtins
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -36,6 +37,12 @@ class Local(NamedTuple):
 Target = External | Package | Local | None
 
 
+@lru_cache(maxsize=4096)
+def _external_member(table: Table, owner: str, name: str) -> External:
+    row = table.get(owner)
+    return External(f"{row.name if row and row.namespace else owner}.{name}")
+
+
 def _without_replaced_imports(module: Module, bindings: list[Binding]) -> list[Binding]:
     """Of two imports of one name at the top of a file, functions see the later."""
     if len(bindings) > 1 and all(binding.origin is Origin.IMPORT for binding in bindings):
@@ -53,6 +60,7 @@ class Names:
         self.consulted: dict[PurePosixPath, Module | None] = {}
         self.glanced_at: set[PurePosixPath] = set()  # consulted too, but their text sufficed
         self.searched: set[str] = set()  # the searches of the whole tree that its port depends on
+        self._mentioned: dict[tuple[str, ...], bool] = {}
         self._long_lists: dict[int, Target] = {}
         self._stars: dict[ast.ImportFrom, Target] = {}
         self.is_library = table.is_library
@@ -77,9 +85,11 @@ class Names:
         return self.project.mentions.search(query)
 
     def any_file_mentions(self, *keys: str) -> bool:
-        query = " ".join(keys)
-        self.searched.add(f"?{query}")
-        return bool(self.project.mentions.search(query))
+        if keys not in self._mentioned:
+            query = " ".join(keys)
+            self.searched.add(f"?{query}")
+            self._mentioned[keys] = bool(self.project.mentions.search(query))
+        return self._mentioned[keys]
 
     def api(self, module: Module, node: ast.AST) -> str | None:
         if node not in self._apis:
@@ -90,19 +100,27 @@ class Names:
     def target(self, module: Module, node: ast.AST) -> Target:
         if node in self._targets:
             return self._targets[node]
-        self._targets[node] = None  # imports may run in a circle
         found: Target = None
         if type(node) is ast.Attribute:
-            owner = self.target(module, node.value)
-            found = self.member(owner, node.attr) if owner else None
+            if self._may_have_members(module, node.value):
+                self._targets[node] = None  # imports may run in a circle
+                found = self.member(self.target(module, node.value), node.attr)
         elif type(node) is ast.Name:
+            self._targets[node] = None
             bindings = module.scopes.reaching.get(node)
             found = self.of_bindings(module, bindings) if bindings else self.from_stars(module, node.id)
         self._targets[node] = found
         return found
 
+    def _may_have_members(self, module: Module, owner: ast.expr) -> bool:
+        """False for a variable such as `self`, which most attributes belong to."""
+        if type(owner) is not ast.Name:
+            return type(owner) is ast.Attribute
+        bindings = module.scopes.reaching.get(owner, ())
+        return len(bindings) != 1 or not bindings[0].is_plain or bool(bindings[0].earlier)
+
     def of_bindings(self, module: Module, bindings: tuple[Binding, ...]) -> Target:
-        if len(bindings) == 1 and bindings[0].origin is not Origin.NARROWED:  # nearly always
+        if len(bindings) == 1 and not bindings[0].earlier:  # nearly always
             return self.of_binding(module, bindings[0]) or Local(module, bindings)
         if len(bindings) <= MAX_BINDINGS:
             return self._common_target(module, bindings)
@@ -111,7 +129,10 @@ class Names:
         return self._long_lists[id(bindings)]
 
     def _common_target(self, module: Module, bindings: tuple[Binding, ...]) -> Target:
-        live = _without_replaced_imports(module, unnarrowed(bindings))
+        real = unnarrowed(bindings)
+        if all(binding.is_plain for binding in real):
+            return Local(module, bindings)
+        live = _without_replaced_imports(module, real)
         targets = {self.of_binding(module, binding) for binding in live if not _is_fallback(binding)}
         only = targets.pop() if len(targets) == 1 else None
         return only or Local(module, bindings)
@@ -155,8 +176,7 @@ class Names:
 
     def member(self, owner: Target, name: str) -> Target:
         if isinstance(owner, External):
-            row = self.table.get(owner.name)
-            return External(f"{row.name if row and row.namespace else owner.name}.{name}")
+            return _external_member(self.table, owner.name, name)
         if not isinstance(owner, Package):
             return None
         module = self.load(self.project.file_at(owner.place))

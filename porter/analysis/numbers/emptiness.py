@@ -68,19 +68,28 @@ class Emptiness(Hazard):
         """A call that hands something empty to a layer, or to code that may be out of sight."""
         if not isinstance(site.node, ast.Call) or self.inference.names.api(site.module, site.node.func):
             return False
+        arguments = [argument for argument in arguments_of(site.node) if not _is_number_literal(argument)]
+        if not arguments:
+            return False
         operation = self.operation(site)
         if (operation and not operation.is_layer) or last_name(site.node.func) in self.names["keep_nothing"]:
             return False
-        return any(self.is_shown(site.at(argument)) for argument in arguments_of(site.node))
+        return any(self.is_shown(site.at(argument)) for argument in arguments)
 
     def sources(self, site: Site) -> Ancestry:
         node = site.node
+        if type(node) is ast.Constant:
+            return Ancestry()
         operation = self.operation(site)
         is_total = operation and operation.name in self.names["totals"] and len(operation.operands) == 1
         if is_total or (not self._is_handed_on(site) and self.is_number(site, node)):
             return Ancestry()
         sources = super().sources(site)
         if type(node) is ast.Name or type(node) is ast.Attribute:
+            return sources
+        if type(node) is ast.Call:
+            if last_name(node.func) in self.names["made_from_sizes"] or last_name(node.func) == "arange":
+                sources.is_open |= any(literal_of(size) is NOT_LITERAL for size in node.args)
             return sources
         match node:
             case ast.Subscript(_, index):  # the index may be empty itself, or a key such as "boxes"
@@ -92,8 +101,6 @@ class Emptiness(Hazard):
             case ast.ListComp(_, loops):
                 sources.nodes = [*sources.nodes, *(loop.iter for loop in loops)]
                 sources.is_open = any(loop.ifs for loop in loops)
-            case ast.Call(callee, sizes) if last_name(callee) in (*self.names["made_from_sizes"], "arange"):
-                sources.is_open |= any(literal_of(size) is NOT_LITERAL for size in sizes)
         return sources
 
     def _is_handed_on(self, site: Site) -> bool:
@@ -170,6 +177,10 @@ class Seeding(Hazard):
 @lru_cache(maxsize=2**16)
 def _is_suggestive(name: str) -> bool:
     return re.search(settings("numbers")["empty"]["suggestive_names"], name) is not None
+
+
+def _is_number_literal(node: ast.expr) -> bool:
+    return type(node) is ast.Constant and type(node.value) is not str
 
 
 def _parts(index: ast.expr) -> list[ast.expr]:

@@ -39,8 +39,7 @@ class Ancestry:
     is_from_outside: bool = False  # and from what code outside the project may pass in
 
 
-@dataclass(frozen=True)
-class TensorCall:
+class TensorCall(NamedTuple):
     """A call of one of PyTorch's functions, tensor methods or layers, by the last part of its name."""
 
     name: str

@@ -22,6 +22,9 @@ _COMMON: dict[type, Callable[[Any], list[ast.AST]]] = {
     ast.BinOp: lambda node: [node.left, node.right],
     ast.Compare: lambda node: [node.left, *node.comparators],
     ast.If: lambda node: [node.test, *node.body, *node.orelse],
+    ast.Return: lambda node: [node.value] if node.value else [],
+    ast.UnaryOp: lambda node: [node.operand],
+    ast.IfExp: lambda node: [node.test, node.body, node.orelse],
     ast.arg: lambda node: [node.annotation] if node.annotation else [],
 }
 
@@ -51,7 +54,9 @@ def descendants(node: ast.AST) -> list[ast.AST]:
 
 
 def last_name(node: ast.AST) -> str:
-    return node.attr if isinstance(node, ast.Attribute) else node.id if isinstance(node, ast.Name) else ""
+    if type(node) is ast.Attribute:
+        return node.attr
+    return node.id if type(node) is ast.Name else ""
 
 
 def first_line(statement: ast.stmt) -> int:

@@ -15,6 +15,11 @@ from porter.analysis.storage.variables import bindings_at
 from porter.analysis.values import kinds
 
 
+def _writers_in(scope: ast.AST) -> list[ast.AST]:
+    """The nodes that may have `_targets`."""
+    return [node for node in descendants(scope) if type(node) in (ast.Call, ast.Subscript, ast.AugAssign)]
+
+
 def _targets(node: ast.AST) -> Iterator[ast.expr]:
     match node:
         case ast.AugAssign(target) | ast.Subscript(target, _, ast.Store()):
@@ -29,7 +34,7 @@ def _targets(node: ast.AST) -> Iterator[ast.expr]:
 
 
 def _changed_arguments(call: ast.Call, function: Definition) -> Iterator[ast.expr]:
-    targets = [target for node in descendants(function.node) for target in _targets(node)]
+    targets = [target for node in _writers_in(function.node) for target in _targets(node)]
     names = {node.id for target in targets for node in descendants(target) if isinstance(node, ast.Name)}
     for parameter in parameters_of(function):
         if parameter.arg in names:
@@ -37,7 +42,7 @@ def _changed_arguments(call: ast.Call, function: Definition) -> Iterator[ast.exp
 
 
 def _all_targets(ownership: Ownership, scope: ast.AST) -> Iterator[ast.expr]:
-    for node in descendants(scope):
+    for node in _writers_in(scope):
         yield from _targets(node)
         if isinstance(node, ast.Call) and operands_of(node):
             for function in ownership.sharing.effect(ownership.module, node).runs:

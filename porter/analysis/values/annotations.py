@@ -1,6 +1,7 @@
 """The kinds that a type annotation promises, and those that a test such as isinstance lets through."""
 
 import ast
+from functools import cache
 
 from porter.analysis.names.mentions import Sign
 from porter.analysis.names.modules import Module
@@ -26,6 +27,10 @@ _SURE_TO_PASS: dict[str, tuple[type[Kind], ...]] = {
 
 
 def annotated_kinds(solver: Solver, module: Module, node: ast.expr) -> Value:
+    if type(node) is ast.Name or type(node) is ast.Attribute:
+        return _instances_of(solver, module, node)
+    if type(node) is ast.Subscript:
+        return _generic_kinds(solver, module, node)
     match node:
         case ast.Constant(None):
             return kinds.NONE
@@ -33,8 +38,6 @@ def annotated_kinds(solver: Solver, module: Module, node: ast.expr) -> Value:
             return kinds.TENSOR if text in ("Tensor", "torch.Tensor") else UNKNOWN
         case ast.BinOp(left, _, right):
             return annotated_kinds(solver, module, left) | annotated_kinds(solver, module, right)
-        case ast.Subscript():
-            return _generic_kinds(solver, module, node)
     return _instances_of(solver, module, node)
 
 
@@ -53,16 +56,22 @@ def _generic_kinds(solver: Solver, module: Module, node: ast.Subscript) -> Value
 
 
 def _instances_of(solver: Solver, module: Module, node: ast.AST) -> Value:
-    if isinstance(node, ast.Tuple | ast.List):
+    if type(node) is ast.Tuple or type(node) is ast.List:
         return union([_instances_of(solver, module, item) for item in node.elts])
-    if isinstance(node, ast.BinOp):
+    if type(node) is ast.BinOp:
         return _instances_of(solver, module, node.left) | _instances_of(solver, module, node.right)
     words = settings("receivers")["types"].get(last_name(node))
     if words and not solver.names.api(module, node):
-        return union([_BARE_CONTAINERS.get(word) or kinds.RESULTS[word] for word in words.split()])
-    named = solver.kinds(module, node)
-    classes = named.without(kinds.Container) | named.only(kinds.Container).item()
+        return _of_words(words)
+    classes = solver.kinds(module, node)
+    if classes.shows(kinds.Container):
+        classes = classes.without(kinds.Container) | classes.only(kinds.Container).item()
     return union([_instance_of(solver, kind) for kind in classes]) or UNKNOWN
+
+
+@cache
+def _of_words(words: str) -> Value:
+    return union([_BARE_CONTAINERS.get(word) or kinds.RESULTS[word] for word in words.split()])
 
 
 def _instance_of(solver: Solver, kind: Kind) -> Value:

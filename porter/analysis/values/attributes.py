@@ -29,9 +29,7 @@ def attribute_kinds(solver: Solver, module: Module, node: ast.Attribute) -> Valu
 def _member(solver: Solver, module: Module, kind: Kind, name: str) -> Value:
     match kind:
         case kinds.Own() if kind.cls.defines(name):
-            return solver.memo.once(
-                (kind.cls, name), lambda cls, name: _class_member(solver, cls, name), kind.cls, name
-            )
+            return solver.memo.once((kind.cls, name), _class_member, solver, (kind.cls, name))
         case kinds.Tensor():
             row = solver.table.member(TENSOR, name)
             return row_result(row) if row and not row.is_callable else UNKNOWN
@@ -74,7 +72,8 @@ def _named_child(solver: Solver, module: Module, built: ast.Call, name: str) -> 
     return NOTHING
 
 
-def _class_member(solver: Solver, cls: ClassInfo, name: str) -> Value:
+def _class_member(solver: Solver, member: tuple[ClassInfo, str]) -> Value:
+    cls, name = member
     method = cls.method(name)
     if method is None:
         return union([_stored_by(solver, ancestor, name) for ancestor in cls.lineage])

@@ -19,8 +19,11 @@ class Arguments(NamedTuple):
 
     def at(self, index: int) -> Value:
         """Keywords count on after the positional arguments."""
-        given = [*self.call.args, *(keyword.value for keyword in self.call.keywords)]
-        return self.solver.kinds(self.module, given[index]) if index < len(given) else NOTHING
+        solver, module, call = self
+        if index < len(call.args):
+            return solver.kinds(module, call.args[index])
+        index -= len(call.args)
+        return solver.kinds(module, call.keywords[index].value) if index < len(call.keywords) else NOTHING
 
     def positional(self) -> list[Value]:
         return [self.solver.kinds(self.module, argument) for argument in self.call.args]

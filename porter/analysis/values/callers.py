@@ -60,11 +60,11 @@ def default_of(function: Function, parameter: ast.arg) -> ast.expr | None:
     spec = function.args
     if parameter in spec.kwonlyargs:
         return spec.kw_defaults[spec.kwonlyargs.index(parameter)]
-    last_first = reversed([*spec.posonlyargs, *spec.args])
-    for candidate, default in zip(last_first, reversed(spec.defaults), strict=False):
-        if candidate is parameter:
-            return default
-    return None
+    positional = spec.posonlyargs + spec.args
+    if parameter not in positional:
+        return None
+    from_the_end = len(positional) - positional.index(parameter)
+    return spec.defaults[-from_the_end] if from_the_end <= len(spec.defaults) else None
 
 
 class Callers:

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 from porter.analysis.names.modules import Module
 from porter.analysis.source.syntax import last_name
@@ -32,7 +32,8 @@ _MAX_STEPS = 150
 def contents_of(solver: Solver, module: Module, node: ast.expr) -> Contents:
     if node not in solver.contents:
         found = _DtypeSearch(solver).of(module, node)
-        solver.contents[node] = replace(found, find_rank=lambda: rank_of(solver, module, node))
+        find_rank = partial(rank_of, solver, module, node)
+        solver.contents[node] = Contents(found.dtypes, found.is_proved, found.is_seed, found.is_shape, find_rank)
     return solver.contents[node]
 
 
@@ -47,6 +48,8 @@ def _surely(dtype: Precision) -> Contents:
 
 def _any_of(parts: Iterable[Contents]) -> Contents:
     parts = list(parts)
+    if len(parts) == 1:
+        return parts[0]
     return Contents(
         frozenset(dtype for part in parts for dtype in part.dtypes),
         is_proved=all(part.is_proved for part in parts),

@@ -23,6 +23,9 @@ from porter.mapping.binding import literal_of
 from porter.mapping.value import literal_kinds
 
 Analysis = TypeVar("Analysis")
+_DISPLAYS = frozenset(
+    {ast.Tuple, ast.List, ast.Set, ast.Dict, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp, ast.JoinedStr}
+)
 
 
 class Inference(Solver):
@@ -46,26 +49,31 @@ class Inference(Solver):
 
     def kinds(self, module: Module, node: ast.AST) -> Value:
         memo = self.memo
-        if (known := memo.known.get(node)) is not None:
-            return known
         if type(node) is ast.Name:
-            return self._name(module, node)
+            reaching = module.scopes.reaching.get(node, ())
+            if len(reaching) != 1 or not reaching[0].is_plain:
+                return self._name(module, node, reaching)
+            known = memo.known.get(reaching[0])  # the commonest question by far
+            return memo.once(reaching[0], self._bound_and_added, module, reaching[0]) if known is None else known
+        if type(node) is ast.Constant:
+            return literal_kinds(node.value)
+        if node in memo.known:
+            return memo.known[node]
         if type(node) is ast.Attribute:
             return memo.once(node, self._attribute, module, node)
         if type(node) is ast.Call:
             return memo.once(node, self._call, module, node)
-        if type(node) is ast.Constant:
-            return literal_kinds(node.value)
         return memo.once(node, self._expression, module, node)
 
     def binding(self, module: Module, binding: Binding) -> Value:
         return self.memo.once(binding, self._bound_and_added, module, binding)
 
-    def _name(self, module: Module, node: ast.Name) -> Value:
-        reaching = module.scopes.reaching.get(node, ())
-        if len(reaching) == 1 and reaching[0].is_plain:  # the commonest question by far
-            return self.memo.once(reaching[0], self._bound_and_added, module, reaching[0])
-        return self.memo.once(node, self._resolved_name, module, node)
+    def _name(self, module: Module, node: ast.Name, reaching: Bindings) -> Value:
+        """All the uses that the same bindings reach share one answer."""
+        if not reaching and not module.star_imports:  # a builtin
+            return UNKNOWN
+        key = reaching if 0 < len(reaching) <= MAX_BINDINGS else node
+        return self.memo.once(key, self._resolved_name, module, node)
 
     def _resolved_name(self, module: Module, node: ast.Name) -> Value:
         return self._target(self.names.target(module, node))
@@ -78,14 +86,15 @@ class Inference(Solver):
         return CallResult(self, module, node).value()
 
     def _expression(self, module: Module, node: ast.AST) -> Value:
+        if type(node) is ast.BinOp:  # the commonest nodes go first, since `match` is slow
+            return arithmetic(self.kinds(module, node.left), node.op, self.kinds(module, node.right))
+        if type(node) is ast.Subscript:
+            return self._item(module, node)
+        if type(node) is ast.IfExp:
+            return union([self.kinds(module, node.body), self.kinds(module, node.orelse)])
+        if type(node) in _DISPLAYS:
+            return self._display(module, node)
         match node:
-            case ast.BinOp(left, operator, right):
-                return arithmetic(self.kinds(module, left), operator, self.kinds(module, right))
-            case ast.Subscript(value, ast.Slice()):
-                return Value([_sliced(kind) for kind in self.kinds(module, value)])
-            case ast.Subscript(value, index):
-                place = literal_of(index)
-                return self.kinds(module, value).item(place if isinstance(place, int) else None)
             case ast.UnaryOp(ast.Not()) | ast.Compare(_, [ast.Is() | ast.IsNot() | ast.In() | ast.NotIn(), *_]):
                 return kinds.BOOL
             case ast.UnaryOp(_, value):
@@ -96,15 +105,22 @@ class Inference(Solver):
                 return self._any_of(module, tried).without(kinds.Null) | self.kinds(module, last)
             case ast.BoolOp(_, values):
                 return self._any_of(module, values)
-            case ast.IfExp(_, body, otherwise):
-                return self._any_of(module, [body, otherwise])
             case ast.NamedExpr(_, value):
                 return self.kinds(module, value)
             case ast.Starred(value):
                 return self.kinds(module, value).element()
             case ast.Lambda():
                 return one(kinds.OwnFunction(Definition(module, node)))
-        return self._display(module, node)
+        return UNKNOWN
+
+    def _item(self, module: Module, node: ast.Subscript) -> Value:
+        whole = self.kinds(module, node.value)
+        if whole == kinds.TENSOR:
+            return whole
+        if type(node.slice) is ast.Slice:
+            return Value([_sliced(kind) for kind in whole])
+        place = literal_of(node.slice)
+        return whole.item(place if isinstance(place, int) else None)
 
     def _display(self, module: Module, node: ast.AST) -> Value:
         match node:
@@ -134,16 +150,13 @@ class Inference(Solver):
         return union([self.kinds(module, node) for node in nodes])
 
     def _target(self, target: Target) -> Value:
-        match target:
-            case Local(module, bindings) if len(bindings) > MAX_BINDINGS:  # many uses share this one tuple
-                return self.memo.once(id(bindings), self._any_binding, module, bindings)
-            case Local(module, bindings):
-                return self._any_binding(module, bindings)
-            case External(name):
-                return self.memo.once(name, Inference._external, self, name)
-            case Package():
-                return one(kinds.OwnPackage())
-        return UNKNOWN
+        if type(target) is External:
+            return self.memo.once(target.name, Inference._external, self, target.name)
+        if type(target) is not Local:
+            return one(kinds.OwnPackage()) if type(target) is Package else UNKNOWN
+        if len(target.bindings) > MAX_BINDINGS:  # many uses share this one tuple
+            return self.memo.once(id(target.bindings), self._any_binding, *target)
+        return self._any_binding(*target)
 
     def _any_binding(self, module: Module, bindings: Bindings) -> Value:
         return union([self.binding(module, binding) for binding in bindings])
@@ -158,12 +171,17 @@ class Inference(Solver):
         return one(kinds.Api(row.name if row else name))
 
     def _bound_and_added(self, module: Module, binding: Binding) -> Value:
-        return with_additions(self, module, self._bound(module, binding), binding.uses)
+        value = self._bound(module, binding)
+        return with_additions(self, module, value, binding.uses) if value.shows(kinds.Holder) else value
 
     def _bound(self, module: Module, binding: Binding) -> Value:
         node, origin = binding.node, binding.origin
+        if type(node) is ast.arg:
+            return parameter_kinds(self, module, node)
         if origin is Origin.VALUE:
             whole = self.kinds(module, node)
+            if not binding.path:
+                return whole
             if binding.unpacked_among:
                 whole = _of_length(whole, binding.unpacked_among)
             return kinds.along(whole, binding.path)
@@ -171,8 +189,6 @@ class Inference(Solver):
             before = self._any_binding(module, binding.before)
             return passing(self, module, before, node) if binding.holds else failing(before, node)
         match node:
-            case ast.arg():
-                return parameter_kinds(self, module, node)
             case ast.AugAssign(target, operator, value):
                 return arithmetic(self.kinds(module, target), operator, self.kinds(module, value))
             case ast.AnnAssign(_, annotation, value):
@@ -200,4 +216,4 @@ def _sliced(kind: Kind) -> Kind:
         return kinds.List(kind.held)
     if isinstance(kind, kinds.Tuple):
         return kinds.Tuple(kind.held)
-    return kinds.Tensor() if isinstance(kind, kinds.Tensor) else kind
+    return kind.bare() if isinstance(kind, kinds.Tensor) else kind

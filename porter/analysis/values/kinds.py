@@ -100,21 +100,21 @@ __all__ = [
 _MAX_NESTING = 3  # of containers; without a bound, `x = [x]` in a loop would have no end
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(unsafe_hash=True, kw_only=True)
 class Own(Kind):
     """Something of a class that the project defines: an instance, the class itself, or `super()`."""
 
     cls: ClassInfo
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(unsafe_hash=True, kw_only=True)
 class Stock(Kind):
     """An instance of a class that has a row."""
 
     api: str
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Layer(Holder):
     """An nn.Module. As such, one whose class is not known; a container's `held` is its children."""
 
@@ -130,12 +130,12 @@ class Layer(Holder):
         return Layer()
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class StockLayer(Layer, Stock):
     pass
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class OwnLayer(Layer, Own):
     pass
 
@@ -170,19 +170,19 @@ class Super(Own, Named):
     """`super()` in a method of `cls`."""
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class OwnFunction(Named):
     definition: Definition
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Api(Named):
     """A class, function or module of torch's, or of a library that needs torch."""
 
     name: str
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class Foreign(Named):
     """A class, function, module or constant of any other package."""
 
@@ -193,7 +193,7 @@ class OwnPackage(Named):
     """A module or package of the project."""
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class ParsedOptions(Other):
     """What argparse gives."""
 

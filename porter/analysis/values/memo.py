@@ -1,6 +1,7 @@
 """Answering each question once, also where questions depend on each other in a circle, as in a loop."""
 
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import TypeVar
 
 from porter.mapping.value import NOTHING, UNKNOWN, Value
@@ -26,8 +27,8 @@ class Memo:
         self._assumed_too_little = False
 
     def once(self, key: Hashable, compute: Callable[[Place, Subject], Value], place: Place, subject: Subject) -> Value:
-        if (known := self.known.get(key)) is not None:
-            return known
+        if key in self.known:
+            return self.known[key]
         if key in self._open or key in self._provisional:
             return self._inside_circle(key)
         depth = len(self._open)
@@ -39,7 +40,7 @@ class Memo:
         if self._rests_on == _NO_CIRCLE:
             self.known[key] = value
         else:
-            value = self._close_circle(key, value, lambda: compute(place, subject))
+            value = self._close_circle(key, value, partial(compute, place, subject))
         del self._open[key]
         if asker_rests_on != _NO_CIRCLE:
             self._rests_on = min(self._rests_on, asker_rests_on)

@@ -18,8 +18,7 @@ from porter.mapping import settings
 def parameter_kinds(solver: Solver, module: Module, parameter: ast.arg) -> Value:
     function = module.function(parameter)
     assert function is not None
-    owner = solver.classes.around(module, function)
-    if owner and parameter is receiver_of(module, function):
+    if parameter is receiver_of(module, function) and (owner := solver.classes.around(module, function)):
         if "classmethod" in decorator_names(function):
             return kinds.one(kinds.OwnClass(cls=owner))
         return _self_kinds(solver, owner)
@@ -32,7 +31,8 @@ def parameter_kinds(solver: Solver, module: Module, parameter: ast.arg) -> Value
     if declared.surely(kinds.Tensor, kinds.Str, kinds.DtypeObject, kinds.Null):  # callers add nothing
         return declared | (found - UNKNOWN)
     passed = solver.callers.arguments(module, parameter)
-    found |= union([solver.kinds(*value) for value in passed.values])
+    if passed.values:
+        found |= union([solver.kinds(*value) for value in passed.values])
     if declared.is_proved:
         return declared | (found - UNKNOWN)
     found |= declared - UNKNOWN

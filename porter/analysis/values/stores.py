@@ -14,9 +14,10 @@ _GROWING = (kinds.List, kinds.Dict, kinds.Layer)
 
 
 def assigned_kinds(solver: Solver, module: Module, target: ast.expr) -> Value:
-    match module.parents[target]:
-        case ast.Assign(value=value):
-            return solver.kinds(module, value)
+    parent = module.parents[target]
+    if type(parent) is ast.Assign:
+        return solver.kinds(module, parent.value)
+    match parent:
         case ast.AnnAssign(annotation=annotation, value=value):
             declared = annotated_kinds(solver, module, annotation)
             return declared | solver.kinds(module, value) if value else declared

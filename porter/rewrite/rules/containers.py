@@ -109,12 +109,10 @@ def _is_bare_module(port: Port, node: ast.expr) -> bool:
 
 
 def _may_be_stock_sequential(port: Port, node: ast.expr) -> bool:
-    if _is_bare_module(port, node):
-        return False
     value = port.kinds(node)
-    if value.shows(kinds.Unknown) or any(layer.api == _SEQUENTIAL for layer in value.of(kinds.StockLayer)):
-        return True
-    return value.without(kinds.Stock, kinds.Own).shows(kinds.Layer)
+    is_sequential = any(layer.api == _SEQUENTIAL for layer in value.of(kinds.StockLayer))
+    may_be_any_layer = value.without(kinds.Stock, kinds.Own).shows(kinds.Layer, kinds.Unknown)
+    return (is_sequential or may_be_any_layer) and not _is_bare_module(port, node)
 
 
 @rule(ast.Assign, stage=Stage.SPECIAL, after=["tensor_assignment"])

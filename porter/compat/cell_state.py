@@ -10,6 +10,9 @@ from mindspore import nn
 def start_training(cell: Any) -> Any:
     """Training mode for every part whose mode nobody has set; `set_train` would also undo a deliberate eval."""
     if not isinstance(cell, nn.Cell):
+        if isinstance(cell, (list, tuple, dict)):
+            for item in cell.values() if isinstance(cell, dict) else cell:
+                start_training(item)
         return cell
     if "training" not in cell.get_flags():
         cell.add_flags(training=True)

@@ -69,10 +69,29 @@ def _are_twins(one: type, other: Any) -> bool:
     return are_layers and name_of_class(one) == name_of_class(other)
 
 
+class _OnlyIterable:
+    """Has the protocols of PyTorch's ModuleList and Sequential."""
+
+    def __iter__(self) -> Any:
+        return iter(())
+
+    def __len__(self) -> int:
+        return 0
+
+
+_ONLY_ITERABLE = _OnlyIterable()
+
+
 def is_instance(value: object, kinds: Any) -> bool:
     if isinstance(kinds, tuple):
         return any(is_instance(value, kind) for kind in kinds)
+    if isinstance(value, (nn.CellList, nn.SequentialCell)) and isinstance([], kinds):  # a CellList is a real list
+        return isinstance(_ONLY_ITERABLE, kinds)
     return isinstance(value, _stock_class(kinds)) or any(_are_twins(base, kinds) for base in type(value).__mro__)
+
+
+def is_iterable(value: object) -> bool:
+    return isinstance(value, nn.SequentialCell) or hasattr(value, "__iter__")
 
 
 def is_subclass(kind: type, kinds: Any) -> bool:

@@ -34,3 +34,7 @@ def test_an_empty_selection_is_followed_through_a_tuple(behaves):
     code = "x = f32(4)\nlarge = x.masked_select(x > 99)\nvalues, _ = large.sort()\n"
     text = behaves(code + "result = [(1 - large.sort()[0]).sum(), values.sum()]", gradients=False)
     assert text.count("ms_compat.sum_of(") == 2
+
+
+def test_view_takes_its_size_by_keyword(behaves):
+    assert "view((3, -1))" in behaves("result = f32(2, 3).view(size=(3, -1))")

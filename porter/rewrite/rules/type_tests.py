@@ -1,7 +1,8 @@
 """Keeps tests of a layer's class true, whether the layer is a stock one or its subclass in `ms_compat`.
 
 That covers `type(m) == nn.Conv2d`, `isinstance(m, norm_layer)`, and a `type(m)` that is kept in a variable or serves as
-a key. A test stays as it is where the source proves that none of PyTorch's classes takes part.
+a key, and `isinstance(layers, list)` for a ModuleList. A test stays as it is where the source proves that none of
+PyTorch's classes takes part.
 """
 
 import ast
@@ -19,6 +20,17 @@ from porter.rewrite.values import api_type
 
 _EQUALITIES = (ast.Eq, ast.Is, ast.In)
 _INEQUALITIES = (ast.NotEq, ast.IsNot, ast.NotIn)
+_LAYER_LISTS = ("torch.nn.ModuleList", "torch.nn.Sequential")
+_PROTOCOLS_OF_LISTS = (
+    "list",
+    "List",
+    "Sequence",
+    "MutableSequence",
+    "Iterable",
+    "Collection",
+    "Container",
+    "Reversible",
+)
 
 
 @rule(ast.Compare, stage=Stage.SPECIAL)
@@ -106,12 +118,30 @@ def port_isinstance(port: Port, call: ast.Call) -> None:
     if not (len(call.args) == 2 and port.is_builtin(call.func, "isinstance")):
         return
     subject, classes = call.args
+    if any(last_name(one) in _PROTOCOLS_OF_LISTS for one in items_of(classes)) and _shows_layer_list(port, subject):
+        port.replace(call.func, marked("ms_compat.is_instance"))
+        return
     held = [one for one in items_of(classes) if not (_is_written_out(port, one) or _is_no_torch_class(port, one))]
     if not held:
         return
     value = port.kinds(subject)
     if value.shows(kinds.Layer) or (port.uses_torch and value.may_be(kinds.Layer)):
         port.replace(call.func, marked("ms_compat.is_instance"))
+
+
+@rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "hasattr")
+def port_test_for_iteration(port: Port, call: ast.Call) -> None:
+    match call.args:
+        case [subject, ast.Constant("__iter__")] if _shows_layer_list(port, subject):
+            port.replace(call, port.helper("is_iterable", port.text(subject)))
+
+
+def _shows_layer_list(port: Port, node: ast.expr) -> bool:
+    """A CellList is a `list`, and a SequentialCell is no `Iterable`. With PyTorch's it is the other way round."""
+    value = port.kinds(node)
+    names = [layer.api for layer in value.of(kinds.StockLayer)]
+    names += [layer.cls.stock_base.name for layer in value.of(kinds.OwnLayer) if layer.cls.stock_base]
+    return any(name in _LAYER_LISTS for name in names)
 
 
 @rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "issubclass")

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-
 import mindspore as ms
 from mindspore import ops
 
@@ -20,21 +18,13 @@ def _class_axis(scores: ms.Tensor) -> int:
     return 0 if scores.ndim == 1 else 1
 
 
-def _picked(scores: ms.Tensor, classes: ms.Tensor) -> ms.Tensor:
-    axis = _class_axis(scores)
-    return ops.gather_elements(scores, axis, classes.unsqueeze(axis)).squeeze(axis)
-
-
 def _at_targets(scores: ms.Tensor, classes: ms.Tensor) -> ms.Tensor:
+    """The kernel raises only for a class that is too large. A test in Python would wait for the device."""
     axis = _class_axis(scores)
     if is_empty(classes):
         return constant_from(classes.shape, 0, scores.dtype, scores)
-    is_outside = ops.logical_or(classes < 0, classes >= scores.shape[axis])
-    if is_compiling():  # a graph cannot raise for a value, so the loss is NaN
-        return _picked(scores, classes.masked_fill(is_outside, 0)).masked_fill(is_outside, math.nan)
-    if is_outside.any():
-        raise IndexError("A target is out of bounds for the number of classes")
-    return _picked(scores, classes)
+    index = ops.where(classes < 0, scores.shape[axis], classes).unsqueeze(axis)
+    return ops.gather_elements(scores, axis, index).squeeze(axis)
 
 
 def _class_losses(
@@ -47,7 +37,7 @@ def _class_losses(
     if target.shape != log_chances.shape[:axis] + log_chances.shape[axis + 1 :]:
         raise ValueError(f"A target of shape {target.shape} does not fit an input of shape {log_chances.shape}")
     is_ignored = target.long() == int(ignore_index)
-    classes = target.long().masked_fill(is_ignored, 0)
+    classes = ops.where(is_ignored, 0, target.long())  # masked_fill takes 40 times as long on integers
     picked = _at_targets(log_chances, classes).masked_fill(is_ignored, 0.0)
     shares = ops.ones_like(picked) if weight is None else ops.gather(weight, classes, 0)
     shares = shares.masked_fill(is_ignored, 0.0)
@@ -68,22 +58,17 @@ def nll_loss(
 
 
 def _fits_fused_kernel(logits: ms.Tensor, target: ms.Tensor) -> bool:
-    """Only eagerly, since whether the kernel's result will do depends on the values."""
+    """It cannot ignore a row. Leaving those out needs their number, which is free only eagerly and on CPU."""
     is_plain = logits.ndim == 2 and logits.dtype == ms.float32 and runs_on_cpu() and not is_compiling()
     return is_plain and logits.numel() > 0 and target.shape == logits.shape[:1]
 
 
 def _fused_mean(logits: ms.Tensor, classes: ms.Tensor) -> ms.Tensor:
-    mean = _FUSED_KERNEL(logits, classes)
-    # The kernel's second derivative is wrong. This term is zero, and makes MindSpore refuse to take one.
-    return mean + ops.log_softmax(logits[:1, :1]).sum()
-
-
-def _fused_mean_of_rows(logits: ms.Tensor, classes: ms.Tensor, is_ignored: ms.Tensor) -> ms.Tensor:
-    if not is_ignored.any():
-        return _fused_mean(logits, classes)
-    rows = ops.nonzero(~is_ignored).reshape(-1)
-    return _fused_mean(ops.gather(logits, rows, 0), ops.gather(classes, rows, 0))
+    """The kernel overflows where a class's chance is below 1e-38, so it is asked for the likeliest class's loss."""
+    likeliest = logits.max(dim=1)[1]
+    gaps = _at_targets(logits, likeliest) - _at_targets(logits, classes)
+    # The kernel's second derivative is wrong. MindSpore refuses to take one, since `_at_targets` has none.
+    return _FUSED_KERNEL(logits, likeliest) + gaps.mean()
 
 
 def cross_entropy(
@@ -102,12 +87,11 @@ def cross_entropy(
     classes = target.long()
     ignore_index = int(ignore_index)
     if reduction == "mean" and weight is None and not label_smoothing and _fits_fused_kernel(input, classes):
-        is_ignored = classes == ignore_index
-        is_class = (classes >= 0) & (classes < input.shape[1])
-        if (is_class | is_ignored).all() and not is_ignored.all():
-            mean = _fused_mean_of_rows(input, classes, is_ignored)
-            if mean.isfinite():  # it overflows where a target's chance is below 1e-38
-                return mean
+        rows = ops.nonzero(classes != ignore_index).reshape(-1)
+        if rows.shape == classes.shape:
+            return _fused_mean(input, classes)
+        if rows.numel():
+            return _fused_mean(ops.gather(input, rows, 0), ops.gather(classes, rows, 0))
     return _against_classes(input, classes, weight, ignore_index, reduction, label_smoothing)
 
 

@@ -141,11 +141,14 @@ def test_a_graph_made_without_gradients_is_not_differentiated_later():
         ms.grad(compiled)(sample())
 
 
-def test_a_bad_label_makes_a_compiled_loss_nan():
+@pytest.mark.parametrize("label", [3, -1])
+def test_a_bad_label_raises_in_both_modes(label):
     def loss(x):
-        return class_losses.cross_entropy(x, ms.tensor([0, 3]))
+        return class_losses.cross_entropy(x, ms.tensor([label, 0]))
 
-    assert np.isnan(ms.jit(loss)(sample()).asnumpy())
+    for function in (loss, ms.jit(loss)):
+        with pytest.raises(RuntimeError, match="must be in|should be in"):
+            function(sample()).asnumpy()
 
 
 def test_eager_code_sees_no_compiler():

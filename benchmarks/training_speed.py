@@ -1,10 +1,11 @@
-"""Time a ported training step against a careful hand port, with PyTorch's beside them.
+"""Time a ported training step against a careful hand port, with PyTorch's and the --jit port's beside them.
 
     python benchmarks/training_speed.py [--rounds 30] [--threaded]
 
 The programs are in training_programs/. Each side has its own process, and they take single steps in turn, so that a
 busy machine slows all alike; a ratio is the median over the rounds. In one thread the time is CPU time. All start from
-the same weights, and their first losses must agree. Exits with 1 if a port takes over 1.15 times the hand port's time.
+the same weights, and their first losses must agree. Exits with 1 if the eager port takes longer than the hand port,
+or the --jit port of the GPT over half as long.
 """
 
 import argparse
@@ -15,6 +16,7 @@ import statistics
 import sys
 import tempfile
 import time
+import warnings
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -22,9 +24,11 @@ from typing import Any
 import numpy as np
 
 import porter
+from porter.compat.processor import avoid_slow_convolutions
 
 PROGRAMS = Path(__file__).with_name("training_programs")
-LIMIT, WARM_UP = 1.15, 3
+WARM_UP = 3
+LIMITS = {("cnn", "port"): 1.0, ("gpt", "port"): 1.0, ("gpt", "--jit port"): 0.5}  # of the hand port's time
 
 
 def batch_for(program: str) -> list[Any]:
@@ -45,6 +49,7 @@ def serve(folder: Path, program: str, threaded: bool, pipe: Connection) -> None:
     elif not threaded:  # MindSpore's threads spin while they wait, which a busy machine turns into noise
         framework.device_context.cpu.op_tuning.threads_num(1)
         framework.runtime.launch_blocking()
+    warnings.filterwarnings("error", ".* runs eagerly")
     module = importlib.import_module(program)
     random = np.random.default_rng(0)
     for weight in module.model.parameters() if is_torch else module.model.trainable_params():
@@ -82,21 +87,23 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--threaded", action="store_true", help="each framework's own threads, in place of one")
-    arguments, worst = parser.parse_args(), 0.0
+    parser.add_argument("--only", choices=["cnn", "gpt"])
+    arguments, is_fast = parser.parse_args(), True
+    avoid_slow_convolutions()  # for every side, and not only for those that import ms_compat
     with tempfile.TemporaryDirectory() as folder:
-        folders = {"PyTorch": PROGRAMS / "pytorch", "by hand": PROGRAMS / "by_hand", "port": Path(folder, "port")}
-        porter.convert(folders["PyTorch"], folders["port"])
-        for program in ("cnn", "gpt"):
+        ports = {"port": Path(folder, "port"), "--jit port": Path(folder, "compiled")}
+        folders = {"PyTorch": PROGRAMS / "pytorch", "by hand": PROGRAMS / "by_hand", **ports}
+        for side, port in ports.items():
+            porter.convert(folders["PyTorch"], port, jit=side != "port")
+        for program in [arguments.only] if arguments.only else ["cnn", "gpt"]:
             times = measure(folders, program, arguments.rounds, arguments.threaded)
-            form = "value_and_grad" if "value_and_grad" in Path(folder, "port", f"{program}.py").read_text() else "tape"
-            print(
-                f"{program} ({form}):", ", ".join(f"{s} {statistics.median(t) * 1e3:.0f} ms" for s, t in times.items())
-            )
-            for side in ("by hand", "PyTorch"):
-                low, middle, high = statistics.quantiles(np.divide(times["port"], times[side]))
-                print(f"  port / {side}: {middle:.2f} (quartiles {low:.2f} to {high:.2f})", flush=True)
-                worst = max(worst, middle) if side == "by hand" else worst
-    sys.exit(int(worst > LIMIT))
+            print(f"{program}:", ", ".join(f"{side} {statistics.median(t) * 1e3:.0f} ms" for side, t in times.items()))
+            for side, reference in itertools.product(ports, ["by hand", "PyTorch"]):
+                low, middle, high = statistics.quantiles(np.divide(times[side], times[reference]))
+                print(f"  {side} / {reference}: {middle:.2f} (quartiles {low:.2f} to {high:.2f})", flush=True)
+                if reference == "by hand" and middle > LIMITS.get((program, side), np.inf):
+                    is_fast = False
+    sys.exit(int(not is_fast))
 
 
 if __name__ == "__main__":

@@ -67,7 +67,7 @@ def test_cross_entropy_compiles():
 def test_cross_entropy_refuses_the_second_derivative_that_its_kernel_gets_wrong():
     first = ms.grad(lambda x: cross_entropy(x, ms.tensor([0])))
     try:
-        with pytest.raises(RuntimeError, match="bprop not defined|is null"):
+        with pytest.raises(RuntimeError, match=r"bprop not defined|is null"):
             ms.grad(lambda x: first(x).square().sum())(ms.tensor([[1.0, 2.0]]))
     finally:
         adapter_named("mindspore").end_recording()

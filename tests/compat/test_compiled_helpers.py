@@ -147,7 +147,7 @@ def test_a_bad_label_raises_in_both_modes(label):
         return class_losses.cross_entropy(x, ms.tensor([label, 0]))
 
     for function in (loss, ms.jit(loss)):
-        with pytest.raises(RuntimeError, match="must be in|should be in"):
+        with pytest.raises(RuntimeError, match=r"must be in|should be in"):
             function(sample()).asnumpy()
 
 

@@ -53,7 +53,13 @@ def _module_of(value: object) -> str:
 
 @functools.cache
 def _cell_machinery() -> frozenset[str]:
-    return frozenset(vars(nn.Cell())) - {"training"}
+    """With nn.Embedding's own tensors, one of which shares the table's memory and is never read."""
+    return frozenset(vars(nn.Cell())) - {"training"} | {"init_tensor", "on_value", "off_value"}
+
+
+@functools.cache
+def _has_only_readable_code(kind: type) -> bool:
+    return all(base in nn.Cell.__mro__ or _is_readable(base.__module__) for base in kind.__mro__)
 
 
 def nested_code(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -157,9 +163,9 @@ class FrozenValues:
     def _open_cell(self, name: str, cell: nn.Cell) -> None:
         if has_backward_hooks(cell):
             raise NotCompilable(f"a graph would not call the backward hook of `{name}`")
-        is_own = _is_readable(type(cell).__module__)
+        shows_its_reads = _has_only_readable_code(type(cell)) and "getattr" not in self._names
         for key, item in vars(cell).items():
-            is_setting = not key.startswith("_") and (not is_own or "getattr" in self._names)
+            is_setting = not key.startswith("_") and not shows_its_reads
             if key not in _cell_machinery() and (is_setting or key in self._names or key == "training"):
                 self._pending.append((key, item))
         for held in (own_cells(cell), own_parameters(cell), own_buffers(cell)):

@@ -122,6 +122,19 @@ def test_a_function_defined_in_each_epoch_is_compiled_once_for_two_models(builds
     assert first.weight.name == second.weight.name
 
 
+class Leaky(nn.LeakyReLU):
+    pass
+
+
+def test_a_stock_layer_is_compiled_again_only_for_a_setting(builds):
+    model, rows = nn.SequentialCell(nn.Embedding(3, 2), Leaky(0.1)), ms.tensor([0, 1, 2])
+    for slope in (0.1, 0.1, 0.5):
+        model[1].alpha = slope
+        model[0].embedding_table.copy_(-x() + model[0].embedding_table)
+        same(jit(model)(rows), model(rows))
+    assert len(builds) == 2
+
+
 def test_dropout_draws_anew():
     model = compile(nn.Dropout(p=0.5).set_train())
     assert len({model(ops.ones(64)).asnumpy().tobytes() for _ in range(3)}) == 3

@@ -186,6 +186,7 @@ def multi_head_attention_forward(
     if mask is not None and keys.shape[2] > key_count and not is_empty(mask):
         mask = ops.pad(mask, (0, keys.shape[2] - key_count))
     dropout_p = dropout_p if training else 0.0
+    weights: Any = None  # a graph wants it bound on every path
     if need_weights:  # as in PyTorch, a query with no keys to attend to then gets NaN
         weights = dropout(softmax(_masked_scores(queries, keys, mask), -1), dropout_p)
         attended = _attended(weights, values)

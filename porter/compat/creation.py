@@ -9,7 +9,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import ops
 
-from .casting import dtype_of, is_integral, promote_types
+from .casting import dtype_of, dtype_of_number, is_integral, promote_types
 
 
 def as_shape(size: Any) -> tuple[int, ...]:
@@ -68,10 +68,15 @@ def tensor(data: Any, dtype: Any = None, **options: Any) -> ms.Tensor:
     """A copy with no gradient, of a tensor, an array, a number or any nesting of sequences."""
     if isinstance(data, ms.Tensor):
         return with_options(ops.stop_gradient(data).copy(), {"dtype": dtype, **options})
+    return with_options(_from_numbers(data, dtype_of(dtype)), options)
+
+
+@ms.constexpr(check=False)
+def _from_numbers(data: Any, dtype: Any) -> ms.Tensor:
     dtypes: set[Any] = set()
     array = np.array(_numbers_in(data, dtypes))
     implied = functools.reduce(promote_types, dtypes) if dtypes else ms.float32
-    return with_options(ms.Tensor(array, dtype_of(dtype, implied)), options)
+    return ms.Tensor(array, implied if dtype is None else dtype)
 
 
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> ms.Tensor:
@@ -187,9 +192,8 @@ class BoolTensor(metaclass=_LegacyType):
 
 def full(size: Any, fill_value: Any, **options: Any) -> ms.Tensor:
     value = as_number(fill_value)
-    implied = ms.complex64 if isinstance(value, complex) else ms.tensor(value).dtype
-    dtype = dtype_of(options.pop("dtype", None), implied)
-    return with_options(ms.Tensor(np.full(as_shape(size), value)).to(dtype), options)
+    implied = dtype_of_number(value)
+    return with_options(ms.Tensor(np.full(as_shape(size), value)).to(dtype_of(options.get("dtype"), implied)), options)
 
 
 def zeros(*sizes: Any, size: Any = None, dtype: Any = None, **options: Any) -> ms.Tensor:

@@ -9,6 +9,7 @@ import numpy as np
 from mindspore import nn, ops
 from numpy.typing import NDArray
 
+from .compiled_layers import is_compiling, is_empty, refuse_in_graph
 from .in_place import assign
 from .initializers import init_normal
 from .sizes import zeros_made_from
@@ -18,6 +19,7 @@ _NORM_GUARD = 1e-7
 
 
 def _limit_norms(weight: ms.Tensor, indices: ms.Tensor, max_norm: float, norm_type: float) -> None:
+    refuse_in_graph("rescale an embedding's rows for `max_norm`")
     values = weight.numpy().copy()
     rows = np.unique(indices.numpy())
     norms = np.linalg.norm(values[rows], norm_type, 1, keepdims=True)
@@ -27,6 +29,7 @@ def _limit_norms(weight: ms.Tensor, indices: ms.Tensor, max_norm: float, norm_ty
 
 def _with_gradient_by_frequency(output: ms.Tensor, input: ms.Tensor) -> ms.Tensor:
     """The same values; each row's gradient is divided by how often its index occurs."""
+    refuse_in_graph("count indices for `scale_grad_by_freq`")
     indices = input.numpy()
     counts = np.bincount(indices.ravel())[indices]
     constant = ops.stop_gradient(output)
@@ -44,7 +47,7 @@ def embedding(
     sparse: bool = False,
 ) -> ms.Tensor:
     shape = (*input.shape, weight.shape[1])
-    if 0 in shape:
+    if is_empty(input) or weight.shape[1] == 0:
         return zeros_made_from(shape, weight)
     if max_norm is not None:
         _limit_norms(weight, input, max_norm, norm_type)
@@ -129,6 +132,8 @@ def one_hot(input: ms.Tensor, num_classes: int = -1) -> ms.Tensor:
     """MindSpore's gives a row of zeros for a class that is out of range."""
     if 0 in input.shape:
         return ops.zeros((*input.shape, int(num_classes)), ms.int64)
+    if is_compiling() and num_classes != -1:  # a graph cannot raise for a value
+        return (input.unsqueeze(-1) == ops.arange(num_classes)).long()
     low, high = int(input.min()), int(input.max())
     count = high + 1 if num_classes == -1 else int(num_classes)
     if low < 0 or high >= count:
@@ -160,6 +165,7 @@ def embedding_bag(
         raise ValueError(f"mode has to be one of sum, mean or max, not {mode!r}")
     if (offsets is None) != (input.ndim == 2):
         raise ValueError("Expected either a 2-D input, or a 1-D one with offsets")
+    refuse_in_graph("gather bags of embeddings. Sum the rows of an Embedding")
     indices = input.numpy().ravel()
     bounds = _bag_bounds(input, offsets, include_last_offset)
     if not len(indices):

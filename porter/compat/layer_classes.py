@@ -35,7 +35,11 @@ def is_stock(kind: type) -> bool:
 
 def stock_class_names(layer: object) -> list[str]:
     """Of the layer's class and its bases, nearest first."""
-    return [_own_name(kind) for kind in type(layer).__mro__ if is_stock(kind)]
+    return stock_names_of(type(layer))
+
+
+def stock_names_of(kind: type) -> list[str]:
+    return [_own_name(base) for base in kind.__mro__ if is_stock(base)]
 
 
 def _own_name(kind: type) -> str:

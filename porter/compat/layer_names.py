@@ -10,8 +10,9 @@ import mindspore as ms
 from mindspore import mint, nn
 from mindspore.common.initializer import Normal, Uniform, initializer
 
+from .compiled_layers import is_compiling, refuse_in_graph
 from .internals import StockBatchNorm, StockConv, own_buffers, own_cells, own_parameters, unsaved_buffer_names
-from .layer_classes import stock_class_names
+from .layer_classes import stock_names_of
 from .layer_defaults import follow_setting, stock_setting
 
 _SCALE_AND_SHIFT = {"weight": "gamma", "bias": "beta"}
@@ -64,9 +65,13 @@ def is_mint_layer(layer: object) -> bool:
 
 def layer_paths(layer: object) -> dict[str, str]:
     """By PyTorch's name, where the layer keeps each thing that it calls otherwise."""
+    return _paths_of_class(type(layer))
+
+
+def _paths_of_class(kind: type) -> dict[str, str]:
     paths: dict[str, str] = {}
-    for kind in reversed(stock_class_names(layer)):
-        paths.update(_PATHS.get(kind, {}))
+    for name in reversed(stock_names_of(kind)):
+        paths.update(_PATHS.get(name, {}))
     return paths
 
 
@@ -115,8 +120,29 @@ def _place(layer: Any, name: str) -> tuple[Any, str]:
     return layer, last
 
 
+@ms.constexpr
+def _path_in_class(kind: type, name: str) -> tuple[str, ...]:
+    """Only tensors and the table's names: a stock layer keeps its other settings in forms of its own."""
+    path = _paths_of_class(kind).get(name)
+    if path is None and kind.__module__.startswith("mindspore.") and name not in (*_BATCH_NORM, "training"):
+        raise RuntimeError(f"A compiled graph cannot read `{name}` of a layer of unknown class. Read it in __init__")
+    return tuple((path or name).split("."))
+
+
+def _attribute_in_graph(layer: Any, name: str) -> Any:
+    if not isinstance(layer, nn.Cell):
+        return getattr(layer, name)
+    if is_placeholder(layer, name):
+        return None
+    for part in _path_in_class(layer.__class__, name):
+        layer = getattr(layer, part)
+    return layer
+
+
 def layer_parameter(layer: Any, name: str) -> Any:
     """The attribute itself, to be changed in place."""
+    if is_compiling():
+        return _attribute_in_graph(layer, name)
     if not isinstance(layer, nn.Cell):
         return getattr(layer, name)
     if is_placeholder(layer, name):
@@ -161,6 +187,8 @@ def layer_attribute(layer: Any, name: str) -> Any:
     """The attribute as PyTorch would show it."""
     if has_extra_axis(layer, name):
         return in_torch_layout(layer, name, layer.weight)
+    if is_compiling():
+        return _attribute_in_graph(layer, name)
     is_mindspores = isinstance(layer, nn.Cell) and type(layer).__module__.startswith("mindspore.")
     if not is_mindspores or name in layer_paths(layer) or name == "num_batches_tracked" or is_placeholder(layer, name):
         return layer_parameter(layer, name)
@@ -210,4 +238,5 @@ class _TorchNames:
 
 def torch_names(value: Any) -> Any:
     """A view of a layer whose attributes read and assign as PyTorch's do; anything else as it is."""
+    refuse_in_graph("assign to a layer's attribute")
     return _TorchNames(value) if isinstance(value, nn.Cell) else value

@@ -9,6 +9,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import nn, ops
 
+from .compiled_layers import is_empty
 from .empty_tensors import constant_from
 from .padding import pad
 from .sizes import int_tuple, with_batch
@@ -28,10 +29,6 @@ class _Patching(NamedTuple):
     def padded_length(self, axis: int) -> int:
         return self.size[axis] + 2 * self.padding[axis]
 
-    def pad_amounts(self, sign: int) -> tuple[int, ...]:
-        top, left = self.padding
-        return (sign * left, sign * left, sign * top, sign * top)
-
     def coordinates(self, axis: int) -> np.ndarray:
         """Along one axis, for each place in the kernel (rows) and each patch (columns)."""
         offsets = np.arange(self.kernel[axis]) * self.dilation[axis]
@@ -47,40 +44,45 @@ class _Patching(NamedTuple):
         return (rows * self.padded_length(1) + columns).reshape(self.kernel[0] * self.kernel[1], -1)
 
 
-def _patching(*pairs: _Pair) -> _Patching:
-    return _Patching(*[int_tuple(pair, 2) for pair in pairs])
+@ms.constexpr
+def _patch_plan(*pairs: _Pair) -> tuple[ms.Tensor, tuple[int, ...], tuple[int, int]]:
+    """The positions of the patches' pixels, the amounts of padding, and the padded size."""
+    patching = _Patching(*[int_tuple(pair, 2) for pair in pairs])
+    top, left = patching.padding
+    return (
+        ms.tensor(patching.positions()),
+        (left, left, top, top),
+        (patching.padded_length(0), patching.padded_length(1)),
+    )
 
 
 def unfold_patches(
     input: ms.Tensor, kernel_size: _Pair, dilation: _Pair = 1, padding: _Pair = 0, stride: _Pair = 1
 ) -> ms.Tensor:
     images = with_batch(input, 2)
-    patching = _patching(input.shape[-2:], kernel_size, dilation, padding, stride)
-    positions = patching.positions()
+    positions, amounts, _ = _patch_plan(input.shape[-2:], kernel_size, dilation, padding, stride)
     kernel_area, patch_count = positions.shape
     shape = (*input.shape[:-3], images.shape[1] * kernel_area, patch_count)
-    if input.numel() == 0:
+    if is_empty(input):
         return constant_from(shape, 0, input.dtype, input)
-    pixels = pad(images, patching.pad_amounts(+1)).flatten(2)
-    return ops.gather(pixels, ms.tensor(positions.reshape(-1)), 2).reshape(shape)
+    pixels = pad(images, amounts).flatten(2)
+    return ops.gather(pixels, positions.reshape(-1), 2).reshape(shape)
 
 
 def fold_patches(
     input: ms.Tensor, output_size: _Pair, kernel_size: _Pair, dilation: _Pair = 1, padding: _Pair = 0, stride: _Pair = 1
 ) -> ms.Tensor:
-    patching = _patching(output_size, kernel_size, dilation, padding, stride)
-    positions = patching.positions()
+    size = int_tuple(output_size, 2)
+    positions, amounts, (height, width) = _patch_plan(size, kernel_size, dilation, padding, stride)
     kernel_area, patch_count = positions.shape
     if input.shape[-1] != patch_count or input.shape[-2] % kernel_area:
-        raise RuntimeError(f"An input of shape {input.shape} does not hold the patches of a {patching.size} image")
+        raise RuntimeError(f"An input of shape {input.shape} does not hold the patches of a {size} image")
     leading = (*input.shape[:-2], input.shape[-2] // kernel_area)
-    if input.numel() == 0:
-        return constant_from((*leading, *patching.size), 0, input.dtype, input)
-    height = patching.padded_length(0)
-    width = patching.padded_length(1)
-    by_position = input.reshape(-1, positions.size).T
-    sums = ops.unsorted_segment_sum(by_position, ms.tensor(positions.reshape(-1)), height * width)
-    return pad(sums.T.reshape(*leading, height, width), patching.pad_amounts(-1))
+    if is_empty(input):
+        return constant_from((*leading, *size), 0, input.dtype, input)
+    by_position = input.reshape(-1, kernel_area * patch_count).T
+    sums = ops.unsorted_segment_sum(by_position, positions.reshape(-1), height * width)
+    return pad(sums.T.reshape(*leading, height, width), [-amount for amount in amounts])
 
 
 class Unfold(nn.Cell):

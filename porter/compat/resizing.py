@@ -10,6 +10,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import nn, ops
 
+from .compiled_layers import is_empty, refuse_in_graph
 from .empty_tensors import constant_from
 from .sizes import int_tuple
 
@@ -90,15 +91,27 @@ class _Resampling(NamedTuple):
         return np.select([x <= 1, x < 2], [near, far])
 
 
-def _resampled(input: ms.Tensor, axis: int, resampling: _Resampling) -> ms.Tensor:
+@ms.constexpr
+def _resampling_table(settings: tuple[Any, ...], is_image: bool, dtype: ms.Type) -> ms.Tensor | None:
+    """The positions to take, or a matrix of weights; None if the axis stays as it is."""
+    resampling = _Resampling(*settings)
     is_nearest = resampling.mode.startswith("nearest")
     heeds_step = is_nearest or resampling.mode == "bicubic"  # even where the length stays
     if resampling.new == resampling.old and (resampling.step == 1 or not heeds_step):
-        return input
-    if is_nearest:
-        return ops.gather(input, ms.tensor(resampling.nearest_positions(is_image=input.ndim == 4)), axis)
-    weights = ms.tensor(resampling.weights(), input.dtype)
-    return ops.matmul(input.swapaxes(axis, -1), weights).swapaxes(axis, -1).to(input.dtype)  # also under autocast
+        return None
+    return ms.tensor(resampling.nearest_positions(is_image)) if is_nearest else ms.tensor(resampling.weights(), dtype)
+
+
+def _resampled(input: ms.Tensor, axis: int, table: ms.Tensor) -> ms.Tensor:
+    if table.ndim == 1:
+        return ops.gather(input, table, axis)
+    return ops.matmul(input.swapaxes(axis, -1), table).swapaxes(axis, -1).to(input.dtype)  # also under autocast
+
+
+def _resampled_image_bytes(input: ms.Tensor, settings: Sequence[tuple[Any, ...]]) -> ms.Tensor:
+    refuse_in_graph("resample uint8 as PyTorch does. Cast it to float")
+    vertical, horizontal = _Resampling(*settings[0]), _Resampling(*settings[1])
+    return ms.Tensor(_resampled_bytes(_resampled_bytes(input.asnumpy(), 3, horizontal), 2, vertical).copy())
 
 
 def _resampled_bytes(pixels: np.ndarray, axis: int, resampling: _Resampling) -> np.ndarray:
@@ -130,6 +143,16 @@ def _sizes_and_steps(
     return new, [1 / float(factor) for factor in factors]
 
 
+@ms.constexpr
+def _resampling_plan(
+    old: tuple[int, ...], size: _Size, scale_factor: _Scale, recompute: bool | None, options: tuple[str, bool, bool]
+) -> tuple[tuple[int, ...], tuple[tuple[Any, ...], ...], bool]:
+    """The new sizes, each axis's `_Resampling` as a plain tuple, and whether the sizes alone give the steps."""
+    new, steps = _sizes_and_steps(old, size, scale_factor, recompute)
+    settings = tuple((before, after, step, *options) for before, after, step in zip(old, new, steps))
+    return new, settings, steps == [before / after for before, after in zip(old, new)]
+
+
 def interpolate(
     input: ms.Tensor,
     size: _Size = None,
@@ -146,23 +169,21 @@ def interpolate(
     if align_corners is not None and mode not in _MODES_WITH_CORNERS:
         raise ValueError(f"align_corners cannot be set with mode {mode!r}")
     old = input.shape[2:]
-    new, steps = _sizes_and_steps(old, size, scale_factor, recompute_scale_factor)
-    if input.numel() == 0:
+    options = (mode, bool(align_corners), antialias)
+    new, settings, follows_sizes = _resampling_plan(old, size, scale_factor, recompute_scale_factor, options)
+    if is_empty(input):
         return constant_from((*input.shape[:2], *new), 0, input.dtype, input)
-    resamplings = [
-        _Resampling(before, after, step, mode, bool(align_corners), antialias)
-        for before, after, step in zip(old, new, steps)
-    ]
     if input.dtype == ms.uint8 and mode in ("bilinear", "bicubic"):
-        vertical, horizontal = resamplings
-        return ms.Tensor(_resampled_bytes(_resampled_bytes(input.asnumpy(), 3, horizontal), 2, vertical).copy())
+        return _resampled_image_bytes(input, settings)
     has_kernel = input.ndim == 4 and mode in ("nearest", "bilinear") and not antialias and input.dtype != ms.float64
-    if has_kernel and new != old and steps == [before / after for before, after in zip(old, new)]:
+    if has_kernel and new != old and follows_sizes:
         return ops.interpolate(input, new, mode=mode, align_corners=bool(align_corners) or None)
-    output = input
-    for axis, resampling in enumerate(resamplings, 2):
-        output = _resampled(output, axis, resampling)
-    return ms.Tensor.copy(input) if output is input else output.contiguous()
+    output, is_changed = input, False
+    for axis, of_axis in enumerate(settings, 2):
+        table = _resampling_table(of_axis, input.ndim == 4, input.dtype)
+        if table is not None:
+            output, is_changed = _resampled(output, axis, table), True
+    return output.contiguous() if is_changed else ms.Tensor.copy(input)
 
 
 def upsample_bilinear(input: ms.Tensor, size: _Size = None, scale_factor: _Scale = None) -> ms.Tensor:

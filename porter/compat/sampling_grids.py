@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import mindspore as ms
 import numpy as np
@@ -12,63 +10,46 @@ from mindspore import ops
 
 from .empty_tensors import constant_from, matmul
 
-
-class _Tap(NamedTuple):
-    """For each sampled point: a pixel that contributes to it, and its share."""
-
-    pixel: ms.Tensor
-    share: ms.Tensor
-    is_outside: ms.Tensor
+# For each sampled point: a pixel that contributes to it, its share, and whether the pixel is outside.
+_Tap = tuple[ms.Tensor, ms.Tensor, ms.Tensor]
 
 
-class _ImageAxis(NamedTuple):
-    size: int
-    padding_mode: str
-    align_corners: bool
+def _brought_inside(position: ms.Tensor, size: int, padding_mode: str, align_corners: bool) -> ms.Tensor:
+    if padding_mode == "zeros":
+        return position
+    if padding_mode == "reflection":
+        position = _reflected(position, size, align_corners)
+    last = size - 1.0
+    return position.masked_fill(position <= 0, 0.0).masked_fill(position >= last, last)
 
-    def position_of(self, coordinate: ms.Tensor) -> ms.Tensor:
-        """In pixels, from a coordinate between -1 and 1."""
-        if self.align_corners:
-            return (coordinate + 1) / 2 * (self.size - 1)
-        return ((coordinate + 1) * self.size - 1) / 2
 
-    def brought_inside(self, position: ms.Tensor) -> ms.Tensor:
-        if self.padding_mode == "zeros":
-            return position
-        if self.padding_mode == "reflection":
-            position = self._reflected(position)
-        last = self.size - 1.0
-        return position.masked_fill(position <= 0, 0.0).masked_fill(position >= last, last)
+def _reflected(position: ms.Tensor, size: int, align_corners: bool) -> ms.Tensor:
+    start = 0.0 if align_corners else -0.5
+    period = 2.0 * (size - 1 if align_corners else size)
+    if period == 0:
+        return position
+    periods = ops.stop_gradient(((position - start) / period).round())
+    return (position - start - period * periods).abs() + start
 
-    def _reflected(self, position: ms.Tensor) -> ms.Tensor:
-        start = 0.0 if self.align_corners else -0.5
-        period = 2.0 * (self.size - 1 if self.align_corners else self.size)
-        if period == 0:
-            return position
-        periods = ops.stop_gradient(((position - start) / period).round())
-        return (position - start - period * periods).abs() + start
 
-    def tap(self, pixel: ms.Tensor, share: ms.Tensor) -> _Tap:
-        is_outside = (pixel < 0) | (pixel >= self.size)
-        return _Tap(pixel.clamp(0, self.size - 1).long(), share, is_outside)
+def _tap(pixel: ms.Tensor, share: ms.Tensor, size: int) -> _Tap:
+    return pixel.clamp(0, size - 1).long(), share, ops.logical_or(pixel < 0, pixel >= size)
 
-    def taps(self, coordinate: ms.Tensor, mode: str) -> list[_Tap]:
-        position = self.position_of(coordinate)
-        if mode == "bicubic":
-            return self._cubic_taps(position)
-        position = self.brought_inside(position)
-        if mode == "nearest":
-            return [self.tap(ops.stop_gradient(position.round()), ops.ones_like(position))]
-        left = ops.stop_gradient(position.floor())
-        past = position - left
-        return [self.tap(left, 1 - past), self.tap(left + 1, past)]
 
-    def _cubic_taps(self, position: ms.Tensor) -> list[_Tap]:
-        left = ops.stop_gradient(position.floor())
-        past = position - left
-        shares = [_cubic_far(past + 1), _cubic_near(past), _cubic_near(1 - past), _cubic_far(2 - past)]
-        pixels = [self.brought_inside(left + offset).round() for offset in (-1, 0, 1, 2)]
-        return [self.tap(pixel, share) for pixel, share in zip(pixels, shares)]
+def _taps(coordinate: ms.Tensor, mode: str, size: int, padding_mode: str, align_corners: bool) -> list[_Tap]:
+    """Along one axis, from a coordinate between -1 and 1."""
+    position = (coordinate + 1) / 2 * (size - 1) if align_corners else ((coordinate + 1) * size - 1) / 2
+    if mode != "bicubic":
+        position = _brought_inside(position, size, padding_mode, align_corners)
+    if mode == "nearest":
+        return [_tap(ops.stop_gradient(position.round()), ops.ones_like(position), size)]
+    left = ops.stop_gradient(position.floor())
+    past = position - left
+    if mode == "bilinear":
+        return [_tap(left, 1 - past, size), _tap(left + 1, past, size)]
+    shares = [_cubic_far(past + 1), _cubic_near(past), _cubic_near(1 - past), _cubic_far(2 - past)]
+    pixels = [_brought_inside(left + offset, size, padding_mode, align_corners).round() for offset in (-1, 0, 1, 2)]
+    return [_tap(pixel, share, size) for pixel, share in zip(pixels, shares)]
 
 
 def _cubic_near(distance: ms.Tensor) -> ms.Tensor:
@@ -81,14 +62,13 @@ def _cubic_far(distance: ms.Tensor) -> ms.Tensor:
     return ((-0.75 * distance + 3.75) * distance - 6) * distance + 3
 
 
-def _in_flat_image(taps: Sequence[_Tap], sizes: Sequence[int]) -> _Tap:
-    """From one tap for each axis."""
-    pixel, share, is_outside = taps[0]
-    for size, tap in zip(sizes[1:], taps[1:]):
-        pixel = pixel * size + tap.pixel
-        share = share * tap.share
-        is_outside = is_outside | tap.is_outside
-    return _Tap(pixel, share, is_outside)
+def _with_next_axis(taps: list[_Tap], next_taps: list[_Tap], size: int) -> list[_Tap]:
+    """Each pair of them, as a tap of the flat image."""
+    joined = []
+    for pixel, share, is_outside in taps:
+        for next_pixel, next_share, is_next_outside in next_taps:
+            joined.append((pixel * size + next_pixel, share * next_share, ops.logical_or(is_outside, is_next_outside)))
+    return joined
 
 
 def grid_sample(
@@ -99,22 +79,22 @@ def grid_sample(
     align_corners: bool | None = None,
 ) -> ms.Tensor:
     if mode not in ("bilinear", "nearest", "bicubic") or padding_mode not in ("zeros", "border", "reflection"):
-        raise ValueError(f"grid_sample has no mode {mode!r} with padding_mode {padding_mode!r}")
-    batch, channels, *sizes = input.shape
+        raise ValueError(f"grid_sample has no mode {mode} with padding_mode {padding_mode}")
+    batch, channels, sizes = input.shape[0], input.shape[1], input.shape[2:]
     if (grid.ndim, grid.shape[0], grid.shape[-1]) != (input.ndim, batch, len(sizes)):
         raise RuntimeError(f"A grid of shape {grid.shape} does not fit an input of shape {input.shape}")
     shape = (batch, channels, *grid.shape[1:-1])
     if 0 in shape:
         return constant_from(shape, 0, input.dtype, input, grid)
     coordinates = grid.reshape(batch, 1, -1, len(sizes)).unbind(-1)[::-1]  # a grid lists x first
-    axes = [_ImageAxis(size, padding_mode, bool(align_corners)) for size in sizes]
-    taps_by_axis = [axis.taps(coordinate, mode) for axis, coordinate in zip(axes, coordinates)]
+    taps = _taps(coordinates[0], mode, sizes[0], padding_mode, bool(align_corners))
+    for coordinate, size in zip(coordinates[1:], sizes[1:]):
+        taps = _with_next_axis(taps, _taps(coordinate, mode, size, padding_mode, bool(align_corners)), size)
     pixels = input.reshape(batch, channels, -1)
     output = 0
-    for taps in itertools.product(*taps_by_axis):
-        tap = _in_flat_image(taps, sizes)
-        values = ops.gather_elements(pixels, 2, tap.pixel.tile((1, channels, 1)))
-        output = output + values.masked_fill(tap.is_outside, 0.0) * tap.share
+    for pixel, share, is_outside in taps:
+        values = ops.gather_elements(pixels, 2, pixel.tile((1, channels, 1)))
+        output = output + values.masked_fill(is_outside, 0.0) * share
     return ops.reshape(output, shape)
 
 
@@ -125,9 +105,13 @@ def _pixel_centres(length: int, align_corners: bool) -> np.ndarray:
     return np.linspace(-reach, reach, length)
 
 
+@ms.constexpr
+def _grid_points(lengths: tuple[int, ...], align_corners: bool, dtype: ms.Type) -> ms.Tensor:
+    centres = np.meshgrid(*[_pixel_centres(length, align_corners) for length in lengths], indexing="ij")
+    return ms.tensor(np.stack([*reversed(centres), np.ones(lengths)], -1).reshape(1, -1, len(lengths) + 1), dtype)
+
+
 def affine_grid(theta: ms.Tensor, size: Sequence[int], align_corners: bool | None = None) -> ms.Tensor:
-    lengths = [int(length) for length in size[2:]]
-    centres = np.meshgrid(*[_pixel_centres(length, bool(align_corners)) for length in lengths], indexing="ij")
-    points = np.stack([*reversed(centres), np.ones(lengths)], -1).reshape(1, -1, len(lengths) + 1)
-    grid = matmul(ms.tensor(points, theta.dtype), theta.swapaxes(1, 2))
+    lengths = tuple([int(length) for length in size[2:]])
+    grid = matmul(_grid_points(lengths, bool(align_corners), theta.dtype), theta.swapaxes(1, 2))
     return grid.reshape(theta.shape[0], *lengths, len(lengths))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import mindspore as ms
 from mindspore import ops
 
+from .compiled_layers import is_compiling
 from .internals import grad_mode, is_tracked, strided_view
 from .shared_memory import with_history
 from .tensor_shapes import sliding_windows
@@ -14,7 +15,7 @@ def window_view(input: ms.Tensor, dimension: int, size: int, step: int) -> ms.Te
     if not input.ndim:
         return input.reshape(1)[:size]
     windows = sliding_windows(input, dimension, size, step)
-    if not windows.numel():
+    if not windows.numel() or is_compiling():  # a graph has no views
         return windows
     strides = list(input.stride())
     strides.append(strides[dimension])

@@ -95,7 +95,8 @@ class _Comparison:
     def _function(self, with_gradients: bool) -> _Run:
         model = self._side.model
         floats = tuple(place for place, array in enumerate(self._inputs) if array.dtype.kind == "f")
-        if with_gradients and (weighting := _weighting(self._module.run_on(model, self._tensors()))):
+        has_sources = floats or (model is not None and model.trainable_params())
+        if with_gradients and has_sources and (weighting := _weighting(self._module.run_on(model, self._tensors()))):
             both = _forward_and_backward(self._module, model, floats, weighting)
             try:
                 self._outcome(both)

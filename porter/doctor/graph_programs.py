@@ -43,7 +43,9 @@ class _InputTaker(ast.NodeTransformer):
         self.taken: list[str] = []
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
-        if not (isinstance(node.func, ast.Name) and node.func.id in MAKERS):
+        callee = ast.unparse(node.func)
+        has_infinity_or_nan = callee == "ms.tensor" and "math." in ast.unparse(node)  # the sample's data, not its API
+        if callee not in MAKERS and not has_infinity_or_nan:
             return self.generic_visit(node)
         self.taken.append(ast.unparse(node))
         return ast.parse(f"given[{len(self.taken) - 1}]", mode="eval").body

@@ -10,11 +10,38 @@ from porter.mapping import load_table
 from porter.mapping.schema import Sample
 
 MODEL = """
+import functools
+
+def halved(function):
+    @functools.wraps(function)
+    def wrapper(x):
+        return function(x) / 2
+    return wrapper
+
+def logged(function):
+    @functools.wraps(function)
+    def wrapper(*args):
+        result = function(*args)
+        print(function.__name__)
+        return result
+    return wrapper
+
+@logged
+@halved
+def square(x):
+    return x * x
+
+class Twice(nn.Module):
+    @staticmethod
+    def forward(x):
+        return x * 2
+
 class Model(nn.Module):
     def __init__(self):
         super().__init__()
         self.layers = nn.ModuleDict({{"first": nn.Linear(3, 3)}})
         self.relu = nn.ReLU(inplace=True)
+        self.twice = Twice()
         self.kinds = ["double", "half"]
         for number in range(2):
             self.add_module(f"head{{number}}", nn.Linear(3, 3))
@@ -44,6 +71,8 @@ COMPILING = {
         return x
     """,
     "ms_compat.mul_(y, ": "y = self.head0(x)\nalias = y\ny.mul_(x)\nreturn alias",
+    "@ms_compat.wraps(function)\n    def wrapper(x)": "return square(x)",
+    "def construct(self, x):\n        return x * 2": "return self.twice(x)",
     ".swapaxes(0, 1)": "return getattr(self, 'head' + '0')(x).transpose(0, 1)",
 }
 RAISING = {

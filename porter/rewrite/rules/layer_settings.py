@@ -28,7 +28,8 @@ def _may_be_one_of(port: Port, node: ast.expr, name_starts: tuple[str, ...]) -> 
             return True
         if isinstance(kind, kinds.Stock) and _fixes_settings(port, kind.api, name_starts):
             return True
-    return not value.is_proved and not is_named_like_settings(node)
+    is_context = isinstance(node, ast.Name) and node.id == "ctx"  # of an autograd Function
+    return not (value.is_proved or is_context or is_named_like_settings(node))
 
 
 def _make_adjustable(port: Port, owner: ast.expr, layers: list[str]) -> None:

@@ -261,3 +261,55 @@ def test_positions_and_slices_of_some_length_are_no_sign_of_emptiness(ported, pa
                 print({part}.mean())
     """
     assert ("mean_of" not in ported(code)) is keeps_some
+
+
+BLOCKS = """
+class Block(nn.Module):
+    def __init__(self, width, norm_layer=None):
+        super().__init__()
+        self.norm = norm_layer({arguments})
+
+    def forward(self, x):
+        return self.norm(x)
+
+class Model(nn.Module):
+    def __init__(self, norm_layer=None):
+        super().__init__()
+        if norm_layer is None:
+            norm_layer = nn.BatchNorm1d
+        self._norm_layer = norm_layer
+        self.block = Block(3, self._norm_layer)
+
+model = Model()
+model.block(f32(4, 3))
+result = model.eval().block(f32(4, 3))
+"""
+
+
+@pytest.mark.parametrize(("arguments", "home"), [("width", "nn"), ("width, momentum=0.3", "ms_compat")])
+def test_a_norm_class_that_only_gets_a_width_is_stock(behaves, arguments, home):
+    assert f"norm_layer = {home}.BatchNorm1d" in behaves(BLOCKS.format(arguments=arguments))
+
+
+@pytest.mark.parametrize(("labels", "is_plain"), [("y.cuda()", True), ("y[y > 0]", False), ("y.max()", False)])
+def test_a_comparison_with_a_batch_has_elements(ported, labels, is_plain):
+    code = f"for x, y in loader:\n    labels = {labels}\n    print(torch.relu(unseen.model(x)).eq(labels).sum())"
+    assert ("sum_of" not in ported(code)) is is_plain
+
+
+def test_a_list_of_likely_numbers_is_cast(behaves):
+    code = "def make(v=0.5):\n    return torch.FloatTensor([v, 1])\nresult = [make(), globals().get('f', make)(torch.ones(1))]"
+    assert "FloatTensor" not in behaves(code, gradients=False)
+
+
+@pytest.mark.parametrize(("use", "is_stock"), [("print(p.numel())", True), ("kept.append(p.data)", False)])
+def test_a_late_initializer_is_stock_unless_listed_parameters_are_kept(ported, use, is_stock):
+    code = f"""
+        def reset(layer: nn.Linear):
+            nn.init.zeros_(layer.bias)
+
+        def look(model: nn.Module, kept):
+            for p in model.parameters():
+                {use}
+    """
+    assert ("layer.bias.set_data(" in ported(code)) is is_stock

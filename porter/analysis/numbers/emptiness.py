@@ -28,7 +28,7 @@ class Emptiness(Hazard):
         if type(node) is ast.Name:  # this is asked of every site, and `match` is slow
             return _is_suggestive(node.id)
         if type(node) is ast.Attribute:
-            return _is_suggestive(node.attr)
+            return _is_suggestive(node.attr) and not self.inference.kinds(*site).likely(kinds.Str, kinds.Number)
         if type(node) is ast.Call:
             return self._call_starts(site, node)
         if type(node) is ast.Subscript:

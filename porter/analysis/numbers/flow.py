@@ -127,8 +127,8 @@ def _feeders_of(module: Module, bindings: list[Binding]) -> _Feeders:
             case Origin.PARAMETER | Origin.AUGMENTED, node:
                 nodes.append(node)
             case Origin.VALUE, value:
-                if not (EACH in binding.path and _is_loader(value)):
-                    nodes.append(_unpacked(value, binding.path))
+                if not (EACH in binding.path and is_loader(value)):
+                    nodes.append(unpacked(value, binding.path))
             case Origin.ANNOTATED, ast.AnnAssign(value=ast.expr() as value):
                 nodes.append(value)
             case _:
@@ -147,14 +147,14 @@ def _defined_elsewhere(inference: Inference, site: Site) -> Ancestry | None:
     return Ancestry(elsewhere=[Site(target.module, node) for node in feeders.nodes], is_open=feeders.is_open)
 
 
-def _is_loader(iterated: ast.AST) -> bool:
+def is_loader(iterated: ast.AST) -> bool:
     """A data loader's batches are taken for ordinary ones."""
     words = settings("numbers")["loader_words"]
     text = ast.unparse(iterated).lower()
     return any(word in text for word in words)
 
 
-def _unpacked(value: ast.AST, path: tuple[int, ...]) -> ast.AST:
+def unpacked(value: ast.AST, path: tuple[int, ...]) -> ast.AST:
     """The part of `a, b = x, y` that one name gets."""
     for position in path:
         if not isinstance(value, ast.Tuple | ast.List) or not 0 <= position < len(value.elts):

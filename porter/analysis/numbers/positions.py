@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 
-from porter.analysis.names.bindings import Origin, unnarrowed
+from porter.analysis.names.bindings import Binding, Origin, unnarrowed
 from porter.analysis.numbers.flow import Site, earlier, passed_to
 from porter.analysis.source.syntax import last_name
 from porter.analysis.values import kinds
@@ -39,11 +39,11 @@ def holds_positions(inference: Inference, site: Site, depth: int = 0) -> bool:
             return holds_positions(inference, site.at(whole), depth + 1)
         case ast.BinOp(left, operator, right) if isinstance(operator, _ARITHMETIC):  # with a float, it is no index
             return any(holds_positions(inference, site.at(side), depth + 1) for side in (left, right))
+        case ast.Call(ast.Attribute(_, "arange" | "sum" | "cumsum")):  # a sum of booleans counts them
+            return True
         case ast.Call(ast.Attribute(value, name)) if name in settings("contents")["names"]["keeping"]:
             is_plain_method = name not in ("to", "type") and not inference.names.api(site.module, value)
             return is_plain_method and holds_positions(inference, site.at(value), depth + 1)
-        case ast.Call(ast.Attribute(_, "arange")):
-            return True
         case ast.Name() if _is_second_of_pair(inference, site, node):
             return True
         case ast.Name() | ast.Attribute() | ast.IfExp():
@@ -66,11 +66,28 @@ def _sources(inference: Inference, site: Site) -> list[Site]:
         assert function is not None
         found = passed_to(inference, module, function, node)
         found.nodes = list(filter(None, [default_of(function, node)]))
+    elif isinstance(node, ast.Name) and (parts := _unpacked_results(inference, site, node)):
+        return parts
     else:
         found = earlier(inference, site)
     sources = [*map(site.at, found.nodes), *found.elsewhere]
     sources += [Site(callee.module, value) for callee in found.callees for value in returned_values(callee)]
     return [] if found.is_open else [source for source in sources if literal_of(source.node) is not None]
+
+
+def _unpacked_results(inference: Inference, site: Site, name: ast.Name) -> list[Site]:
+    """For the `order` of `x, order = shuffle(x)`, that part of what the function returns."""
+    match unnarrowed(site.module.scopes.reaching.get(name, ())):
+        case [Binding(node=ast.Call(callee), path=(place,), unpacked_among=int(count))] if place >= 0:
+            called = inference.kinds(site.module, callee)
+            functions = [one.definition for one in called.of(kinds.OwnFunction)]
+            results = [Site(one.module, value) for one in functions for value in returned_values(one)]
+            tuples = [
+                (file, value) for file, value in results if isinstance(value, ast.Tuple) and len(value.elts) == count
+            ]
+            if called.surely(kinds.OwnFunction) and len(tuples) == len(results):
+                return [Site(file, value.elts[place]) for file, value in tuples]
+    return []
 
 
 def _gives_pair(inference: Inference, site: Site, node: ast.AST) -> bool:

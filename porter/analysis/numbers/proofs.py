@@ -6,14 +6,17 @@ import ast
 import re
 from collections.abc import Callable
 
+from porter.analysis.names.bindings import EACH, unnarrowed
 from porter.analysis.names.modules import Module
 from porter.analysis.numbers.emptiness import Emptiness, Seeding
-from porter.analysis.numbers.flow import Site
+from porter.analysis.numbers.flow import Site, is_loader, unpacked
 from porter.analysis.numbers.hazards import DoublePrecision, MinusInfinity, Risk
 from porter.analysis.numbers.uses import is_roughly_used
 from porter.analysis.values import kinds
 from porter.analysis.values.inference import Inference
 from porter.mapping import settings
+
+_MAX_ASSIGNMENTS = 3  # between a loader's loop and the use of its batch
 
 
 def has_elements(inference: Inference, module: Module, node: ast.AST) -> bool:
@@ -26,7 +29,37 @@ def has_elements(inference: Inference, module: Module, node: ast.AST) -> bool:
         return risk is Risk.NONE
     if risk is Risk.OUTSIDE and not re.search(settings("numbers")["empty"]["loss_names"], ast.unparse(node)):
         return True
-    return not inference.kinds(module, node).shows(kinds.Tensor)
+    return not inference.kinds(module, node).shows(kinds.Tensor) or _is_compared_with_a_batch(module, node)
+
+
+def _is_compared_with_a_batch(module: Module, node: ast.AST) -> bool:
+    """`predicted.eq(labels)` has the elements of a loader's `labels`, which broadcast against no empty tensor."""
+    match _without_casts(node):
+        case ast.Compare(left, [ast.Eq() | ast.NotEq()], [right]) | ast.Call(ast.Attribute(left, "eq" | "ne"), [right]):
+            return _is_a_batch(module, left) or _is_a_batch(module, right)
+        case ast.Call(ast.Attribute(_, "eq" | "ne"), [left, right]):
+            return _is_a_batch(module, left) or _is_a_batch(module, right)
+    return False
+
+
+def _without_casts(node: ast.AST) -> ast.AST:
+    """And whatever else keeps the number of elements."""
+    kept_by = settings("numbers")["empty"]["count_kept_by"]
+    match node:
+        case ast.Call(ast.Attribute(value, name)) | ast.Attribute(value, name) if name in kept_by:
+            return _without_casts(value)
+    return node
+
+
+def _is_a_batch(module: Module, node: ast.AST, depth: int = 0) -> bool:
+    name = _without_casts(node)
+    bindings = unnarrowed(module.scopes.reaching.get(name, ())) if isinstance(name, ast.Name) else []
+    if not bindings or depth > _MAX_ASSIGNMENTS:
+        return False
+    return all(
+        is_loader(one.node) if EACH in one.path else _is_a_batch(module, unpacked(one.node, one.path), depth + 1)
+        for one in bindings
+    )
 
 
 def seems_empty(inference: Inference, module: Module, node: ast.AST) -> bool:

@@ -4,9 +4,11 @@ import ast
 from functools import partial
 
 from porter.analysis.names.bindings import Function, unnarrowed
-from porter.analysis.names.mentions import Mention
+from porter.analysis.names.mentions import MAX_FILES, Mention
 from porter.analysis.names.modules import Module
 from porter.analysis.names.regions import block_of
+from porter.analysis.source.syntax import last_name
+from porter.analysis.storage.destinations import READ
 from porter.analysis.storage.ownership import Ownership
 from porter.analysis.values import kinds
 from porter.mapping import settings
@@ -27,10 +29,38 @@ def _may_be_computed(ownership: Ownership) -> bool:
     return _is_nearby(ownership, *(how.of(name) for name in names for how in (Mention.ATTRIBUTE, Mention.IMPORT)))
 
 
-def _may_be_listed(ownership: Ownership) -> bool:
-    if not ownership.module.attributes_by_name.keys().isdisjoint(_LISTINGS):
+def _may_be_viewed_from_a_list(ownership: Ownership) -> bool:
+    """Does code of the project keep something of the tensors that it lists?"""
+    names = ownership.inference.names
+    keys = list(map(Mention.ATTRIBUTE.of, _LISTINGS))
+    lists_here = not ownership.module.attributes_by_name.keys().isdisjoint(_LISTINGS)
+    if not (lists_here or _is_nearby(ownership, *keys)):
+        return False
+    names.searched.update(keys)
+    paths = {path for key in keys for path in names.project.mentions.search(key)}
+    if len(paths) > MAX_FILES:
         return True
-    return _is_nearby(ownership, *map(Mention.ATTRIBUTE.of, _LISTINGS))
+    files = [ownership.module, *filter(None, map(names.load, sorted(paths)))]
+    return any(_keeps_from_a_list(ownership, file) for file in files)
+
+
+def _keeps_from_a_list(ownership: Ownership, module: Module) -> bool:
+    calls = [module.call_of(use) for name in _LISTINGS for use in module.attributes_by_name.get(name, ())]
+    for call in filter(None, calls):
+        destination = ownership.destinations.of(module, call)
+        if destination.is_returned or (last_name(call.func) == "state_dict" and not _is_saved(module, call)):
+            return True
+        uses = [use for variable in destination.names for use in variable.uses]
+        if any(ownership.destinations.of(module, use) != READ for use in uses):
+            return True
+    return False
+
+
+def _is_saved(module: Module, node: ast.AST) -> bool:
+    outer = module.parents[node]
+    if isinstance(outer, ast.Dict):
+        return _is_saved(module, outer)
+    return isinstance(outer, ast.Call) and "save" in last_name(outer.func)
 
 
 def _is_in(module: Module, node: ast.AST, method: str) -> bool:
@@ -125,7 +155,7 @@ def may_get_new_memory(ownership: Ownership, parameter: ast.Name | ast.Attribute
         if any(_may_run_while_building(ownership, use) for use in shared):
             return False
         uses = [use for use in uses if _may_run_while_building(ownership, use)]
-    elif _may_be_listed(ownership) or _is_nearby(ownership, Mention.STORE.of("data")):
+    elif _is_nearby(ownership, Mention.STORE.of("data")) or _may_be_viewed_from_a_list(ownership):
         return False
     return not any(_leaves_a_view(ownership, use, function) for use in uses)
 

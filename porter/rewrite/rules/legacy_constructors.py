@@ -14,10 +14,16 @@ from porter.analysis.values.receivers import Receiver
 from porter.analysis.values.tuple_origins import TupleOrigin, tuple_origin
 from porter.findings import Reason
 from porter.mapping import Row
+from porter.mapping.code import marked
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
 
 _UNCLEAR = "this raises if the tuple holds only integers; pass `list(...)` for data, or `size=...` for a shape"
+_FROM_NUMBERS = {
+    "torch.Tensor": ("float", "ms.float32"),
+    "torch.FloatTensor": ("float", "ms.float32"),
+    "torch.LongTensor": ("int", "ms.int64"),
+}
 
 
 @rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "new" or seen.name.endswith(("Tensor", "type")))
@@ -40,6 +46,23 @@ def say_what_a_tuple_means(port: Port, call: ast.Call) -> None:
         port.mark(call, Reason.MAY_DIFFER, _UNCLEAR)
     if row and row_sees_shape and origin is not TupleOrigin.SHAPE:  # such as NumPy's, or tuple(x.shape)
         _call_helper(port, call, row)
+
+
+@rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.external in _FROM_NUMBERS)
+def port_list_of_numbers(port: Port, call: ast.Call) -> None:
+    """`torch.FloatTensor([scale])`. The cast also takes a tensor of one element, and refuses a list."""
+    cast, dtype = _FROM_NUMBERS[port.api(call.func) or ""]
+    match call:
+        case ast.Call(_, [ast.List(items)], []) if items and cast not in port.bound_names:
+            values = [port.kinds(item) for item in items]
+            if any(isinstance(item, ast.Starred) for item in items) or not all(
+                one.likely(kinds.Number) for one in values
+            ):
+                return
+            for item, value in zip(items, values, strict=True):
+                if not value.is_proved:
+                    port.replace(item, f"{cast}({port.text(item)})")
+            port.replace(call, f"{marked('ms.tensor')}({port.text(call.args[0])}, {marked(dtype)})")
 
 
 def _is_new(callee: ast.expr) -> TypeGuard[ast.Attribute]:

@@ -9,6 +9,7 @@ import ast
 import re
 
 from porter.analysis.source.syntax import descendants, last_name
+from porter.analysis.storage.destinations import parameters_of, passed_operands
 from porter.analysis.values import kinds
 from porter.findings import Reason
 from porter.mapping import settings
@@ -37,6 +38,8 @@ def _is_only_stored(port: Port, node: ast.expr, hops: int = 0) -> bool:
     if taker := port.module.call_taking(node):
         if last_name(taker.func) in ("deepcopy", "dict") and isinstance(taker.func, ast.Attribute | ast.Name):
             return _is_only_stored(port, taker, hops)
+        if reads := _reads_in_callee(port, taker, node):
+            return hops < _MAX_HOPS and all(_is_only_stored(port, use, hops + 1) for use in reads)
         is_saved = port.api(taker.func) == "torch.save" and not _reads_saved_keys(port)
         return is_saved or last_name(taker.func) == "load_state_dict"
     match parent:
@@ -44,6 +47,15 @@ def _is_only_stored(port: Port, node: ast.expr, hops: int = 0) -> bool:
             uses = port.module.scopes.stored[target].uses
             return bool(uses) and all(_is_only_stored(port, use, hops + 1) for use in uses)
     return False
+
+
+def _reads_in_callee(port: Port, call: ast.Call, argument: ast.expr) -> list[ast.Name]:
+    """For a function of this file's, such as `save_checkpoint(state)`."""
+    match list(port.kinds(call.func)):
+        case [kinds.OwnFunction(function)] if function.module is port.module:
+            takers = [one for one in parameters_of(function) if argument in passed_operands(function, call, one)]
+            return [use for taker in takers for use in port.module.scopes.stored[taker].uses]
+    return []
 
 
 @rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "state_dict")

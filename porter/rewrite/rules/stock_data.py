@@ -111,8 +111,9 @@ def _is_stock_enough(port: Port, named: dict[str, Argument]) -> bool:
     samplers = [named[name].node for name in ("sampler", "batch_sampler") if named[name].given]
     if not all(node and _is_built_by(port, node, settings("loaders")["samplers"]) for node in samplers):
         return False
-    if any(port.names.any_file_mentions(Mention.IMPORT.of(name)) for name in settings("loaders")["rebuilt_by"]):
-        return False
+    for names in settings("loaders")["rebuilt_by"]:
+        if port.names.any_file_mentions(*map(Mention.IMPORT.of, names.split("."))):
+            return False
     dataset = named["dataset"].node
     if dataset is None or port.names.any_file_mentions(Mention.METHOD.of("__getitems__")):
         return False
@@ -131,7 +132,7 @@ def _row_name(port: Port, file: Module, call: ast.Call) -> str:
 
 def _has_plain_items(port: Port, dataset: ast.expr) -> bool:
     """The stock `collate_fn` also cuts a tensor off from its gradient."""
-    if Process(port.names, port.module).shows(Sign.GRADIENT_MODES):
+    if "requires_grad" in port.source.text and Process(port.names, port.module).shows(Sign.GRADIENT_MODES):
         return False
     if _is_built_by(port, dataset, settings("loaders")["data_sets"]):
         return "target_transform" not in port.source.text

@@ -99,3 +99,15 @@ def test_a_handler_for_lack_of_memory_lets_other_errors_pass(behaves):
                 return 'other'
         result = [attempt(RuntimeError('shapes differ')), attempt(torch.cuda.OutOfMemoryError())]
     """)
+
+
+def test_a_global_constant_is_folded_unless_other_code_may_set_it(port_tree):
+    source = f"import torch\nuse_mps = {MPS}\nif use_mps:\n    print(1)\nprint(2)\n"
+    assert port_tree({"a.py": source})["a.py"].text == "print(2)\n"
+    assert "if use_mps" in port_tree({"a.py": source, "b.py": "import a\na.use_mps = True\n"})["a.py"].text
+    assert "if use_mps" in port_tree({"a.py": source + "exec(open('options.py').read())\n"})["a.py"].text
+
+
+def test_a_device_that_only_a_helper_got_goes(ported):
+    text = ported("def f(data):\n    device = torch.device('cpu')\n    return torch.tensor(data, device=device)")
+    assert text == "def f(data):\n    return ms_compat.tensor(data)"

@@ -60,6 +60,7 @@ class Sign(Enum):
     WRAPPED_MODELS = "wrapped_models"
     OTHER_BATCH_NORMS = "other_batch_norms"
     SWAPPED_MEMORY = "swapped_memory"
+    NORMS_WITH_OPTIONS = "norms_with_options"
     SEEDING = "seeding"
 
     @property

@@ -13,7 +13,7 @@ _CONSTANT = {True: Code(TRUE), False: Code(FALSE)}
 
 
 def decided_expressions(draft: Draft) -> list[ast.expr]:
-    """The outermost conditions that hold one of porter's constants, or a local variable that is one."""
+    """The outermost conditions that hold one of porter's constants, or a variable that is one."""
     found = {}
     for constant in (*draft.uses_of(TRUE), *draft.uses_of(FALSE)):
         for start in (constant, *_reads_of_constant(draft, constant)):
@@ -30,16 +30,15 @@ def _reads_of_constant(draft: Draft, constant: ast.expr) -> list[ast.Name]:
 
 
 def _constant_held(draft: Draft, name: ast.Name) -> str | None:
-    """Only in a function: another file may set a global variable."""
     bindings = draft.module.scopes.reaching.get(name, ())
     if len(bindings) != 1 or not _is_operand_or_test(draft, name):
         return None
     (binding,) = bindings
-    is_local = isinstance(binding.scope.node, ast.FunctionDef) and len(binding.scope.bindings[name.id]) == 1
-    if not (is_local and binding.origin is Origin.VALUE and isinstance(binding.node, ast.Name) and not binding.path):
+    is_set_once = len(binding.scope.bindings[name.id]) == 1
+    if not (is_set_once and binding.origin is Origin.VALUE and isinstance(binding.node, ast.Name) and not binding.path):
         return None
     text = draft.segment(binding.node)
-    return text if text in TRUTH else None
+    return text if text in TRUTH and draft.shows_every_use(binding.scope, name.id) else None
 
 
 def _is_operand_or_test(draft: Draft, node: ast.expr) -> bool:

@@ -2,8 +2,10 @@
 
 import ast
 import re
+from collections.abc import Callable
 from pathlib import PurePosixPath
 
+from porter.analysis.names.bindings import Scope
 from porter.analysis.names.modules import Module
 from porter.analysis.names.regions import block_of
 from porter.analysis.source.file import Source
@@ -18,14 +20,16 @@ _HARMLESS_CALLS = frozenset(
     | {"format", "isinstance", "hasattr", "len"}
 )
 _EFFECTS = (ast.NamedExpr, ast.Yield, ast.YieldFrom, ast.Await)
+_SEEING_EVERY_VARIABLE = frozenset({"locals", "globals", "vars", "eval", "exec"})
 _REST_OF_LINE = re.compile(r"[ \t]*(#.*)?\s*")
 
 
 class Draft:
     """One round of changes. They must not overlap, so a change claims its lines."""
 
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, is_spare_global: Callable[[str], bool]) -> None:
         self.text = text
+        self._is_spare_global = is_spare_global
         self.module = Module(PurePosixPath(), Source(text.replace("\0", "_")))
         self.source = self.module.source
         self.parents = self.module.parents
@@ -44,6 +48,19 @@ class Draft:
     def uses_of(self, placeholder: str) -> list[ast.Name]:
         name = placeholder.replace("\0", "_")
         return [node for node in self.module.scopes.names if node.id == name and self.segment(node) == placeholder]
+
+    def shows_every_use(self, scope: Scope, name: str) -> bool:
+        """No other file reads or sets the variable, and no code here reaches it by its name."""
+        if isinstance(scope.node, ast.Module):
+            return self._is_spare_global(name) and not self._is_read_by_name(scope)
+        return isinstance(scope.node, ast.FunctionDef) and not self._is_read_by_name(scope)
+
+    def _is_read_by_name(self, scope: Scope) -> bool:
+        for name in self.module.scopes.names:
+            call = self.module.call_of(name) if name.id in _SEEING_EVERY_VARIABLE else None
+            if call and not (name.id == "vars" and call.args) and scope.node in self.module.ancestors(name):
+                return True
+        return False
 
     def claim(self, first: int, last: int) -> bool:
         """False if another change has one of these lines; this one then waits for the next round."""

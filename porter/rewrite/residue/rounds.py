@@ -53,10 +53,10 @@ def _tidy_function(port: Port, function: ast.FunctionDef) -> None:
 
 def _tidied(text: str, is_spare_global: Callable[[str], bool]) -> str:
     while _SIGNS.search(text):
-        draft = Draft(text)
+        draft = Draft(text, is_spare_global)
         _fold_conditions(draft)
         branches.remove_emptied_branches(draft)
-        remove_unread_variables(draft, is_spare_global)
+        remove_unread_variables(draft)
         if not draft.edits:
             write_device_names(draft)
         if not draft.edits:

@@ -1,9 +1,8 @@
 """Removing variables that only said where to compute, once nothing reads them."""
 
 import ast
-from collections.abc import Callable
 
-from porter.analysis.names.bindings import Binding, Scope
+from porter.analysis.names.bindings import Binding
 from porter.mapping.code import Code, precedence_of
 from porter.rewrite.fitting import parenthesized
 from porter.rewrite.placeholders import DEVICE, FALSE, TRUE
@@ -11,10 +10,9 @@ from porter.rewrite.residue.draft import Draft, is_harmless
 
 # One of these in a value shows that porter wrote it.
 PORTERS_VALUES = ("\0ms_compat\0.Device(", "\0ms\0.get_current_device(", DEVICE, TRUE, FALSE)
-_SEEING_EVERY_VARIABLE = frozenset({"locals", "globals", "vars", "eval", "exec"})
 
 
-def remove_unread_variables(draft: Draft, is_spare_global: Callable[[str], bool]) -> None:
+def remove_unread_variables(draft: Draft) -> None:
     for scope in draft.module.scopes.of.values():
         if not isinstance(scope.node, ast.FunctionDef | ast.Module):
             continue
@@ -22,9 +20,7 @@ def remove_unread_variables(draft: Draft, is_spare_global: Callable[[str], bool]
             if any(binding.uses for binding in bindings):
                 continue
             statements = _spare_assignments(draft, bindings)
-            if not statements or _is_read_by_name(draft, scope):
-                continue
-            if isinstance(scope.node, ast.FunctionDef) or is_spare_global(name):
+            if statements and draft.shows_every_use(scope, name):
                 for statement in statements:
                     draft.remove(statement)
 
@@ -40,14 +36,6 @@ def _spare_assignments(draft: Draft, bindings: list[Binding]) -> list[ast.Assign
                 return []
     is_porters = any(text in draft.segment(one.value) for one in statements for text in PORTERS_VALUES)
     return statements if is_porters else []
-
-
-def _is_read_by_name(draft: Draft, scope: Scope) -> bool:
-    for name in draft.module.scopes.names:
-        call = draft.module.call_of(name) if name.id in _SEEING_EVERY_VARIABLE else None
-        if call and not (name.id == "vars" and call.args) and scope.node in draft.module.ancestors(name):
-            return True
-    return False
 
 
 def write_device_names(draft: Draft) -> None:

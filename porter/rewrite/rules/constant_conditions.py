@@ -32,5 +32,5 @@ def _may_decide(port: Port, node: ast.expr) -> bool:
         case ast.IfExp(test):
             return test is node
         case ast.Assign([ast.Name()]):
-            return port.module.function(node) is not None
+            return True
     return False

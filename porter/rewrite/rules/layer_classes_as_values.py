@@ -7,6 +7,7 @@ the helper class, which takes all of PyTorch's arguments.
 import ast
 
 from porter.analysis.names.classes import Definition
+from porter.analysis.names.mentions import Sign
 from porter.analysis.numbers.emptiness import Emptiness
 from porter.analysis.storage.destinations import parameters_of, passed_operands
 from porter.analysis.values import kinds
@@ -27,7 +28,7 @@ def port_class(port: Port, node: ast.Name | ast.Attribute) -> None:
     row = port.row(node)
     if row is None or not isinstance(port.parents[node], ast.Assign | ast.arguments | ast.BoolOp):
         return
-    if "num_batches_tracked" in port.source.text:
+    if "num_batches_tracked" in port.source.text or port.names.any_file_mentions(Sign.NORMS_WITH_OPTIONS.key):
         return
     if _only_gets_widths(port, node) and not port.inference.shared(Emptiness).occurs_in(port.module):
         port.count(node, row.name)

@@ -11,6 +11,7 @@ from porter.analysis.names.mentions import Mention
 from porter.analysis.source.syntax import last_name
 from porter.analysis.values import kinds
 from porter.analysis.values.receivers import Receiver
+from porter.analysis.values.sizes import is_named_like_settings
 from porter.findings import Reason
 from porter.mapping import Row, settings
 from porter.mapping.code import literal_code, marked
@@ -243,6 +244,8 @@ def _may_be_kept_elsewhere(port: Port, owner: ast.expr, names: PossibleStrings) 
     if names.is_open and (value.shows(kinds.Layer) or port.receivers.usage(owner) is Receiver.MODULE):
         is_plain = all(kind.cls.stock_base and kind.cls.stock_base.name == MODULE for kind in value.of(kinds.OwnLayer))
         return not (value.likely(kinds.OwnLayer) and is_plain)
+    if is_named_like_settings(owner) and not value.shows(kinds.Layer):
+        return False
     meant = names.matching(port.table.layer_attribute_names)
     if value.may_be() and not meant.isdisjoint({*port.table.tensor_names, "reset_parameters"}):
         return True

@@ -11,7 +11,9 @@ from porter.analysis.values import kinds
 from porter.analysis.values.receivers import Receiver
 from porter.analysis.values.sizes import is_named_like_settings
 from porter.mapping.code import TERNARY, marked
-from porter.rewrite.arguments import is_simple
+from porter.mapping.template import Item
+from porter.rewrite.arguments import call_arguments, is_simple
+from porter.rewrite.layout import arranged
 from porter.rewrite.placeholders import DEVICE
 from porter.rewrite.port import Port
 from porter.rewrite.removal import drop_statement
@@ -21,6 +23,9 @@ from porter.rewrite.usage import is_in_annotation
 
 _DEVICE = "torch.device"
 _AVAILABLE = "torch.cuda.is_available"
+_MAKING_FROM_DATA = {
+    f"torch.{name}": marked(f"ms_compat.{name}") for name in ("tensor", "as_tensor", "randint", "randperm")
+}
 _ONLY_WITH_AN_ACCELERATOR = ("torch.cuda.is_bf16_supported", "torch.backends.cudnn.is_available")
 
 
@@ -67,6 +72,17 @@ def drop_move(port: Port, call: ast.Call) -> None:
                 drop_statement(port, statement)
             else:
                 port.replace(call, port.code(value))
+
+
+@rule(ast.Call, stage=Stage.TIDY, when=lambda seen: seen.external in _MAKING_FROM_DATA)
+def drop_device_argument(port: Port, call: ast.Call) -> None:
+    """The helpers take it and ignore it. Without it, the variable that held it may go too."""
+    callee, _, _ = port.text(call).partition("(")
+    arguments = call_arguments(port, call)
+    kept = [one for one in arguments if not (one.keyword == "device" and one.simple)]
+    if callee in _MAKING_FROM_DATA.values() and len(kept) < len(arguments) and not any(one.starred for one in kept):
+        items = [Item(one.keyword, one.code.within(TERNARY), one.position) for one in kept]
+        port.replace(call, callee + arranged(port, call, items))
 
 
 @rule(ast.BoolOp, stage=Stage.TIDY)

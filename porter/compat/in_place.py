@@ -263,6 +263,7 @@ def update(target: Any, symbol: str, operand: Any) -> Any:
         return target
     if isinstance(operand, (np.ndarray, np.generic)):
         operand = ms.Tensor(np.array(operand))
+    operand = in_layout_of(target, operand)
     old = ms.Tensor.copy(target)  # the backward pass may need these values
     if isinstance(operand, ms.Tensor) and memory_address(operand) == memory_address(target):
         operand = ms.Tensor.copy(operand)

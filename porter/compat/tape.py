@@ -10,7 +10,7 @@ import functools
 import sys
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import mindspore as ms
@@ -20,6 +20,7 @@ from .grad_mode import enable_grad, no_grad, set_grad_enabled
 from .gradients import change_gradient, own_gradient
 from .higher_order import differentiable_gradients
 from .internals import is_graph_leaf, is_tracked, open_outer_graph, run_backward, switch_tape_on, tape_is_on
+from .kept_views import mending_kept_views
 from .leaves import graph_nodes, leaves_behind
 
 
@@ -123,9 +124,9 @@ def _leads_only_to_leaves(node: Any) -> bool:
     )
 
 
-def _has_snapshot(results: Sequence[ms.Tensor]) -> bool:
+def _has_snapshot(nodes: Iterable[Any]) -> bool:
     """PyTorch lets each step's backward pass go through the same `p.clone()`. MindSpore needs to be told."""
-    return any(node.name() in _COPYING and _leads_only_to_leaves(node) for node in graph_nodes(results).values())
+    return any(node.name() in _COPYING and _leads_only_to_leaves(node) for node in nodes)
 
 
 def _differentiate(
@@ -139,10 +140,12 @@ def _differentiate(
     if not all(is_tracked(tensor) for tensor in inputs):
         raise RuntimeError("One of the differentiated Tensors does not require grad")
     unique = {id(tensor): tensor for tensor in inputs}
-    keep_graph = bool(create_graph if retain_graph is None else retain_graph) or _has_snapshot(results)
+    nodes = graph_nodes(results).values()
+    keep_graph = bool(create_graph if retain_graph is None else retain_graph) or _has_snapshot(nodes)
     running_passes.append(kind)
     try:
-        with enable_grad(), differentiable_gradients(results if create_graph else ()):
+        twice_differentiable = differentiable_gradients(results if create_graph else ())
+        with enable_grad(), twice_differentiable, mending_kept_views(results, nodes):
             found = run_backward(results, seeds, list(unique.values()), keep_graph, bool(create_graph))
     finally:
         running_passes.pop()

@@ -71,6 +71,12 @@ def result_of_calling(solver: Solver, callees: Value) -> Value:
     return union(results) if callees.surely(kinds.OwnFunction) else union(results) | UNKNOWN
 
 
+def keeps_tensors(dotted: str) -> bool:
+    """Is it a function of NumPy's that gives a tensor for a tensor?"""
+    package, _, name = dotted.partition(".")
+    return package == "numpy" and name in settings("receivers")["numpy"]["keeping_tensors"]
+
+
 class CallResult:
     def __init__(self, solver: Solver, module: Module, call: ast.Call) -> None:
         self.solver = solver
@@ -131,6 +137,8 @@ class CallResult:
     def _of_other_package(self, dotted: str) -> Value:
         if (found := known_function(dotted, self.arguments)) is not None:
             return found
+        if keeps_tensors(dotted) and self.arguments.at(0).surely(kinds.Tensor):
+            return kinds.TENSOR
         if word := self.knowledge["libraries"].get(dotted.partition(".")[0]):
             return kinds.RESULTS[word]
         is_class = dotted.rpartition(".")[2][:1].isupper()

@@ -2,12 +2,15 @@
 
 The operand goes through `ms_compat.from_array` wherever it can be traced to NumPy, through any file of the project.
 A single number such as `np.sqrt(2)` goes through `float`.
+`np.exp(tensor)` gives a tensor in PyTorch and an array in MindSpore, so the port makes it one again.
 """
 
 import ast
 
 from porter.analysis.names.mentions import USES_ARRAYS
 from porter.analysis.values import kinds
+from porter.analysis.values.calls import keeps_tensors
+from porter.mapping.code import marked
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
 
@@ -46,6 +49,16 @@ def _is_float_of_numbers(port: Port, node: ast.expr) -> bool:
 def _is_tensor(value: kinds.Value) -> bool:
     """Code that also takes arrays there, as `xywh2xyxy` does, must go on giving arrays for them."""
     return value.shows(kinds.Tensor) and not value.shows(kinds.Array)
+
+
+@rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: keeps_tensors(seen.external))
+def port_numpy_function(port: Port, call: ast.Call) -> None:
+    taker = port.module.call_taking(call)
+    leaves_the_project = taker and taker.func in port.externals and not port.api(taker.func)  # as to `plt.imshow`
+    is_passed_on = taker and keeps_tensors(port.externals.get(taker.func, ""))
+    if call.args and port.kinds(call.args[0]).surely(kinds.Tensor) and (is_passed_on or not leaves_the_project):
+        port.replace(call.args[0], f"{port.atom(call.args[0])}.asnumpy()")
+        port.replace(call, f"{marked('ms.tensor')}({port.text(call)})")
 
 
 @rule(ast.Subscript, stage=Stage.PREPARE)

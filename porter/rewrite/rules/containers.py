@@ -58,7 +58,8 @@ def _is_unfit_use(port: Port, use: ast.expr, container: str) -> bool:
     if isinstance(parent, ast.Attribute):
         return isinstance(parent.ctx, ast.Store) or parent.attr in _UNFIT_METHODS[container]
     taker = port.module.call_taking(use)
-    return isinstance(parent, ast.BinOp) or bool(taker and port.is_builtin(taker.func, "setattr"))
+    is_extended = isinstance(parent, ast.AugAssign) and container == _SEQUENTIAL
+    return isinstance(parent, ast.BinOp) or is_extended or bool(taker and port.is_builtin(taker.func, "setattr"))
 
 
 def _outgrows_stock(port: Port, call: ast.Call, container: str) -> bool:

@@ -10,8 +10,11 @@ import signal
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, suppress
+from itertools import islice
 from multiprocessing.connection import Connection, wait
+from typing import NamedTuple
 
+from porter.analysis.names.modules import KeptAnswers
 from porter.findings import Reason
 from porter.mapping import Table
 from porter.project.porting import FilePorter, Outcome, failure
@@ -67,19 +70,35 @@ def _port_here(sources: Sources, table: Table, backlog: _Backlog) -> Iterator[tu
             yield path, porter(path)
 
 
+class _Reply(NamedTuple):
+    outcome: Outcome
+    parsed: list[str]  # the files whose trees the worker has at hand
+    answers: KeptAnswers  # those that it has just worked out, which the other workers then need not
+
+
+def _newer(answers: KeptAnswers, count: int) -> KeptAnswers:
+    """All but the first `count`."""
+    return dict(islice(answers.items(), count, None))
+
+
 def _serve(connection: Connection, parents_end: Connection, sources: Sources, table: Table) -> None:
     parents_end.close()  # or this process would outlive a parent that is killed
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     porter = FilePorter(sources, table)
+    answers = porter.project.answers
     with tuned_interpreter(), suppress(EOFError, OSError):
         while True:
-            outcome = porter(connection.recv())
-            connection.send((outcome, porter.parsed_paths()))
+            path, from_others = connection.recv()
+            answers.update(from_others)
+            known = len(answers)
+            outcome = porter(path)
+            connection.send(_Reply(outcome, porter.parsed_paths(), _newer(answers, known)))
 
 
 class _Worker:
-    def __init__(self, sources: Sources, table: Table) -> None:
+    def __init__(self, sources: Sources, table: Table, answers: KeptAnswers) -> None:
+        """`answers` gathers those of all the workers."""
         context = (
             multiprocessing.get_context("fork") if sys.platform == "linux" else multiprocessing.get_context("spawn")
         )
@@ -89,20 +108,24 @@ class _Worker:
         childs_end.close()
         self.path = ""  # the file that it is on
         self._parsed: list[str] = []
+        self._answers = answers
+        self._answers_sent = 0
 
     def take_from(self, backlog: _Backlog) -> None:
         self.path = backlog.take(self._parsed)
         with suppress(OSError):  # a dead worker shows when its answer is read
-            self.connection.send(self.path)
+            self.connection.send((self.path, _newer(self._answers, self._answers_sent)))
+        self._answers_sent = len(self._answers)
 
     def answer(self) -> Outcome | None:
         """None if it has died."""
         try:
-            reply: tuple[Outcome, list[str]] = self.connection.recv()
+            reply: _Reply = self.connection.recv()
         except (EOFError, OSError):
             return None
-        outcome, self._parsed = reply
-        return outcome
+        self._parsed = reply.parsed
+        self._answers.update(reply.answers)
+        return reply.outcome
 
     def stop(self) -> None:
         self.process.kill()
@@ -112,11 +135,12 @@ class _Worker:
 
 def _port_in_workers(sources: Sources, table: Table, backlog: _Backlog, count: int) -> Iterator[tuple[str, Outcome]]:
     busy: list[_Worker] = []
+    answers: KeptAnswers = {}
     tried_once: set[str] = set()
     try:
         while backlog or busy:
             while backlog and len(busy) < count:
-                busy.append(_Worker(sources, table))
+                busy.append(_Worker(sources, table, answers))
                 busy[-1].take_from(backlog)
             ready = wait([worker.connection for worker in busy])
             worker = next(worker for worker in busy if worker.connection in ready)

@@ -133,6 +133,9 @@ class KeptAnswer(NamedTuple):
     searched: frozenset[str]
 
 
+KeptAnswers = dict[tuple[Hashable, PurePosixPath], KeptAnswer]  # by question and file
+
+
 class TreeCache:
     """The parsed files. Those that were asked for longest ago leave first."""
 
@@ -202,7 +205,7 @@ class Project:
         self.mentions = Mentions(self.paths, read)
         self.import_facts: dict[PurePosixPath, ImportFacts] = {}
         self.with_global_tensor: dict[PurePosixPath, bool] = {}
-        self.answers: dict[tuple[Hashable, PurePosixPath], KeptAnswer] = {}  # by question and file
+        self.answers: KeptAnswers = {}
         # Building and comparing paths is slow, and every file asks the same questions.
         self.file_at = cache(self._file_at)
         self.above = cache(self._above)

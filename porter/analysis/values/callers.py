@@ -165,6 +165,12 @@ class Callers:
         """If no file imports it, whatever others call by one of its names is a namesake."""
         return home.path.stem == "__init__" or self._names.any_file_mentions(import_key(self._names, home.path))
 
+    def _may_be_imported(self, home: Module, name: str) -> bool:
+        """Some file must take the name from its home, by name or with a star. Else all that import it are namesakes."""
+        if home.path.stem == "__init__" or home.exports(name):
+            return True
+        return self._names.any_file_mentions(Mention.IMPORT.of(name), import_key(self._names, home.path))
+
     def _files(self, home: Module, *keys: str) -> Found[Module]:
         """The other files that have all of these keys."""
         paths = self._names.files_that_mention(*keys)
@@ -202,7 +208,7 @@ class Callers:
         if binding.scope is not home.scopes.top or not self._is_imported(home):
             return found
         name = definition.name
-        files = self._files(home, Mention.IMPORT.of(name))
+        files = self._files(home, Mention.IMPORT.of(name)) if self._may_be_imported(home, name) else Found()
         if self._names.any_file_mentions(Mention.ATTRIBUTE.of(name)):
             for place in (home.path, *home.path.parents):
                 files.add(self._files(home, Mention.ATTRIBUTE.of(name), import_key(self._names, place)))

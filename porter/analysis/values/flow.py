@@ -3,7 +3,7 @@
 import ast
 
 from porter.analysis.names.bindings import Binding, Origin, unnarrowed
-from porter.analysis.names.classes import decorator_names
+from porter.analysis.names.classes import decorator_names, receiver_of
 from porter.analysis.names.modules import Module
 from porter.analysis.names.reach import MAX_BINDINGS
 from porter.analysis.names.targets import Local
@@ -55,6 +55,8 @@ def _of_binding(solver: Solver, module: Module, binding: Binding) -> Origins:
 def _of_parameter(solver: Solver, module: Module, parameter: ast.arg) -> Origins:
     function = module.function(parameter)
     assert function is not None
+    if parameter is receiver_of(module, function):
+        return Found(is_complete_here=False)
     passed = solver.callers.arguments(module, parameter)
     default = default_of(function, parameter)
     values = [*passed.values, Place(module, default)] if default else passed.values

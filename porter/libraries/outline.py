@@ -5,18 +5,11 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from porter.analysis.source.file import Source, SourceError
+from porter.mapping.import_statements import Import as Import
+from porter.mapping.import_statements import imports_of
 from porter.mapping.parsed_files import Document
 
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-
-
-class Import(NamedTuple):
-    """`import a.b` binds "a" with `module` "a.b"; a star import binds "*"."""
-
-    bound: str
-    module: str  # with its leading dots, if it is relative
-    member: str  # the name after `from module import`
-    aliased: bool
 
 
 class Part(NamedTuple):
@@ -73,15 +66,6 @@ def _typing_imports(statement: ast.stmt) -> Iterator[Import]:
         for node in (node for inner in statement.body for node in ast.walk(inner)):
             if isinstance(node, ast.Import | ast.ImportFrom):
                 yield from imports_of(node)
-
-
-def imports_of(statement: ast.Import | ast.ImportFrom) -> Iterator[Import]:
-    for alias in statement.names:
-        if isinstance(statement, ast.Import):
-            yield Import(alias.asname or alias.name.partition(".")[0], alias.name, "", bool(alias.asname))
-        else:
-            module = "." * statement.level + (statement.module or "")
-            yield Import(alias.asname or alias.name, module, alias.name, bool(alias.asname))
 
 
 def _parts(statement: ast.stmt, imports: list[Import]) -> Iterator[Part]:

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Collection
 
 from porter.analysis.source.file import Source
-from porter.libraries.outline import Import, imports_of
+from porter.mapping.import_statements import Import, imports_of
 
 _FALLBACK = '''
 

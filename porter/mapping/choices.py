@@ -1,14 +1,14 @@
 """A port keeps the options that shaped its code, so that a rerun and later commands need not be told again."""
 
 import json
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from porter.errors import PorterError
+from porter.mapping.parsed_files import Document
+from porter.mapping.records import read_record
 from porter.mapping.targets import Target
-from porter.mapping.toml_files import FORMAT_VERSION, check_version
+from porter.mapping.toml_files import FORMAT_VERSION
 
 _FILE = ".porter/choices.json"
 
@@ -26,17 +26,13 @@ class Choices:
 
     @classmethod
     def read(cls, port: Path) -> "Choices":
-        file = port / _FILE
-        if not os.path.isfile(file):
-            return cls()
-        try:
-            document = json.loads(file.read_bytes())
-            check_version(file, document["version"])
-            target = document.get("target")
-            return cls(None if target is None else Target(target), document.get("jit"))
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            remedy = "Delete it, and convert again with the options that you want."
-            raise PorterError(f"{file} is damaged ({type(error).__name__}: {error}).", remedy) from error
+        remedy = "Delete it, and convert again with the options that you want."
+        return read_record(port / _FILE, cls._parse, remedy) or cls()
+
+    @classmethod
+    def _parse(cls, document: Document) -> "Choices":
+        target = document.get("target")
+        return cls(None if target is None else Target(target), document.get("jit"))
 
     def over(self, earlier: "Choices") -> "Choices":
         """These, and the earlier ones where none is given."""

@@ -7,6 +7,7 @@ from symtable import Function, SymbolTable, symtable
 from typing import NamedTuple
 
 from porter.errors import PorterError
+from porter.mapping.import_statements import Import, imports_of
 from porter.mapping.parsed_files import Document
 
 _NEVER_IN_A_PORT = ("torch", "porter")
@@ -65,18 +66,22 @@ def _parse(path: Path) -> tuple[str, ast.Module]:
 
 
 def _imports(path: Path, node: ast.Import | ast.ImportFrom) -> dict[str, HelperImportLine]:
-    origin = "." * node.level + (node.module or "") if isinstance(node, ast.ImportFrom) else None
     found = {}
-    for alias in node.names:
-        package = (origin or alias.name).partition(".")[0]
-        if package in _NEVER_IN_A_PORT:
-            raise PorterError(f"{path}:{node.lineno}: a helper imports {package}.", "Write helpers in MindSpore.")
-        is_whole_helper_file = origin == "." or (origin is None and package == "ms_compat")
-        if alias.name == "*" or is_whole_helper_file:
-            cause = f"{path}:{node.lineno}: this import does not say which helpers it needs."
-            raise PorterError(cause, "Write `from .file import name` or `from ms_compat import name`.")
-        found[alias.asname or alias.name.partition(".")[0]] = HelperImportLine(origin, alias.name, ast.unparse(alias))
+    for alias, imported in zip(node.names, imports_of(node), strict=True):
+        _check_import(f"{path}:{node.lineno}", imported)
+        origin = imported.module if imported.member else None
+        found[imported.bound] = HelperImportLine(origin, alias.name, ast.unparse(alias))
     return found
+
+
+def _check_import(place: str, imported: Import) -> None:
+    package = imported.module.partition(".")[0]
+    if package in _NEVER_IN_A_PORT:
+        raise PorterError(f"{place}: a helper imports {package}.", "Write helpers in MindSpore.")
+    is_whole_helper_file = imported.module == "." or (package == "ms_compat" and not imported.member)
+    if imported.bound == "*" or is_whole_helper_file:
+        cause = f"{place}: this import does not say which helpers it needs."
+        raise PorterError(cause, "Write `from .file import name` or `from ms_compat import name`.")
 
 
 def _defined_name(path: Path, node: ast.stmt) -> str:

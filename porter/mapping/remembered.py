@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 
-from porter.errors import PorterError
 from porter.mapping.packs import Pack
-from porter.mapping.toml_files import FORMAT_VERSION, check_version
+from porter.mapping.parsed_files import Document
+from porter.mapping.records import read_record
+from porter.mapping.toml_files import FORMAT_VERSION
 from porter.paths import relative_path
 
 FOLDER = PurePosixPath(".porter/mappings")
@@ -60,13 +61,9 @@ def remembered_near(place: Path) -> list[Path]:
 
 
 def _read_index(port: Path) -> list[_Remembered]:
-    file = port / _INDEX
-    if not os.path.isfile(file):
-        return []
-    try:
-        index = json.loads(file.read_bytes())
-        check_version(file, index["version"])
-        return [_Remembered(str(one["copy"]), str(one["origin"]), bool(one["given"])) for one in index["sources"]]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        remedy = f"Delete {file.parent}, and convert again with --mappings."
-        raise PorterError(f"{file} is damaged ({type(error).__name__}: {error}).", remedy) from error
+    remedy = f"Delete {port / FOLDER}, and convert again with --mappings."
+    return read_record(port / _INDEX, _parse_index, remedy) or []
+
+
+def _parse_index(index: Document) -> list[_Remembered]:
+    return [_Remembered(str(one["copy"]), str(one["origin"]), bool(one["given"])) for one in index["sources"]]

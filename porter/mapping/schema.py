@@ -3,29 +3,20 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 TENSOR = "torch.Tensor"
 MODULE = "torch.nn.Module"
-SAME = "same"
+SAME = "same"  # as a target: the method or attribute is right as it stands
 EDGES = ("empty", "infinite", "small", "large", "float64", "numpy_integer")
-RESULTS = frozenset(
-    {"tensor", "view", "parameter", "tensors", "views", "parameters", "named_tensors", "state", "self", "argument"}
-    | {
-        "module",
-        "modules",
-        "named_modules",
-        "module_dict",
-        "instance",
-        "shape",
-        "array",
-        "dtype",
-        "device",
-        "list",
-        "number",
-    }
-    | {"int", "float", "bool", "str", "none", "other", "unknown"}
-)
+# What `returns` may say.
+_TENSOR_RESULTS = ("tensor", "view", "parameter", "tensors", "views", "parameters", "named_tensors", "state")
+_LAYER_RESULTS = ("module", "modules", "named_modules", "module_dict")
+_PYTHON_RESULTS = ("int", "float", "number", "bool", "str", "list", "none")
+_OTHER_RESULTS = ("self", "argument", "instance", "shape", "array", "dtype", "device", "other", "unknown")
+RESULTS = frozenset(_TENSOR_RESULTS + _LAYER_RESULTS + _PYTHON_RESULTS + _OTHER_RESULTS)
+
+Status = Literal["same", "renamed", "differs", "helper", "unsupported"]  # as `--json` prints it
 
 
 class RowError(ValueError):
@@ -38,7 +29,7 @@ class Form:
 
     to: str
     when: str = ""
-    signature: str | None = None
+    signature: str | None = None  # of an overload; else the row's
     check: str = ""
     method: str = ""  # in place of `to`, for the method twin
     for_ascend: bool = False  # it comes from mappings/ascend/, and its target has PyTorch's parameter names
@@ -48,10 +39,10 @@ class Form:
 class ParameterRule:
     """What becomes of one tensor of a layer."""
 
-    to: str | None = None
-    why: str = ""
+    to: str | None = None  # its new name; None drops it
+    why: str = ""  # it is dropped
     insert_axis: int | None = None
-    fill: float | None = None
+    fill: float | None = None  # the constant that a Cell keeps where PyTorch has None
     fill_shape: str = ""
 
 
@@ -69,10 +60,12 @@ class Sample:
 
 @dataclass(frozen=True)
 class Row:
+    """One API of PyTorch's, and what becomes of it."""
+
     name: str
-    topic: str = ""
-    signature: str | None = None
-    forms: tuple[Form, ...] = ()
+    topic: str = ""  # the file that it stands in
+    signature: str | None = None  # None for a constant or an attribute
+    forms: tuple[Form, ...] = ()  # in the order in which they are tried; the row's own `to` is the last
     helper: str = ""
     aliases: tuple[str, ...] = ()
     differs: str = ""
@@ -85,8 +78,8 @@ class Row:
     method: str = ""
     namespace: bool = False
     type: str = ""
-    cells: tuple[str, ...] = ()
-    modal: bool = False
+    cells: tuple[str, ...] = ()  # these make it a layer
+    modal: bool = False  # it acts differently in training mode
     passes_input: bool = False
     parameters: Mapping[str, ParameterRule] = field(default_factory=dict)
     children: Mapping[str, str] = field(default_factory=dict)
@@ -94,6 +87,8 @@ class Row:
     samples: tuple[Sample, ...] = ()
     edges: Mapping[str, str] = field(default_factory=dict)  # "raises" or a sentence, for each edge case that differs
     compiled: str = ""  # "raises" or a sentence, if some port of it is right only in eager mode
+
+    # No file says these. The table sets them.
     derived_from: str = ""  # the function of a method twin, or the out-of-place row of an in-place one
     in_place: bool = False
     portable: "Row | None" = None  # the row that this one's Ascend forms were laid over
@@ -122,33 +117,76 @@ class Row:
         return {}
 
     @property
-    def status(self) -> str:
-        """One of same, renamed, differs, helper and unsupported."""
+    def status(self) -> Status:
         if self.todo:
             return "unsupported"
         if all("ms_compat." in form.to for form in self.forms):
             return "helper"
         if self.differs:
             return "differs"
-        target = self.forms[0].to.partition("(")[0].rpartition(".")[2]
-        return "same" if target in (SAME, self.short_name) else "renamed"
+        callee = self.forms[0].to.partition("(")[0]
+        keeps_its_name = callee.rpartition(".")[2] in (SAME, self.short_name)
+        return "same" if keeps_its_name else "renamed"
 
 
-_TEXT = dict.fromkeys(
-    ("signature", "to", "helper", "differs", "todo", "check", "returns", "method", "type", "compiled"), str
-)
-_LISTS = dict.fromkeys(("aliases", "fields", "ignore", "cells"), list)
-_FLAGS = dict.fromkeys(("keywords", "namespace", "modal", "passes_input"), bool)
-_TABLES = dict.fromkeys(("parameters", "children", "attributes", "edges"), dict)
-_ROW_FIELDS: dict[str, Any] = {**_TEXT, **_LISTS, **_FLAGS, **_TABLES, "forms": list, "samples": list}
-_FORM_FIELDS = dict.fromkeys(("to", "when", "signature", "check", "method"), str)
-_RULE_FIELDS = {"to": str, "why": str, "insert_axis": int, "fill": (int, float), "fill_shape": str}
-_SAMPLE_FIELDS = {"call": str, "init": str, "code": str, "random": bool, "gradients": bool, "uses_tanh": bool}
+# The fields that a file may give, with their types in TOML.
+_FieldTypes = Mapping[str, type | tuple[type, ...]]
+_TEXTS = ("signature", "to", "helper", "differs", "todo", "check", "returns", "method", "type", "compiled")
+_NAME_LISTS = ("aliases", "fields", "ignore", "cells")
+_FLAGS = ("keywords", "namespace", "modal", "passes_input")
+_TABLES = ("parameters", "children", "attributes", "edges")
+_ROW_FIELDS: _FieldTypes = {
+    **dict.fromkeys(_TEXTS, str),
+    **dict.fromkeys((*_NAME_LISTS, "forms", "samples"), list),
+    **dict.fromkeys(_FLAGS, bool),
+    **dict.fromkeys(_TABLES, dict),
+}
+_FORM_FIELDS: _FieldTypes = dict.fromkeys(("to", "when", "signature", "check", "method"), str)
+_RULE_FIELDS: _FieldTypes = {"to": str, "why": str, "insert_axis": int, "fill": (int, float), "fill_shape": str}
+_SAMPLE_FIELDS: _FieldTypes = {
+    **dict.fromkeys(("call", "init", "code"), str),
+    **dict.fromkeys(("random", "gradients", "uses_tanh"), bool),
+}
 
 
-def _checked(data: Any, allowed: Mapping[str, Any], what: str, shorthand: str = "") -> dict[str, Any]:
-    if shorthand and isinstance(data, str):
-        return {shorthand: data}
+def parse_row(name: str, topic: str, data: object) -> Row:
+    # Without quotes, [torch.nn.ReLU] is a table "torch" with others inside.
+    if "." not in name and isinstance(data, dict) and not data.get("namespace"):
+        raise RowError('the key must be a dotted name in quotes, such as ["torch.nn.ReLU"]')
+    values = _checked_fields(data, _ROW_FIELDS, "a row")
+    forms = [_parse_form(form) for form in values.pop("forms", ())]
+    if "to" in values:
+        forms.append(Form(values.pop("to")))
+    samples = [_parse_sample(sample) for sample in values.pop("samples", ())]
+    rules = {tensor: _parse_rule(tensor, rule) for tensor, rule in values.pop("parameters", {}).items()}
+    for key in values.keys() & _NAME_LISTS:
+        values[key] = tuple(values[key])
+    row = Row(name, topic, forms=tuple(forms), samples=tuple(samples), parameters=rules, **values)
+    _check_consistency(row)
+    return row
+
+
+def _parse_form(data: object) -> Form:
+    values = _checked_fields(data, _FORM_FIELDS, "a form")
+    if "to" not in values:
+        raise RowError("a form needs 'to'")
+    return Form(**values)
+
+
+def _parse_sample(data: object) -> Sample:
+    if isinstance(data, str):
+        return Sample(call=data)
+    return Sample(**_checked_fields(data, _SAMPLE_FIELDS, "a sample"))
+
+
+def _parse_rule(tensor: str, data: object) -> ParameterRule:
+    if isinstance(data, str):
+        return ParameterRule(to=data)
+    return ParameterRule(**_checked_fields(data, _RULE_FIELDS, f"parameter {tensor}"))
+
+
+def _checked_fields(data: object, allowed: _FieldTypes, what: str) -> dict[str, Any]:
+    """A copy of the table. `what` names it in errors."""
     if not isinstance(data, dict):
         raise RowError(f"{what} must be a table, not {data!r}")
     for key, value in data.items():
@@ -159,46 +197,19 @@ def _checked(data: Any, allowed: Mapping[str, Any], what: str, shorthand: str = 
     return dict(data)
 
 
-def _form(data: Any) -> Form:
-    values = _checked(data, _FORM_FIELDS, "a form")
-    if "to" not in values:
-        raise RowError("a form needs 'to'")
-    return Form(**values)
-
-
-def parse_row(name: str, topic: str, data: Any) -> Row:
-    if "." not in name and isinstance(data, dict) and not data.get("namespace"):  # [torch.nn.ReLU] nests tables
-        raise RowError('the key must be a dotted name in quotes, such as ["torch.nn.ReLU"]')
-    values = _checked(data, _ROW_FIELDS, "a row")
-    forms = [_form(form) for form in values.get("forms", ())]
-    if "to" in values:
-        forms.append(Form(values.pop("to")))
-    values["forms"] = tuple(forms)
-    values["samples"] = tuple(
-        Sample(**_checked(sample, _SAMPLE_FIELDS, "a sample", "call")) for sample in values.get("samples", ())
-    )
-    values["parameters"] = {
-        key: ParameterRule(**_checked(rule, _RULE_FIELDS, f"parameter {key}", "to"))
-        for key, rule in values.get("parameters", {}).items()
-    }
-    for key in _LISTS.keys() & values.keys():
-        values[key] = tuple(values[key])
-    row = Row(name, topic, **values)
-    _check_consistency(row)
-    return row
-
-
 def _check_consistency(row: Row) -> None:
     texts = (*row.aliases, *row.fields, *row.ignore, *row.cells, *row.children.values(), *row.attributes.values())
     if not all(isinstance(text, str) for text in texts):
         raise RowError("lists of names, 'children' and 'attributes' hold strings only")
     if not all(edge in EDGES and isinstance(text, str) for edge, text in row.edges.items()):
         raise RowError(f"'edges' holds a string for any of {', '.join(EDGES)}")
-    if bool(row.todo) == bool(row.forms or row.helper):
+    has_target = bool(row.forms or row.helper)
+    if has_target == bool(row.todo):
         raise RowError("a row needs either a target ('to', 'forms' or 'helper') or a 'todo', and not both")
     if row.returns and row.returns not in RESULTS:
         raise RowError(f"'returns' must be one of {', '.join(sorted(RESULTS))}")
-    if any(form.signature is not None for form in row.forms) and not row.helper:
+    has_overloads = any(form.signature is not None for form in row.forms)
+    if has_overloads and not row.helper:
         raise RowError("a row with several signatures needs a 'helper' that takes them all")
     if row.method and row.signature is None:
         raise RowError("'method' needs a 'signature'")

@@ -22,7 +22,7 @@ from porter.project.plan import FileStep, Generated, Plan
 from porter.project.result import Change, ConvertResult, FileResult
 from porter.project.reuse import Engine, Progress
 from porter.project.sources import digest_of
-from porter.project.state import FOLDER, Entry, State, read_state
+from porter.project.state import FOLDER, Entry, EntryKind, State, read_state
 from porter.project.tree import CODE_SUFFIXES, Tree, check_source, find_files
 from porter.project.tuning import tuned_interpreter
 from porter.project.writing import write_output
@@ -79,7 +79,7 @@ def convert(
     extra_files = remembered.files_to_remember(root, engine.packs, given_rows) | choices.files()
     extra_files |= along.other_files(root, given_libraries, given_architectures)
     for path, data in extra_files.items():
-        generation.files[path] = Generated(Entry("copy", digest_of(data)), data)
+        generation.files[path] = Generated(Entry(EntryKind.COPY, digest_of(data)), data)
     origin = state.source if tree.is_one_file else relative_path(tree.root, root)
     new_state = State(root, origin, sources.paths, extras=state.extras)
     plan = _plan(generation, engine, new_state, along)
@@ -122,7 +122,7 @@ def _plan(generation: Generation, engine: Engine, new_state: State, along: Libra
     for path, file in generation.files.items():
         plan.place(path, file)
     for path, entry in state.entries.items():
-        if path in plan.entries or entry.kind == "helper":
+        if path in plan.entries or entry.kind == EntryKind.HELPER:
             continue
         if tree.is_one_file or _is_only_left_out(tree, path):
             plan.carry(path)
@@ -133,7 +133,7 @@ def _plan(generation: Generation, engine: Engine, new_state: State, along: Libra
     for path, file in helpers.items():
         plan.place(path, file)
     for path, entry in state.entries.items():
-        if path not in plan.entries and entry.kind == "helper":
+        if path not in plan.entries and entry.kind == EntryKind.HELPER:
             plan.retire(path, may_remove=True)
     return plan
 

@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from porter.analysis.source.seen import FileFacts
-from porter.errors import PorterError
 from porter.files import write_whole
+from porter.mapping.parsed_files import Document
+from porter.mapping.records import read_record
+from porter.mapping.toml_files import FORMAT_VERSION
 from porter.project.state import FOLDER
 
 FACTS_FILE = f"{FOLDER}/facts.json"
-_VERSION = 1
 
 Facts = Mapping[str, FileFacts]  # by the file's path in the source
 
@@ -30,18 +31,12 @@ def read_facts(port: Path) -> Facts:
 
 
 def _stored_facts(port: Path) -> list[Fact]:
-    file = port / FACTS_FILE
-    if not os.path.isfile(file):
-        return []
-    try:
-        document = json.loads(file.read_bytes())
-        if document["version"] != _VERSION:
-            cause = f"{file} has format version {document['version']!r}; this porter reads up to {_VERSION}."
-            raise PorterError(cause, "Upgrade porter.")
-        return [Fact(*map(str, fields)) for fields in document["facts"]]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        remedy = "Delete it; `porter migrate --run` makes it again."
-        raise PorterError(f"{file} is damaged ({type(error).__name__}: {error}).", remedy) from error
+    remedy = "Delete it; `porter migrate --run` makes it again."
+    return read_record(port / FACTS_FILE, _parse_facts, remedy) or []
+
+
+def _parse_facts(document: Document) -> list[Fact]:
+    return [Fact(*map(str, fields)) for fields in document["facts"]]
 
 
 def _nested(facts: Iterable[Fact]) -> Facts:
@@ -59,7 +54,7 @@ def adding_facts(port: Path, facts: Iterable[Fact]) -> Iterator[None]:
     before = file.read_bytes() if os.path.isfile(file) else None
     new_folders = [folder for folder in file.parents if not folder.exists()]
     rows = ",\n".join(json.dumps(fact) for fact in sorted({*_stored_facts(port), *facts}))
-    write_whole(file, f'{{"version": {_VERSION}, "facts": [\n{rows}\n]}}\n')  # a line each, for version control
+    write_whole(file, f'{{"version": {FORMAT_VERSION}, "facts": [\n{rows}\n]}}\n')  # a line each, for version control
     try:
         yield
     except BaseException:

@@ -14,7 +14,7 @@ from porter.project.requirements import is_requirements_file, may_list_dependenc
 from porter.project.result import LaunchLine
 from porter.project.reuse import Engine, Progress
 from porter.project.sources import Sources, digest_of, file_digest
-from porter.project.state import Entry, FilePort, State
+from porter.project.state import Entry, EntryKind, FilePort, State
 from porter.project.tree import Tree
 
 _MAX_MERGED_COPY_BYTES = 2**20
@@ -41,7 +41,7 @@ class Generation:
         for path, name in self.names.items():
             port, data = (valid[path], None) if path in valid else fresh[path]
             self.ports[path] = port
-            entry = Entry("code", "", path in self.tree.executable, port, stays=self.tree.is_one_file)
+            entry = Entry(EntryKind.CODE, "", path in self.tree.executable, port, stays=self.tree.is_one_file)
             if path in valid:
                 self.files[name] = Generated(replace(entry, digest=earlier[path].digest))
             elif port.status == "failed" and path in stored and stored[path].status == "ported":
@@ -73,9 +73,9 @@ class Generation:
                 digest = digest_of(content) if isinstance(content, bytes) else file_digest(file)
             except OSError as error:
                 raise PorterError(f"Cannot read {file}: {error.strerror}.", "Leave it out with --exclude.") from error
-            self.files[path] = Generated(Entry("copy", digest, path in self.tree.executable), content)
+            self.files[path] = Generated(Entry(EntryKind.COPY, digest, path in self.tree.executable), content)
         for path, target in self.tree.links.items():
-            self.files[path] = Generated(Entry("link", link_digest(target)), Link(target))
+            self.files[path] = Generated(Entry(EntryKind.LINK, link_digest(target)), Link(target))
 
     def dependency_notes(self, edited: Mapping[str, bytes]) -> list[str]:
         if self.tree.is_one_file:
@@ -111,6 +111,6 @@ class Generation:
                 continue
             if isinstance(content, Path) and self.tree.data.get(path, _MAX_MERGED_COPY_BYTES) < _MAX_MERGED_COPY_BYTES:
                 content = content.read_bytes()
-            if isinstance(content, bytes) and (file.entry.kind != "copy" or b"\0" not in content):
+            if isinstance(content, bytes) and (file.entry.kind != EntryKind.COPY or b"\0" not in content):
                 texts[file.entry.digest] = content
         return texts

@@ -10,7 +10,7 @@ from porter.project.helper_layout import forwarders
 from porter.project.plan import Generated, Plan
 from porter.project.reuse import Engine
 from porter.project.sources import Sources, digest_of
-from porter.project.state import Entry, State
+from porter.project.state import Entry, EntryKind, State
 from porter.project.tree import CODE_SUFFIXES
 
 _USE = re.compile(rb"\bms_compat_*\.(\w+)|\bms_compat import (\([^)]*|.*)")
@@ -42,7 +42,7 @@ def helper_files(
     scripts = sorted(path for path, port in ports.items() if port.is_script)
     facts = engine.digest, sources.layout, sources.paths, new.helpers, new.adapters, sorted(used), scripts, libraries
     new.helper_key = digest_of(ascii(facts).encode())
-    earlier = {path: entry for path, entry in old.entries.items() if entry.kind == "helper" and not entry.stays}
+    earlier = {path: entry for path, entry in old.entries.items() if entry.kind == EntryKind.HELPER and not entry.stays}
     if new.helper_key == old.helper_key and all(entry.digest in old.texts for entry in earlier.values()):
         return {path: Generated(entry) for path, entry in earlier.items()}
     from porter.rewrite.helper_package import helper_package
@@ -53,7 +53,7 @@ def helper_files(
     for file in ("ms_compat/__init__.py", *libraries):
         files |= forwarders(folders, file)
     contents = {str(path): text.encode() for path, text in files.items() if str(path) not in ports}
-    return {path: Generated(Entry("helper", digest_of(data)), data) for path, data in sorted(contents.items())}
+    return {path: Generated(Entry(EntryKind.HELPER, digest_of(data)), data) for path, data in sorted(contents.items())}
 
 
 def _entry_folders(

@@ -20,7 +20,9 @@ from porter.libraries.recipes import read_recipes
 from porter.libraries.selection import COMPILED_SUFFIXES, Selection, select
 from porter.libraries.wanted import wanted_by
 from porter.mapping.packs import built_in_packs
-from porter.mapping.toml_files import FORMAT_VERSION, check_version
+from porter.mapping.parsed_files import Document
+from porter.mapping.records import read_record
+from porter.mapping.toml_files import FORMAT_VERSION
 from porter.paths import relative_path
 from porter.project.options import Options
 from porter.project.requirements import without_torch
@@ -61,16 +63,12 @@ class Record:
 
     @classmethod
     def read(cls, port: Path) -> "Record":
-        file = port / RECORD
-        if not os.path.isfile(file):
-            return cls()
-        try:
-            document = json.loads(file.read_bytes())
-            check_version(file, document["version"])
-            lists = document["asked"], document["ported"], document.get("architectures", ())
-            return cls(*(list(map(str, names)) for names in lists))
-        except (OSError, ValueError, KeyError, TypeError) as error:
-            raise PorterError(f"{file} is damaged ({error}).", "Delete it, and convert again.") from error
+        return read_record(port / RECORD, cls._parse, "Delete it, and convert again.") or cls()
+
+    @classmethod
+    def _parse(cls, document: Document) -> "Record":
+        lists = document["asked"], document["ported"], document.get("architectures", ())
+        return cls(*(list(map(str, names)) for names in lists))
 
     def requests(self, port: Path) -> list[LibraryRequest]:
         return [LibraryRequest.parse(text, port) for text in self.asked]

@@ -10,7 +10,7 @@ from porter.errors import PorterError
 from porter.findings import Finding, Reason
 from porter.project.merge import first_conflict, merge_file
 from porter.project.sources import digest_of, file_digest
-from porter.project.state import FOLDER, Entry, State
+from porter.project.state import FOLDER, Entry, EntryKind, State
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,8 @@ class Plan:
     def _merged(self, path: str, old: Entry, edited: bytes, new: Generated) -> bytes | None:
         content = self._content(path, new)
         base = self.state.text(old.digest)
-        if isinstance(content, Link) or (base is None and old.kind == "copy"):  # no base is kept of a large copy
+        is_large_copy = base is None and old.kind == EntryKind.COPY  # of which no base is kept
+        if isinstance(content, Link) or is_large_copy:
             return None
         if isinstance(content, Path):
             content = content.read_bytes()
@@ -150,7 +151,7 @@ class Plan:
             return
         self.entries[path] = replace(old, port=old.port and replace(old.port, key=""), stays=True)
         if not old.stays:
-            gone = "the port no longer needs it" if old.kind == "helper" else "it is gone from the source"
+            gone = "the port no longer needs it" if old.kind == EntryKind.HELPER else "it is gone from the source"
             why = "you edited it" if present != old.digest else "it came from another source folder"
             self._report(path, Reason.GONE_UPSTREAM, f"{gone}, and is kept because {why}; delete it if it is obsolete")
 

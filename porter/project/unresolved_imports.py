@@ -7,6 +7,7 @@ from pathlib import Path, PurePosixPath
 
 from porter.analysis.source.file import Source, SourceError
 from porter.findings import Finding, Reason
+from porter.mapping.import_statements import imported_module
 
 # A glance at the text, which spares nearly every file the parser. An indented import may be optional, or never reached.
 _RELATIVE_IMPORT = re.compile(rb"(?m)^from +(\.+)([\w.]*) +import")
@@ -17,7 +18,7 @@ def unresolved_imports(root: Path, code: Iterable[str], *, is_one_file: bool) ->
     findings = []
     for path in code:
         for node in _unresolved_in(root, PurePosixPath(path), is_one_file):
-            name = "." * node.level + (node.module or "")
+            name = imported_module(node)
             message = f"`from {name} import` leads to no file of the port; convert the folder that holds the package"
             findings.append(Finding(path, node.lineno, 1, Reason.UNRESOLVED_IMPORT.value, message))
             break

@@ -66,13 +66,3 @@ def unnarrowed(bindings: Iterable[Binding]) -> list[Binding]:
     for binding in bindings:
         found += binding.earlier or (binding,)
     return found if len(found) == 1 else list(dict.fromkeys(found))
-
-
-def imported_module(node: ast.ImportFrom) -> str:
-    return "." * node.level + (node.module or "")
-
-
-def imported_name(statement: ast.ImportFrom, alias: ast.alias) -> str:
-    """The dotted name, with leading dots if it is relative."""
-    separator = "." if statement.module else ""
-    return imported_module(statement) + separator + alias.name

@@ -4,10 +4,10 @@ import ast
 from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 
-from porter.analysis.names.bindings import imported_name
 from porter.analysis.names.modules import Module
 from porter.analysis.names.targets import Names
 from porter.analysis.source.syntax import last_name
+from porter.mapping.import_statements import imports_of
 
 Import = ast.Import | ast.ImportFrom
 
@@ -16,10 +16,7 @@ def files_run_by(names: Names, module: Module, statements: Iterable[Import]) -> 
     for statement in statements:
         if _is_for_type_checkers(module, statement):
             continue
-        if isinstance(statement, ast.Import):
-            dotted = [alias.name for alias in statement.names]
-        else:
-            dotted = [imported_name(statement, alias) for alias in statement.names]
+        dotted = [one.target if one.member else one.module for one in imports_of(statement)]
         for place in dict.fromkeys(_deepest_place(names, module, name) for name in dotted):
             if place:
                 yield from names.project.files_down_to(place)

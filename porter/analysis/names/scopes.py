@@ -12,7 +12,6 @@ from porter.analysis.names.bindings import (
     Function,
     Origin,
     Scope,
-    imported_name,
     unnarrowed,
 )
 from porter.analysis.names.narrowing import drop_idle_narrowing, narrow
@@ -20,6 +19,7 @@ from porter.analysis.names.reach import MAX_BINDINGS, Bindings, Changes, Reach, 
 from porter.analysis.source.file import MAX_DEPTH, Source, SourceError
 from porter.analysis.source.fstrings import place_fields
 from porter.analysis.source.syntax import children_of, last_name
+from porter.mapping.import_statements import imports_of
 
 _MAX_NAME_LENGTH = 80  # a longer string is prose, and names nothing
 _LEAVING = (ast.Return, ast.Raise, ast.Continue, ast.Break)
@@ -211,17 +211,10 @@ class Scopes:
 
     def _import(self, node: ast.Import | ast.ImportFrom) -> None:
         self.imports.append(node)
-        for alias in node.names:
+        for alias, imported in zip(node.names, imports_of(node), strict=True):
             self.parents[alias] = node
-            if alias.name == "*":
-                continue
-            if isinstance(node, ast.ImportFrom):
-                name, target = alias.name, imported_name(node, alias)
-            elif alias.asname:
-                name, target = alias.asname, alias.name
-            else:
-                name = target = alias.name.partition(".")[0]
-            self.stored[alias] = self._bind(alias.asname or name, Origin.IMPORT, alias, target=target)
+            if alias.name != "*":
+                self.stored[alias] = self._bind(imported.bound, Origin.IMPORT, alias, target=imported.target)
 
     def _enter(self, node: ast.AST) -> Scope:
         """Gives the scope to go back to."""

@@ -4,43 +4,66 @@ import re
 from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
 from porter.analysis.source.file import Source, SourceError
 
 _STAR_IMPORT = re.compile(r"import[\s\\]*\*")
-_EXPORT_LIST = re.compile(r"""\n__all__ *= *\[((?:\s|,|"\w+"|'\w+'|#.*\n)*)\][ \t]*(?:[\r\n]|$)""")
-# The files that a file star-imports; None stands for a library.
+_EXPORT_LIST = re.compile(
+    r"""
+    \n__all__ [ ]*=[ ]* \[
+    ( (?: \s | , | "\w+" | '\w+' | \#.*\n )* )  # only quoted names and comments
+    \] [ \t]* (?: [\r\n] | $ )                  # and nothing is added on its line
+    """,
+    re.VERBOSE,
+)
+# Gives the files that a file star-imports; None stands for a library.
 StarOrigins = Callable[[PurePosixPath], Iterable[PurePosixPath | None]]
+
+
+class _Exports(NamedTuple):
+    text: str  # every name that the file exports by itself stands in it
+    passes_on_stars: bool  # its own star imports may add others
 
 
 class StarIndex:
     def __init__(self, read: Callable[[PurePosixPath], Source]) -> None:
         self._read = read
         self._reach: dict[PurePosixPath, frozenset[PurePosixPath] | None] = {}
-        self._glance = cache(self._glance_at)
+        self._exports = cache(self._read_exports)
         self.may_offer = cache(self._may_offer)
-
-    def _glance_at(self, path: PurePosixPath) -> tuple[str, bool]:
-        """A text that has every name that the file exports by itself, and whether star imports may add others."""
-        try:
-            text = self._read(path).text
-        except SourceError:
-            return "", False
-        if text.count("__all__") == 1 and (listed := _EXPORT_LIST.search(f"\n{text}")):
-            return listed[1], False
-        return text, bool(_STAR_IMPORT.search(text))
 
     def reach(self, path: PurePosixPath, origins: StarOrigins) -> frozenset[PurePosixPath] | None:
         """The files whose names `from path import *` can bring; None if a library's are among them."""
         if path not in self._reach:
-            seen: set[PurePosixPath | None] = {path}
-            pending = [path]
-            while pending:
-                fresh = set(origins(file)) - seen if self._glance(file := pending.pop())[1] else set()
-                seen |= fresh
-                pending += filter(None, fresh)
-            self._reach[path] = None if None in seen else frozenset(filter(None, seen))
+            self._reach[path] = self._follow_stars(path, origins)
         return self._reach[path]
 
+    def _follow_stars(self, start: PurePosixPath, origins: StarOrigins) -> frozenset[PurePosixPath] | None:
+        reached = {start}
+        pending = [start]
+        while pending:
+            file = pending.pop()
+            if not self._exports(file).passes_on_stars:
+                continue
+            for origin in origins(file):
+                if origin is None:
+                    return None
+                if origin not in reached:
+                    reached.add(origin)
+                    pending.append(origin)
+        return frozenset(reached)
+
     def _may_offer(self, files: frozenset[PurePosixPath], name: str) -> bool:
-        return any(name in self._glance(file)[0] for file in files)
+        return any(name in self._exports(file).text for file in files)
+
+    def _read_exports(self, path: PurePosixPath) -> _Exports:
+        try:
+            text = self._read(path).text
+        except SourceError:  # reported when that file's own turn comes
+            return _Exports("", passes_on_stars=False)
+        export_list = _EXPORT_LIST.search(f"\n{text}")
+        is_never_changed = text.count("__all__") == 1
+        if export_list and is_never_changed:
+            return _Exports(export_list[1], passes_on_stars=False)
+        return _Exports(text, passes_on_stars=bool(_STAR_IMPORT.search(text)))

@@ -15,16 +15,28 @@ from porter.analysis.values.inference import Inference
 _DIFFERENTIATING = ("backward", "grad")
 # A pattern that starts with a word is searched for many times faster.
 _MAY_DIFFERENTIATE = [re.compile(rf"{name}(?<!\w{name})(?<!def {name})\s*\(") for name in _DIFFERENTIATING]
-_IMPORT = re.compile(
-    r"[\r\n;:][ \t]*((?:from[ .][\w. \t\\\r\n]{0,200}?)?import\b[ \t]*(?:\((?:#.*|[^)#])*\)|(?:\\\r?\n|[^\r\n;#])*))"
+_IMPORT_WORD = re.compile(r"import\b")
+_IMPORT_STATEMENT = re.compile(
+    r"""
+    [\r\n;:] [ \t]*                               # where a statement may start
+    (
+        (?: from[ .] [\w. \t\\\r\n]{0,200}? )?    # the bound keeps the search linear on prose
+        import\b [ \t]*
+        (?: \( (?: \#.* | [^)\#] )* \)            # names in parentheses
+          | (?: \\\r?\n | [^\r\n;\#] )*           # or up to the end of the line
+        )
+    )
+    """,
+    re.VERBOSE,
 )
 
 
 def imported_paths(names: Names, module: Module, statements: Iterable[Import]) -> list[PurePosixPath]:
     """The files that these statements run, directly or not, nearest first. The port then depends on them."""
-    found = list(dict.fromkeys(path for path in files_run_by(names, module, statements) if path != module.path))
+    direct = dict.fromkeys(files_run_by(names, module, statements))
+    found = [path for path in direct if path != module.path]
     seen = {module.path, *found}
-    for path in found:
+    for path in found:  # which grows on the way
         fresh = [other for other in import_facts(names, path).imports if other not in seen]
         seen.update(fresh)
         found += fresh
@@ -35,28 +47,38 @@ def imported_paths(names: Names, module: Module, statements: Iterable[Import]) -
 def import_facts(names: Names, path: PurePosixPath) -> ImportFacts:
     known = names.project.import_facts
     if path not in known:
-        try:
-            module = _imports_alone(names.project, path) or names.project.module(path)
-        except SourceError:
-            known[path] = ImportFacts((), differentiates=False)
-        else:
-            differentiates = any(getattr(call.func, "attr", "") in _DIFFERENTIATING for call in module.scopes.calls)
-            imports = tuple(dict.fromkeys(files_run_by(names, module, module.scopes.imports)))
-            known[path] = ImportFacts(imports, differentiates)
+        known[path] = _read_import_facts(names, path)
     return known[path]
 
 
+def _read_import_facts(names: Names, path: PurePosixPath) -> ImportFacts:
+    try:
+        module = _imports_alone(names.project, path) or names.project.module(path)
+    except SourceError:  # reported when that file's own turn comes
+        return ImportFacts((), differentiates=False)
+    imports = dict.fromkeys(files_run_by(names, module, module.scopes.imports))
+    methods_called = {call.func.attr for call in module.scopes.calls if isinstance(call.func, ast.Attribute)}
+    return ImportFacts(tuple(imports), differentiates=not methods_called.isdisjoint(_DIFFERENTIATING))
+
+
 def _imports_alone(project: Project, path: PurePosixPath) -> Module | None:
-    """A stand-in for a file whose other code does not matter here, which spares parsing a whole package."""
+    """A stand-in with only the file's imports, which spares parsing a whole package. None if other code matters."""
     text = project.read(path).text
     if "TYPE_CHECKING" in text or any(pattern.search(text) for pattern in _MAY_DIFFERENTIATE):
         return None
-    last = max((word.end() for word in re.finditer(r"import\b", text)), default=0)
-    end = min((found for opening in ("\ndef ", "\nclass ") if (found := text.find(opening, last)) >= 0), default=None)
+    statements = _IMPORT_STATEMENT.findall("\n" + _part_with_imports(text))
     try:
-        return Module(path, Source("\n".join(_IMPORT.findall(f"\n{text[:end]}"))))
-    except SourceError:
+        return Module(path, Source("\n".join(statements)))
+    except SourceError:  # some line of prose starts like an import
         return None
+
+
+def _part_with_imports(text: str) -> str:
+    """Up to the first definition after the last import, since the search for statements is slow."""
+    last_import = max((word.end() for word in _IMPORT_WORD.finditer(text)), default=0)
+    definitions = [text.find(opening, last_import) for opening in ("\ndef ", "\nclass ")]
+    end = min((offset for offset in definitions if offset >= 0), default=len(text))
+    return text[:end]
 
 
 def has_global_tensor(names: Names, path: PurePosixPath) -> bool:
@@ -65,9 +87,14 @@ def has_global_tensor(names: Names, path: PurePosixPath) -> bool:
     if path not in known:
         inference = Inference(Names(names.project, names.table))
         module = inference.names.load(path)
-        known[path] = module is not None and any(
-            isinstance(binding.node, ast.expr) and inference.binding(module, binding).shows(kinds.Tensor)
-            for bindings in module.scopes.top.bindings.values()
-            for binding in bindings
-        )
+        known[path] = module is not None and _assigns_a_tensor(inference, module)
+        inference.close()
     return known[path]
+
+
+def _assigns_a_tensor(inference: Inference, module: Module) -> bool:
+    for bindings in module.scopes.top.bindings.values():
+        for binding in bindings:
+            if isinstance(binding.node, ast.expr) and inference.binding(module, binding).shows(kinds.Tensor):
+                return True
+    return False

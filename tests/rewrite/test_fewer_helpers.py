@@ -22,7 +22,7 @@ def with_net(code):
 
 def script(code):
     body = textwrap.indent(textwrap.dedent(code).strip("\n"), "    ")
-    return f"{NET}\ndef main():\n{body}\n\nif __name__ == '__main__':\n    main()\n"
+    return f"{NET}\ndef main():\n{body}\n\nif __name__ == '__main__':\n    parser.parse_args()\n    main()\n"
 
 
 def test_stock_listings_of_parameters_give_pytorchs_answers(behaves):
@@ -94,8 +94,10 @@ def test_no_grad_goes_where_nothing_records(ported):
         "@torch.no_grad()\ndef twice(x):\n    return x * 2\n"
         + script("model = Net()" + STEP.format("goal = twice(out)")),
         NET + "def evaluate(model, x):\n    with torch.no_grad():\n        return model(x)\n",
+        script(EVALUATION).replace("parser.parse_args()", "pass"),
+        "@torch.no_grad()\ndef twice(x):\n    return x * 2\n" + script("Net()").replace("self.fc(x)", "twice(x)"),
     ],
-    ids=["tape", "in the step", "called by the step", "no script"],
+    ids=["tape", "in the step", "called by the step", "no script", "a library's demonstration", "called by a layer"],
 )
 def test_no_grad_stays_where_something_may_record(ported, code):
     assert "ms_compat.no_grad()" in ported(code)

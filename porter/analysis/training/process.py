@@ -11,6 +11,8 @@ from porter.analysis.names.targets import Names
 from porter.analysis.source.syntax import last_name
 from porter.analysis.values.import_graph import imported_paths
 
+_OF_A_PROGRAM = ("backward", "parse_args", "argv")
+
 
 class Process:
     def __init__(self, names: Names, module: Module) -> None:
@@ -40,8 +42,8 @@ class Process:
 
 
 def _is_script(module: Module) -> bool:
-    """It has a main block, or reads its command line or loops as soon as it runs."""
-    if module.path.stem == "__init__":
+    """It trains or has a command line, and starts as soon as it runs. A library may have a main block too."""
+    if module.path.stem == "__init__" or module.attributes_by_name.keys().isdisjoint(_OF_A_PROGRAM):
         return False
     for statement in module.tree.body:
         match statement:

@@ -9,6 +9,7 @@ import ast
 from porter.rewrite.placeholders import FALSE, TRUE
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Seen, Stage, rule
+from porter.rewrite.unused import is_spare_global
 
 _PLACEHOLDERS = {"True": TRUE, "False": FALSE}
 
@@ -31,6 +32,6 @@ def _may_decide(port: Port, node: ast.expr) -> bool:
             return True
         case ast.IfExp(test):
             return test is node
-        case ast.Assign([ast.Name()]):
-            return True
+        case ast.Assign([ast.Name(name)]):
+            return port.module.function(node) is not None or is_spare_global(port, name)
     return False

@@ -25,12 +25,18 @@ def drop_no_grad(port: Port, tree: ast.Module) -> None:
         return
     if not _never_tapes(port):
         return
-    steps = [plan for plan in port.steps.plans.values() if isinstance(plan, Step)]
-    forward_passes = [statement for step in steps for statement in step.forward.statements]
-    recorded = {node for _, node in port.steps.program.reached(port.module, forward_passes)} if steps else set()
+    recorded = _may_be_recorded(port)
     for node in descendants(tree):
         if isinstance(node, ast.With | ast.FunctionDef) and node not in recorded and _is_idle_in(port, node):
             _drop_from(port, node)
+
+
+def _may_be_recorded(port: Port) -> set[ast.AST]:
+    """What the forward passes of the steps reach; and the layers, which whoever imports them may differentiate."""
+    steps = [plan for plan in port.steps.plans.values() if isinstance(plan, Step)]
+    starts: list[ast.AST] = [statement for step in steps for statement in step.forward.statements]
+    starts += [cls.node for cls in port.inference.classes.defined_in(port.module) if cls.is_module]
+    return {node for _, node in port.steps.program.reached(port.module, starts)} if starts else set()
 
 
 def _never_tapes(port: Port) -> bool:
@@ -55,9 +61,6 @@ def _is_idle_in(port: Port, block: ast.With | ast.FunctionDef) -> bool:
     managers = [item.context_expr for item in block.items] if isinstance(block, ast.With) else block.decorator_list
     if len(managers) != 1 or not _switches_off(port, managers[0]):
         return False
-    owner = port.inference.classes.around(port.module, block)
-    if owner and owner.is_module:  # whoever imports the layer may differentiate it
-        return False
     return not any(_needs_the_mode(port, node) for node in descendants(block))
 
 
@@ -73,7 +76,8 @@ def _drop_from(port: Port, block: ast.With | ast.FunctionDef) -> None:
         decorator = block.decorator_list[0]
         line = port.source.line(decorator.lineno)
         if decorator.lineno == decorator.end_lineno and "#" not in line:
-            port.edits.replace(*port.source.line_starts[decorator.lineno - 1 : decorator.lineno + 1], "")
+            starts = port.source.line_starts
+            port.edits.replace(starts[decorator.lineno - 1], starts[decorator.lineno], "")
         return
     (item,) = block.items
     head = port.source.line(block.lineno)

@@ -25,7 +25,7 @@ _OF_MODELS_ALONE = ("parameters", "named_parameters", "modules", "training")
 @rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name in _STATE_METHODS, before=["state_keys"])
 def keep_state_of_optimizer(port: Port, call: ast.Call) -> bool:
     """A wrong guess raises at loading, since a Cell checks the keys."""
-    if not isinstance(call.func, ast.Attribute) or call.keywords or len(call.args) > 1:
+    if not isinstance(call.func, ast.Attribute) or call.keywords or len(call.args) > 1 or port.api(call.func):
         return False
     owner = call.func.value
     name = last_name(owner)

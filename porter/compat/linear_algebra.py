@@ -98,7 +98,7 @@ def _are_vectors(matrices: ms.Tensor, right_side: ms.Tensor) -> bool:
 
 def solve(A: ms.Tensor, B: ms.Tensor, *, left: bool = True) -> ms.Tensor:
     if not left:
-        return solve(A.mT, B.mT).mT
+        return solve(A.mT, B.mT, left=True).mT
     if _are_vectors(A, B):
         return solve(A, B.unsqueeze(-1)).squeeze(-1)
     A, B = _with_batch_of(B, A), _with_batch_of(A, B)

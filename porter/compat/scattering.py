@@ -173,10 +173,10 @@ def index_reduce(
 
 
 def index_fill(input: ms.Tensor, dim: int, index: ms.Tensor, value: ms.Tensor | float) -> ms.Tensor:
-    is_chosen = np.zeros(input.shape[dim], bool)
-    is_chosen[index.asnumpy()] = True
-    mask = ms.Tensor(is_chosen.reshape(with_length([1] * input.ndim, dim, is_chosen.size)))
-    return input.masked_fill(mask, number_for(input, value))
+    length = input.shape[dim]
+    places = ops.where(index < 0, index + length, index).reshape(-1) if index.numel() else index
+    is_chosen = scatter(ops.zeros(length), 0, places, 1.0) > 0
+    return input.masked_fill(is_chosen.reshape(with_length([1] * input.ndim, dim, length)), number_for(input, value))
 
 
 def put(input: ms.Tensor, index: ms.Tensor, source: ms.Tensor, accumulate: bool = False) -> ms.Tensor:

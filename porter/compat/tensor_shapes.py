@@ -11,6 +11,7 @@ import numpy as np
 from mindspore import ops
 
 from .casting import promoted
+from .compiled_layers import refuse_in_graph
 from .creation import as_shape
 from .empty_tensors import constant_from, with_zero_gradient
 
@@ -48,7 +49,7 @@ def repeat_interleave(
     if repeats is None:  # the input holds the counts, and its positions are repeated
         return ms.Tensor(np.repeat(np.arange(input.numel()), input.asnumpy())).to(input.dtype)
     if dim is None:
-        return repeat_interleave(input.flatten(), repeats, 0)
+        return repeat_interleave(input.flatten(), repeats, 0, output_size=output_size)
     counts = repeats.asnumpy() if isinstance(repeats, ms.Tensor) else repeats
     positions = np.repeat(np.arange(input.shape[dim]), counts)
     return ops.gather(input, ms.Tensor(positions), int(dim))
@@ -218,6 +219,7 @@ def unravel_index(indices: ms.Tensor, shape: _Sizes) -> tuple[ms.Tensor, ...]:
 
 def become(tensor: ms.Tensor, value: ms.Tensor) -> ms.Tensor:
     """Give `tensor` another shape and history, under all its names."""
+    refuse_in_graph("change a tensor's shape in place. Use the form without the underscore")
     tensor.assign_value(value.contiguous())
     return tensor
 

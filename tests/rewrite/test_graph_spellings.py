@@ -31,6 +31,10 @@ def logged(function):
 def square(x):
     return x * x
 
+class Halve(nn.Module):
+    def forward(ctx, x):
+        return x / 2
+
 class Twice(nn.Module):
     @staticmethod
     def forward(x):
@@ -43,7 +47,12 @@ class Model(nn.Module):
         self.relu = nn.ReLU(inplace=True)
         self.twice = Twice()
         self.kinds = ["double", "half"]
+        self.halve = Halve()
+        self.ups = nn.ModuleList()
+        self.downs = nn.ModuleList()
         for number in range(2):
+            self.ups.append(nn.Linear(3, 3))
+            self.downs.append(nn.Linear(3, 3))
             self.add_module(f"head{{number}}", nn.Linear(3, 3))
 
     def forward(self, x):
@@ -72,7 +81,8 @@ COMPILING = {
     """,
     "ms_compat.mul_(y, ": "y = self.head0(x)\nalias = y\ny.mul_(x)\nreturn alias",
     "@ms_compat.wraps(function)\n    def wrapper(x)": "return square(x)",
-    "def construct(self, x):\n        return x * 2": "return self.twice(x)",
+    "def construct(self, x):\n        return x * 2": "return self.halve(self.twice(x))",
+    "self.update_parameters_name()": "return self.downs[0](self.ups[0](x))",
     ".swapaxes(0, 1)": "return getattr(self, 'head' + '0')(x).transpose(0, 1)",
 }
 RAISING = {

@@ -1,7 +1,7 @@
 """Decorators that MindSpore's compiler would leave out, or does not take.
 
 It compiles the function inside a `functools.wraps` in place of the wrapper, so a wrapper that changes the arguments or
-the result gets `ms_compat.wraps`. A layer's static `forward` becomes a plain method.
+the result gets `ms_compat.wraps`. A layer's static `forward` becomes a plain method, whose first parameter is `self`.
 """
 
 import ast
@@ -59,3 +59,17 @@ def port_static_forward(port: Port, function: ast.FunctionDef) -> None:
     if port.source.text[starts[line - 1] : starts[line]].strip() == "@staticmethod":
         port.edits.replace(starts[line - 1], starts[line], "")
         port.edits.insert(port.source.span(parameters[0])[0], "self, ")
+
+
+@rule(ast.FunctionDef, stage=Stage.WRAP)
+def port_receiver(port: Port, function: ast.FunctionDef) -> None:
+    """The compiler knows a method by the name `self`."""
+    parameters = function.args.args
+    if function.name != "forward" or function.decorator_list or not parameters or parameters[0].arg == "self":
+        return
+    owner = port.parents[function]
+    if not (isinstance(owner, ast.ClassDef) and port.inference.classes.info(port.module, owner).is_module):
+        return
+    names = {node.id for node in descendants(function) if isinstance(node, ast.Name)}
+    if names.isdisjoint(("self", parameters[0].arg)) and not parameters[0].annotation:
+        port.replace(parameters[0], "self")

@@ -12,9 +12,11 @@ import mindspore as ms
 import numpy as np
 from mindspore import communication, mint, ops
 
+from .compiled_layers import runs_on_cpu
 from .shared_memory import overwrite
 
 _WORD_BYTES = 4
+_WAITING_SECONDS = 30 * 60  # PyTorch's default on CPU
 _job: dict[str, Any] = {}  # its rank, size and backend, once the process group has started
 
 
@@ -87,6 +89,8 @@ def init_process_group(
             raise RuntimeError(f"Start this job with msrun: {_msrun_line(wanted if wanted > 1 else 'N')}")
         _job.update(rank=0, size=1, backend=backend or "gloo")
         return
+    if runs_on_cpu():  # where a collective would wait only 30 seconds for the other processes
+        os.environ.setdefault("MS_NODE_TIMEOUT", str(int(timeout.total_seconds()) if timeout else _WAITING_SECONDS))
     communication.init()
     _job.update(rank=communication.get_rank(), size=communication.get_group_size(), backend=backend or "gloo")
     if world_size not in (-1, _job["size"]) or rank not in (-1, _job["rank"]):

@@ -15,9 +15,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, BinaryIO, NamedTuple
 
-from .byte_sources import ByteChunk, ByteRanges, ByteSource, DamagedFile, read_source, source_as_file
+from .byte_sources import ByteRanges, ByteSource, DamagedFile, read_source, source_as_file
 from .ckpt_manifests import ManifestDecoder
-from .stored_values import TYPE_BY_NAME, ElementType, StoredValues, ValueBuilder
+from .stored_values import TYPE_BY_NAME, StoredValues, ValueBuilder
 
 _SLICE_BYTES = 512 << 20  # as MindSpore slices; protobuf cannot hold 2 GiB in one record
 _WEIGHT_FIELD = 1
@@ -75,13 +75,13 @@ def write_ckpt_manifest(file: BinaryIO, manifest: bytes) -> None:
 
 
 def write_ckpt_tensor(
-    file: BinaryIO, key: str | int, dtype: ElementType, shape: Sequence[int], size: int, chunks: Iterable[ByteChunk]
+    file: BinaryIO, key: str | int, kind: str, shape: Sequence[int], size: int, chunks: Iterable[bytes | memoryview]
 ) -> None:
-    """`key` is a weight's name, or the number of any other tensor. `chunks` are its `size` bytes."""
+    """`key` is a weight's name, or the number of any other tensor. `kind` names its type; `chunks` are its bytes."""
     number = _WEIGHT_FIELD if isinstance(key, str) else _STATE_FIELD
     tag = _payload_field(_TAG_FIELD, str(key).encode())
     dims = b"".join(_varint(_DIMS_FIELD << 3) + _varint(length) for length in shape)
-    description = dims + _payload_field(_TYPE_FIELD, (dtype.ckpt or dtype.name).encode())
+    description = dims + _payload_field(_TYPE_FIELD, kind.encode())
     remaining = iter(chunks)
     pending = memoryview(b"")
     for start in range(0, max(size, 1), _SLICE_BYTES):

@@ -6,10 +6,10 @@ import json
 import pickle
 import warnings
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, BinaryIO, NoReturn
+from typing import Any, NoReturn
 
 import mindspore as ms
 
@@ -17,9 +17,9 @@ from .allowed_globals import get_safe_globals
 from .byte_sources import BytesInMemory, BytesInOpenFile, ByteSource, DamagedFile, ZipMembers, read_source
 from .cell_pickles import CellUnpickler
 from .checkpoint_objects import UnbuiltLayer, UnbuiltObject, rebuilt_object, stand_in_for
-from .checkpoint_saving import CheckpointWriter, write_tensor
+from .checkpoint_saving import CheckpointWriter
 from .checkpoint_tensors import StoredTensorReader
-from .ckpt_files import read_ckpt, stock_mindspore_loads
+from .ckpt_files import read_ckpt
 from .ckpt_manifests import NewerFormat
 from .safetensors_files import SafetensorsReader, starts_as_safetensors
 from .stored_values import ElementType, SavedObject, StoredValues
@@ -34,7 +34,7 @@ from .torch_files import (
     torch_tar_members,
 )
 from .torch_pickles import TorchPickleDecoder
-from .whole_files import written_whole
+from .whole_files import file_to_write
 
 _HEAD_BYTES = 512  # one block of a tar archive
 # A damaged pickle or header can have any value where the format has a number, a name or a tuple.
@@ -46,20 +46,8 @@ _WRONG_STRUCTURE = (
 
 def save(obj: Any, f: Any, *_args: Any, **_options: Any) -> None:
     """Write `obj` to a path of any name, or to a binary file. An earlier file stays intact until this one is whole."""
-    with _opened(f) as file:
+    with file_to_write(f) as file:
         CheckpointWriter(obj).write(file)
-
-
-def save_weights(weights: Mapping[str, ms.Tensor], f: Any) -> None:
-    """As `save`, for a model's state dict. ms.save_checkpoint would add .ckpt to the name, and make it read-only."""
-    with _opened(f) as file:
-        for name, tensor in weights.items():
-            if stock_mindspore_loads(tensor.shape):
-                write_tensor(file, name, tensor)
-
-
-def _opened(f: Any) -> AbstractContextManager[BinaryIO]:
-    return nullcontext(f) if hasattr(f, "write") else written_whole(f)
 
 
 def load(

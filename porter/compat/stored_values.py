@@ -25,6 +25,11 @@ class ElementType:
     torch_storage: str | None
 
     @property
+    def name_in_ckpt(self) -> str:
+        """Only `ms_compat.load` reads a type for which MindSpore's format has no name."""
+        return self.ckpt or self.name
+
+    @property
     def is_float(self) -> bool:
         return "float" in self.name
 

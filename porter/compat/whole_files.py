@@ -5,9 +5,9 @@ from __future__ import annotations
 import glob
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import psutil  # MindSpore needs it too
 
@@ -37,3 +37,8 @@ def written_whole(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
         partial.replace(target)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def file_to_write(f: Any) -> AbstractContextManager[BinaryIO]:
+    """Of a path, or of a file that is open already."""
+    return nullcontext(f) if hasattr(f, "write") else written_whole(f)

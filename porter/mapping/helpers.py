@@ -31,7 +31,10 @@ class Topic:
         mentioned = {name for definition in kept for name in definition.mentions}
         imports = [one for name, one in self.imports.items() if name in mentioned or one.origin == "__future__"]
         head = [*self._docstring(), *_import_blocks(imports)]
-        parts = ["\n\n".join(head), *_blocks(kept)]
+        blocks = list(_blocks(kept))
+        if kept and kept[0].is_constant:  # one blank line parts it from the imports
+            head.append(blocks.pop(0))
+        parts = ["\n\n".join(head), *blocks]
         return "\n\n\n".join(part for part in parts if part) + "\n"
 
     def _docstring(self) -> list[str]:

@@ -27,4 +27,4 @@ def write_ckpt(file: BinaryIO, tree: Any, weights_path: KeyPath, stream: Stream)
         write_ckpt_manifest(file, ManifestEncoder(encode_tensor).write(tree))
     records: list[tuple[str | int, StoredTensor]] = [*weights.items(), *enumerate(others)]
     for key, tensor in records:
-        write_ckpt_tensor(file, key, tensor.dtype, tensor.shape, tensor.nbytes, stream(tensor))
+        write_ckpt_tensor(file, key, tensor.dtype.name_in_ckpt, tensor.shape, tensor.nbytes, stream(tensor))

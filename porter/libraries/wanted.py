@@ -21,8 +21,8 @@ def wanted_by(files: Mapping[str, bytes], read: Callable[[str], Source], librari
         if one.member == "*":
             stars.add(one.module)
         else:
-            meanings.setdefault(one.bound, set()).add(_meaning(one))
-            wanted.imported_names.add(_meaning(one))
+            meanings.setdefault(one.bound, set()).add(one.target)
+            wanted.imported_names.add(one.target)
     if not wanted.modules:
         return wanted
     passing_on = {PurePosixPath(path.removesuffix("/__init__.py")).stem for path in outlines}
@@ -61,12 +61,6 @@ def _is_of(one: Import, libraries: Collection[str]) -> bool:
     return one.module.partition(".")[0] in libraries
 
 
-def _meaning(one: Import) -> str:
-    if one.member:
-        return f"{one.module}.{one.member}"
-    return one.module if one.aliased else one.bound
-
-
 def _used_names(
     outline: Outline, meanings: Mapping[str, set[str]], stars: set[str], libraries: Collection[str]
 ) -> Iterator[str]:
@@ -78,7 +72,7 @@ def _used_names(
         known = {name: found for name, found in meanings.items() if name not in defined}
     for one in imports:
         if _is_of(one, libraries):
-            known[one.bound] = known.get(one.bound, set()) | {_meaning(one)}
+            known[one.bound] = known.get(one.bound, set()) | {one.target}
         elif one.member in meanings:
             known[one.bound] = known.get(one.bound, set()) | meanings[one.member]
     own_stars = stars.intersection(one.module for one in imports if one.member == "*")

@@ -57,7 +57,7 @@ def is_in_type_alias(port: Port, node: ast.AST) -> bool:
 
 def _is_dispatch_registration(port: Port, call: ast.Call) -> bool:
     """`function.register(HERE)`, for `functools.singledispatch`."""
-    return last_name(call.func) == "register" and "singledispatch" in port.source.text
+    return last_name(call.func) == "register" and port.source.has("singledispatch")
 
 
 def is_only_a_type(port: Port, node: ast.AST) -> bool:

@@ -172,7 +172,7 @@ def test_the_form_of_each_training_step_is_reported_also_when_reused(src, out, c
     for _ in range(2):
         (loop,) = json.loads(cli("convert", src, "-o", out, "--json", "--html", out / "r.html").stdout)["loops"]
         assert (loop["path"], loop["line"], loop["form"]) == ("step.py", 4, "tape")
-        assert "step.py:4" in (out / "r.html").read_text(encoding="utf-8")
+        assert "step.py:4" in (out / "r.html").read_text(encoding="utf-8").replace("<wbr>", "")
 
 
 def test_the_output_does_not_depend_on_the_workers(src, tmp_path):

@@ -125,8 +125,9 @@ class ClassInfo:
                 match call and [*call.args, *(keyword.value for keyword in call.keywords)]:
                     case [ast.Constant(str(name)), ast.expr() as value, *_]:
                         found[name].append((method, value))
-        for name, uses in self.self_stores.items() if _mentions_buffer(self.module) else ():
-            found[name] += [("register_buffer", tensor) for tensor in map(self._new_buffer, uses) if tensor]
+        if self.module.source.has("Buffer"):
+            for name, uses in self.self_stores.items():
+                found[name] += [("register_buffer", tensor) for tensor in map(self._new_buffer, uses) if tensor]
         return {name: entries for name, entries in found.items() if entries}
 
     def _new_buffer(self, target: ast.Attribute) -> ast.expr | None:
@@ -142,12 +143,6 @@ class ClassInfo:
 
     def defines(self, name: str) -> bool:
         return name in self.own_names or any(name in known.own_names for known in self.lineage[1:])
-
-
-def _mentions_buffer(module: Module) -> bool:
-    if _mentions_buffer not in module.facts:
-        module.facts[_mentions_buffer] = "Buffer" in module.source.text
-    return bool(module.facts[_mentions_buffer])
 
 
 class Classes:

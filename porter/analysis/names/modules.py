@@ -75,6 +75,14 @@ class Module:
         return dict(found)
 
     @cached_property
+    def calls_by_name(self) -> dict[str, list[ast.Call]]:
+        """By the last part of the callee's name."""
+        found = defaultdict(list)
+        for call in self.scopes.calls:
+            found[last_name(call.func)].append(call)
+        return dict(found)
+
+    @cached_property
     def imports_by_name(self) -> dict[str, list[ast.alias]]:
         """By the name that is imported, not by the one after `as`."""
         found = defaultdict(list)

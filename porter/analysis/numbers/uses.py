@@ -43,7 +43,7 @@ def leaves_harmlessly(inference: Inference, module: Module, node: ast.AST) -> bo
 def _may_magnify_errors(module: Module) -> bool:
     names = settings("numbers")["rough"]["magnified_by"]
     uses = [use for name in names for use in module.attributes_by_name.get(name, ())]
-    has_fractional_power = "** 0." in module.source.text or "**0." in module.source.text
+    has_fractional_power = module.source.has("** 0.") or module.source.has("**0.")
     return has_fractional_power or any(last_name(use.value) != "math" for use in uses)
 
 

@@ -82,6 +82,16 @@ class Source:
     def _ascii(self) -> bool:
         return self.text.isascii()
 
+    @cached_property
+    def _searched(self) -> dict[str, bool]:
+        return {}
+
+    def has(self, word: str) -> bool:
+        """Anywhere in the text. Rules ask this for each node, so each word is searched for only once."""
+        if word not in self._searched:
+            self._searched[word] = word in self.text
+        return self._searched[word]
+
     def line(self, number: int) -> str:
         return self.text[self.line_starts[number - 1] : self.line_starts[number]]
 

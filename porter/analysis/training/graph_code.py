@@ -16,7 +16,10 @@ def may_be_compiled(inference: Inference, module: Module, node: ast.AST) -> bool
     if "forward functions" not in module.facts:
         module.facts["forward functions"] = _forward_functions(inference, module)
     functions = module.facts["forward functions"]
-    return any(outer in functions for outer in (node, *module.ancestors(node)))
+    inner: ast.AST | None = node
+    while inner and inner not in functions:
+        inner = module.function(inner)
+    return inner is not None
 
 
 def _forward_functions(inference: Inference, module: Module) -> set[ast.FunctionDef]:

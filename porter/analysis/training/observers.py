@@ -21,7 +21,7 @@ def observers(program: ImportedFiles, planned: Container[ast.AST]) -> Iterator[s
         for node, tensor, flag in _requests_for_gradients(file):
             if not _is_switched_off(flag) and not _is_trainable(program, file, tensor):
                 yield f"{program.describe(file, node)} asks for the gradient of a tensor that is no parameter"
-    for file, call in program.calls["step"]:
+    for file, call in program.calls("step"):
         if call not in planned and isinstance(call.func, ast.Attribute):
             if may_be_optimizer(program, file, call.func.value):
                 yield f"{program.describe(file, call)} takes another optimizer step"
@@ -32,7 +32,7 @@ def _uses_of_gradients(program: ImportedFiles, planned: Container[ast.AST]) -> I
         for file, attribute in program.attributes(name):
             if file.call_of(attribute) not in planned:
                 yield f"{program.describe(file, attribute)} uses `{name}`"
-        for file, call in program.calls[name]:
+        for file, call in program.calls(name):
             if call not in planned and program.names.api(file, call.func):
                 yield f"{program.describe(file, call)} uses `{name}`"
 

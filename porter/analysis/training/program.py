@@ -6,12 +6,15 @@ Attributes and methods are matched by name alone, so every answer errs towards t
 import ast
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
+from pathlib import PurePosixPath
 
 from porter.analysis.names.bindings import Binding, Origin, unnarrowed
 from porter.analysis.names.classes import ClassInfo, receiver_of
 from porter.analysis.names.modules import Module
 from porter.analysis.names.targets import Local
+from porter.analysis.source.file import SourceError
 from porter.analysis.source.syntax import last_name
 from porter.analysis.training.knowledge import knowledge
 from porter.analysis.values import kinds
@@ -50,22 +53,41 @@ class ImportedFiles:
         self.inference = inference
         self.names = inference.names
         self.module = module
-        imported = map(self.names.load, imported_paths(self.names, module, module.scopes.imports))
-        self.files = [module, *filter(None, imported)]
+        self._imported = imported_paths(self.names, module, module.scopes.imports)
+        self._calls: dict[str, list[PlacedCall]] = {}
+
+    @cached_property
+    def files(self) -> list[Module]:
+        """All of them, parsed. One import of a library can bring hundreds."""
+        return [self.module, *filter(None, map(self.names.load, self._imported))]
+
+    def _files_with(self, word: str) -> list[Module]:
+        """Only those whose text has the word are parsed."""
+        paths = [path for path, text in self._texts.items() if word in text]
+        return [self.module, *filter(None, map(self.names.load, paths))]
+
+    @cached_property
+    def _texts(self) -> dict[PurePosixPath, str]:
+        texts = {}
+        for path in self._imported:
+            with suppress(SourceError):  # reported when that file's own turn comes
+                texts[path] = self.names.project.read(path).text
+        return texts
+
+    def _holds(self, module: Module) -> bool:
+        return module is self.module or module.path in self._imported
 
     def describe(self, file: Module, node: ast.AST) -> str:
         """A place, for a message."""
         line = f"line {vars(node)['lineno']}"
         return line if file is self.module else f"{line} of {file.path}"
 
-    @cached_property
-    def calls(self) -> dict[str, list[PlacedCall]]:
+    def calls(self, name: str) -> list[PlacedCall]:
         """By the last part of the callee's name."""
-        found = defaultdict(list)
-        for file in self.files:
-            for call in file.scopes.calls:
-                found[last_name(call.func)].append((file, call))
-        return found
+        if name not in self._calls:
+            files = self._files_with(name)
+            self._calls[name] = [(file, call) for file in files for call in file.calls_by_name.get(name, ())]
+        return self._calls[name]
 
     @cached_property
     def _classes(self) -> list[tuple[Module, ClassInfo]]:
@@ -88,7 +110,7 @@ class ImportedFiles:
 
     def attributes(self, name: str, owner: ClassInfo | None = None) -> list[tuple[Module, ast.Attribute]]:
         """With an `owner`, without the `self.name` of classes that no object shares with it."""
-        found = [(file, node) for file in self.files for node in file.attributes_by_name.get(name, ())]
+        found = [(file, node) for file in self._files_with(name) for node in file.attributes_by_name.get(name, ())]
         if owner is None:
             return found
         related: set[object] = {None}  # an attribute of anything but `self` may be this one
@@ -102,7 +124,7 @@ class ImportedFiles:
         uses = self.attributes(attribute.attr, self.owner(module, attribute))
         found = [(file, stored_value(file, node)) for file, node in uses if isinstance(node.ctx, ast.Store)]
         for setter, name_position in (("register_buffer", 0), ("setattr", 1)):
-            for file, call in self.calls[setter]:
+            for file, call in self.calls(setter):
                 match call.args[name_position:]:
                     case [ast.Constant(name), value, *_] if name == attribute.attr:
                         found.append((file, value))
@@ -125,15 +147,15 @@ class ImportedFiles:
         if name == "__init__":
             name = getattr(module.parents[function], "name", "")
         passed = self.inference.callers.arguments(module, parameter)
-        found: list[Place | None] = [place for place in passed.values if place.module in self.files]
+        found: list[Place | None] = [place for place in passed.values if self._holds(place.module)]
         # Other scripts may call an imported helper too, but only a call of this file's functions leads to its steps.
         has_other_callers = len(found) < len(passed.values) or not passed.is_complete_here
         if passed.has_unreadable_call or (module is self.module and has_other_callers):
             found.append(UNSEEN)
-        for file, call in self.calls[name]:
+        for file, call in self.calls(name):
             if file is not module:
                 found += _passed_by(file, call, parameter, _positional_parameters(module, function))
-        if not found and not self.calls[name]:
+        if not found and not self.calls(name):
             found.append(UNSEEN)
         if default := default_of(function, parameter):
             found.append((module, default))
@@ -172,11 +194,12 @@ class ImportedFiles:
 
     def _returned(self, module: Module, node: ast.AST) -> list[Place]:
         """What a call gives, if it is the only call of a function of the project."""
-        if not isinstance(node, ast.Call) or len(self.calls[last_name(node.func)]) != 1:
+        if not isinstance(node, ast.Call):
             return []
         match list(self.inference.kinds(module, node.func)):
             case [kinds.OwnFunction(definition)] if not getattr(definition.node, "decorator_list", None):
-                return [(definition.module, value) for value in returned_values(definition)]
+                if len(self.calls(last_name(node.func))) == 1:
+                    return [(definition.module, value) for value in returned_values(definition)]
         return []
 
     def builders(self, module: Module, node: ast.AST) -> list[PlacedCall] | None:

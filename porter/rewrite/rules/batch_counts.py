@@ -15,6 +15,6 @@ def _is_batch_norm(seen: Seen) -> bool:
 @rule(ast.Call, stage=Stage.SPECIAL, when=_is_batch_norm, before=["delicate_layers", "layer_arguments"])
 def port_layer(port: Port, built: ast.Call) -> None:
     row = port.row(built.func)
-    if row and row.helper and not row.portable and "num_batches_tracked" in port.source.text:
+    if row and row.helper and not row.portable and port.source.has("num_batches_tracked"):
         port.count(built, row.name)
         port.replace(built, passed_on(port, built, marked(f"ms_compat.{row.helper}"), None))

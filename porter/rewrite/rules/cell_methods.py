@@ -50,7 +50,7 @@ def _is_plain_cell(port: Port, node: ast.expr) -> bool:
 def _port_walk(port: Port, call: ast.Call, callee: ast.Attribute) -> bool:
     """A walk over layers."""
     # BatchNorm3d holds a BatchNorm2d, which the stock methods would show as a layer of its own.
-    if call.args or call.keywords or "BatchNorm3d" in port.source.text:
+    if call.args or call.keywords or port.source.has("BatchNorm3d"):
         return False
     loop = _loop_over(port, call)
     match callee.attr:

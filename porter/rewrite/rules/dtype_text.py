@@ -17,7 +17,7 @@ def _may_be_dtype(port: Port, node: ast.expr) -> bool:
         owner = port.kinds(node.value)
         return owner.shows(kinds.Tensor) or (port.uses_torch and owner.may_be(kinds.Layer, kinds.Instance))
     if isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant):
-        return str(node.slice.value).endswith("dtype") and "torch" in port.source.text
+        return str(node.slice.value).endswith("dtype") and port.source.has("torch")
     if not (port.uses_torch and isinstance(node, ast.Name | ast.Attribute)):
         return False
     value = port.kinds(node)
@@ -32,7 +32,7 @@ def _name_dtypes(port: Port, values: list[ast.expr]) -> None:
 
 def _has_dtypes(port: Port) -> bool:
     """Spares the analysis of every formatted value in most files."""
-    return "dtype" in port.module.attributes_by_name or "dtype" in port.source.text
+    return "dtype" in port.module.attributes_by_name or port.source.has("dtype")
 
 
 @rule(ast.Call, stage=Stage.PREPARE, when=lambda seen: seen.name in ("str", "repr", "format"))

@@ -81,7 +81,7 @@ def _mentions_doubles(port: Port) -> bool:
     facts = port.module.facts
     if "mentions doubles" not in facts:
         words = settings("numbers")["float64"]["hinted_at_by"]
-        facts["mentions doubles"] = any(word in port.source.text for word in words)
+        facts["mentions doubles"] = any(port.source.has(word) for word in words)
     return bool(facts["mentions doubles"])
 
 

@@ -63,7 +63,7 @@ def port_total(port: Port, node: ast.AugAssign) -> None:
 
 @rule(ast.Attribute, stage=Stage.WRAP, when=lambda seen: not seen.is_stored and not seen.external)
 def port_child(port: Port, node: ast.Attribute) -> None:
-    if "ModuleDict" not in port.source.text or port.is_rewritten(node) or not is_graph_code(port, node):
+    if not port.source.has("ModuleDict") or port.is_rewritten(node) or not is_graph_code(port, node):
         return
     owner = port.kinds(node.value)
     is_dict = owner.surely(kinds.StockLayer) and all(one.api == "torch.nn.ModuleDict" for one in owner.of(kinds.Stock))

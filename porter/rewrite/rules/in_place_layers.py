@@ -25,7 +25,7 @@ def port_layer(port: Port, call: ast.Call) -> None:
 
 @rule(ast.Call, stage=Stage.PREPARE, when=lambda seen: not seen.external)
 def guard_input(port: Port, call: ast.Call) -> None:
-    if len(call.args) != 1 or "inplace" not in port.source.text or not is_graph_code(port, call):
+    if len(call.args) != 1 or not port.source.has("inplace") or not is_graph_code(port, call):
         return
     if in_place_layers(port.ownership).changes_argument(call):
         guard_target(port, call.args[0])

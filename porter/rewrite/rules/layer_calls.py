@@ -23,7 +23,7 @@ _INPUTS = ("input", "target")
 
 def _gives_output_size(port: Port, call: ast.Call) -> bool:
     is_named = any(keyword.arg == "output_size" for keyword in call.keywords)
-    may_be_second = len(call.args) == 2 and "ConvTranspose" in port.source.text
+    may_be_second = len(call.args) == 2 and port.source.has("ConvTranspose")
     if not (is_named or may_be_second) or port.api(call.func):
         return False
     callee = port.kinds(call.func)

@@ -28,7 +28,7 @@ def port_class(port: Port, node: ast.Name | ast.Attribute) -> None:
     row = port.row(node)
     if row is None or not isinstance(port.parents[node], ast.Assign | ast.arguments | ast.BoolOp):
         return
-    if "num_batches_tracked" in port.source.text or port.names.any_file_mentions(Sign.NORMS_WITH_OPTIONS.key):
+    if port.source.has("num_batches_tracked") or port.names.any_file_mentions(Sign.NORMS_WITH_OPTIONS.key):
         return
     if _only_gets_widths(port, node) and not port.inference.shared(Emptiness).occurs_in(port.module):
         port.count(node, row.name)

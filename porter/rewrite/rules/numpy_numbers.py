@@ -33,7 +33,7 @@ def _imports_arrays(port: Port) -> bool:
     """Spares the analysis of every argument in most files."""
     facts = port.module.facts
     if "imports arrays" not in facts:
-        facts["imports arrays"] = "numpy" in port.source.text
+        facts["imports arrays"] = port.source.has("numpy")
     return bool(facts["imports arrays"])
 
 

@@ -132,10 +132,10 @@ def _row_name(port: Port, file: Module, call: ast.Call) -> str:
 
 def _has_plain_items(port: Port, dataset: ast.expr) -> bool:
     """The stock `collate_fn` also cuts a tensor off from its gradient."""
-    if "requires_grad" in port.source.text and Process(port.names, port.module).shows(Sign.GRADIENT_MODES):
+    if port.source.has("requires_grad") and Process(port.names, port.module).shows(Sign.GRADIENT_MODES):
         return False
     if _is_built_by(port, dataset, settings("loaders")["data_sets"]):
-        return "target_transform" not in port.source.text
+        return not port.source.has("target_transform")
     value = port.kinds(dataset)
     getters = [one.cls.method("__getitem__") for one in value.of(kinds.OwnInstance)]
     return value.surely(kinds.OwnInstance) and all(

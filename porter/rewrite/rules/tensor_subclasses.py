@@ -20,7 +20,7 @@ def port_copy(port: Port, call: ast.Call) -> None:
     method = call.func
     if not isinstance(method, ast.Attribute) or call.args or call.keywords:
         return
-    if not any(word in port.source.text for word in settings("libraries")["tensor_subclasses"]):
+    if not any(port.source.has(word) for word in settings("libraries")["tensor_subclasses"]):
         return
     row, receiver = member_row(port, method)
     if row is None:

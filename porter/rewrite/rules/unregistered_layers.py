@@ -6,6 +6,7 @@ No `set_train` of the model reaches it there, so the container passes through `m
 import ast
 
 from porter.analysis.values import kinds
+from porter.analysis.values.annotations import annotated_kinds
 from porter.mapping.code import TERNARY
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
@@ -32,13 +33,26 @@ def _start(port: Port, holder: ast.expr, value: ast.expr) -> None:
             function = port.module.function(holder)
         case _:
             return
-    if function is None or not _holds_modal_layers(port, port.kinds(value)):
-        return
     is_whole = port.parents[holder] is port.parents[value] and isinstance(port.parents[value], ast.Assign)
+    if function is None or (is_whole and not _may_be_container(port, value)):
+        return
+    if not _holds_modal_layers(port, port.kinds(value)):
+        return
     is_plain = port.kinds(value if is_whole else holder).surely(kinds.Sequence, kinds.Dict, kinds.Tuple)
     if is_plain and not _is_started(port, value) and port.modes.builds_parts(port.module, function):
         text = port.code(value).within(TERNARY)
         port.replace(value, port.helper("start_training", text))
+
+
+def _may_be_container(port: Port, value: ast.expr) -> bool:
+    """Spares following the settings that a constructor stores back through all its callers."""
+    if isinstance(value, ast.BinOp):
+        return isinstance(value.op, ast.Add | ast.Mult | ast.BitOr)
+    bindings = port.module.scopes.reaching.get(value, ()) if isinstance(value, ast.Name) else ()
+    if len(bindings) != 1 or not isinstance(parameter := bindings[0].node, ast.arg) or not parameter.annotation:
+        return not isinstance(value, ast.Compare)
+    declared = annotated_kinds(port.inference, port.module, parameter.annotation)
+    return not declared.shows(kinds.Number, kinds.Str, kinds.Null, kinds.Tensor)
 
 
 def _holds_modal_layers(port: Port, value: kinds.Value) -> bool:

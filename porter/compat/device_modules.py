@@ -44,6 +44,15 @@ class _Accelerator:
     def empty_cache(self) -> None:
         accelerator_memory("empty_cache")
 
+    def memory_allocated(self, device: Any = None) -> int:
+        return accelerator_memory("memory_allocated")
+
+    def max_memory_allocated(self, device: Any = None) -> int:
+        return accelerator_memory("max_memory_allocated")
+
+    def reset_peak_memory_stats(self, device: Any = None) -> None:
+        accelerator_memory("reset_peak_memory_stats")
+
     def get_rng_state_all(self) -> list[ms.Tensor]:
         """The one state of `get_rng_state` covers the device too."""
         return []

@@ -1,4 +1,4 @@
-"""The `msrun` line for each `torchrun` in a shell script."""
+"""The `msrun` line for each `torchrun` or `accelerate launch` in a shell script."""
 
 import re
 from dataclasses import dataclass
@@ -6,10 +6,13 @@ from itertools import takewhile
 
 _LAUNCHER = re.compile(
     r"""(?<![^\s;&|(`])(?:[^\s;&|(`'"=]*/)?"""
-    r"(?:torchrun|python[\d.]*(?:\s+-[uBO]+)*\s+-m\s+torch\.distributed\.(?P<module>run|launch))(?=\s)"
+    r"(?:torchrun|(?P<accelerate>accelerate\s+launch)|python[\d.]*(?:\s+-[uBO]+)*\s+-m\s+torch\.distributed\.(?P<module>run|launch))(?=\s)"
 )
 _WORD = re.compile(r"""(?:"(?:\\.|[^"\\])*"|'[^']*'|\$\((?:[^()]|\([^()]*\))*\)|\$\{[^}]*\}|\\.|[^\s;&|<>()'"`])+""")
 _SWITCHES = {"standalone", "use_env", "no_python", "run_path", "module", "m"}
+_ACCELERATE_SWITCHES = {"multi_gpu", "cpu", "same_network", "quiet", "q", "debug"}
+_ACCELERATE_NAMES = {"main_process_ip": "master_addr", "main_process_port": "master_port", "machine_rank": "node_rank"}
+_ACCELERATE_VARIABLES = ("mixed_precision", "gradient_accumulation_steps")  # it passes these on in the environment
 _SAME_IN_MSRUN = ("master_addr", "master_port", "node_rank", "log_dir")
 _ONLY_MENTIONED = re.compile(r"(?:^|\s)#|\b(?:echo|which|command -v)\b[^;&|]*$")  # in the text before the launcher
 _COLON_OUTSIDE_BRACES = re.compile(r":(?![^{]*\})")  # as in ${HOST:-localhost}
@@ -35,7 +38,8 @@ def msrun_lines(script: str) -> list[Launch]:
         words = _words(joined[found.end() :].partition("\n")[0])
         options, command = _split(words)
         if command:
-            translation = _Translation(options, command, is_old_launcher=found["module"] == "launch")
+            kind = _FromAccelerate if found["accelerate"] else _Translation
+            translation = kind(options, command, is_old_launcher=found["module"] == "launch")
             line = script.count("\n", 0, found.start()) + 1
             original = " ".join([*found[0].split(), *words])
             launches.append(Launch(line, original, translation.msrun, tuple(translation.notes)))
@@ -61,7 +65,8 @@ def _split(words: list[str]) -> tuple[dict[str, str], list[str]]:
     while rest and rest[0].startswith("-"):
         name, equals, value = rest.pop(0).lstrip("-").partition("=")
         name = name.replace("-", "_")
-        if rest and not equals and name not in _SWITCHES:
+        is_switch = name in _SWITCHES | _ACCELERATE_SWITCHES or name.startswith("use_")
+        if rest and not equals and not is_switch:
             value = rest.pop(0)
         options[name] = value
     return options, rest
@@ -138,3 +143,24 @@ class _Translation:
             self.notes.append(f"Left out, since msrun has nothing like it: {', '.join(left)}.")
         if "no_python" in self._options:
             self.notes.append("msrun starts Python scripts only.")
+
+
+class _FromAccelerate(_Translation):
+    def __init__(self, options: dict[str, str], command: list[str], *, is_old_launcher: bool) -> None:
+        passed_on = [name for name in _ACCELERATE_VARIABLES if name in options]
+        variables = [f"ACCELERATE_{name.upper()}={options.pop(name)}" for name in passed_on]
+        kept = {name: value for name, value in options.items() if name not in _ACCELERATE_SWITCHES}
+        renamed = {_ACCELERATE_NAMES.get(name, name): value for name, value in kept.items()}
+        renamed["nnodes"] = renamed.pop("num_machines", "1")
+        super().__init__(renamed, command, is_old_launcher=is_old_launcher)
+        self.msrun = " ".join([*variables, self.msrun])
+
+    def _take_processes_per_node(self) -> str:
+        """accelerate counts the processes of all nodes."""
+        if "num_processes" not in self._options:
+            self.notes.append("msrun reads no configuration file; set DEVICES to the number of devices on a node.")
+            return "$DEVICES"
+        total, nodes = _unquoted(self._options.pop("num_processes")), _unquoted(self._options["nnodes"])
+        if total.isdecimal() and nodes.isdecimal() and int(nodes):
+            return str(int(total) // int(nodes))
+        return total if nodes == "1" else f"$(({total} / {nodes}))"

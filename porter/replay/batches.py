@@ -17,6 +17,7 @@ from porter.runtime.sites import calling_line
 from porter.runtime.tensors import Nested
 
 _LONGEST_ORDER = 10_000_000  # a longer sampler is meant to be endless
+_SHARED_ORDERS = ("SequentialSampler", "RandomSampler", "SeedableRandomSampler")  # the last is accelerate's
 
 
 @dataclass
@@ -113,5 +114,6 @@ class Batches:
 def _has_known_order(loader: Hooked) -> bool:
     """Whether the port's loader will take the same items, in a process where a random transform would be noticed."""
     sampler = getattr(loader.batch_sampler, "sampler", None)
-    is_stock = type(sampler).__name__ in ("SequentialSampler", "RandomSampler") and sampler is loader.sampler
-    return is_stock and loader.num_workers == 0 and len(loader.sampler) <= _LONGEST_ORDER
+    is_batched_plainly = sampler is loader.sampler or type(loader.batch_sampler).__name__ == "BatchSampler"
+    is_stock = type(sampler).__name__ in _SHARED_ORDERS and is_batched_plainly
+    return is_stock and loader.num_workers == 0 and len(sampler) <= _LONGEST_ORDER

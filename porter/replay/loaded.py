@@ -17,7 +17,7 @@ class LoadedWeights:
         self._sketches: dict[int, Array] = {}  # of the values that a model's tensors were given, by their ids
 
     def read_file(self, load: Callable[..., Nested], /, *args: Nested, **kwargs: Nested) -> Nested:
-        """Around `torch.load`."""
+        """Around `torch.load`, and safetensors' `load_file`."""
         content = load(*args, **kwargs)
         if not self.has_saved:
             self._from_files.update({id(tensor): tensor for tensor in tensor_list(content)})
@@ -38,6 +38,18 @@ class LoadedWeights:
             if id(state_dict.get(key)) in self._from_files and is_dense(tensor) and not tensor.is_meta:
                 self._sketches[id(tensor)] = sketch(to_numpy(tensor))
         return outcome
+
+    def load_pretrained(self, load: Callable[..., Nested], /, *args: Nested, **kwargs: Nested) -> Nested:
+        """Around transformers' `from_pretrained`, which draws the weights that the file lacks."""
+        wants_account = kwargs.pop("output_loading_info", False)
+        model, account = load(*args, **kwargs, output_loading_info=True)
+        misfits = (entry if isinstance(entry, str) else entry[0] for entry in account["mismatched_keys"])
+        drawn = {*account["missing_keys"], *misfits}
+        for key, tensor in model.state_dict(keep_vars=True).items():
+            is_read = key not in drawn and is_dense(tensor) and not tensor.is_meta
+            if is_read and not self.has_saved:
+                self._sketches[id(tensor)] = sketch(to_numpy(tensor))
+        return (model, account) if wants_account else model
 
     def is_loaded(self, tensor: Tensor) -> bool:
         """And has not been changed since."""

@@ -53,6 +53,7 @@ class Patcher:
     def __init__(self, framework: str) -> None:
         self.framework = framework
         self._on_helper_file: list[Callable[[ModuleType], None]] = []
+        self._on_import: dict[str, Callable[[ModuleType], None]] = {}
         sys.meta_path.insert(0, self)
 
     def around(self, dotted: str, around: Around) -> None:
@@ -87,13 +88,19 @@ class Patcher:
     def on_helper_file(self, action: Callable[[ModuleType], None]) -> None:
         self._on_helper_file.append(action)
 
+    def on_import(self, module: str, action: Callable[[ModuleType], None]) -> None:
+        """For a library that the script may or may not use."""
+        self._on_import[module] = action
+
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> Any:
-        spec: Any = PathFinder.find_spec(fullname, path) if re.search(r"\bms_compat\.\w+$", fullname) else None
+        is_watched = fullname in self._on_import or re.search(r"\bms_compat\.\w+$", fullname)
+        spec: Any = PathFinder.find_spec(fullname, path) if is_watched else None
         if spec is not None:
             wrap(spec.loader, "exec_module", self._load)
         return spec
 
     def _load(self, execute: Callable[[ModuleType], None], module: ModuleType) -> None:
         execute(module)
-        for action in self._on_helper_file:
+        own = self._on_import.get(module.__name__)
+        for action in [own] if own else self._on_helper_file:
             action(module)

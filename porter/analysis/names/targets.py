@@ -12,7 +12,7 @@ from porter.analysis.names.modules import Module, Project
 from porter.analysis.names.optional_imports import missing_import
 from porter.analysis.names.reach import MAX_BINDINGS, Bindings
 from porter.analysis.source.file import SourceError
-from porter.mapping import Table
+from porter.mapping import Table, settings
 from porter.mapping.import_statements import imported_module
 
 
@@ -123,8 +123,19 @@ class Names:
             return Local(module, bindings)
         live = _without_replaced_imports(module, real)
         targets = {self.of_binding(module, binding) for binding in live if not _is_fallback(binding)}
-        common = targets.pop() if len(targets) == 1 else None
+        common = targets.pop() if len(targets) == 1 else self._first_choice(module, live)
         return common or Local(module, bindings)
+
+    def _first_choice(self, module: Module, bindings: list[Binding]) -> Target:
+        """`try` imports a ported package and `except` another that needs torch, so the port has the first."""
+        if not bindings or not all(binding.origin is Origin.IMPORT for binding in bindings):
+            return None
+        in_order = sorted(bindings, key=lambda binding: getattr(binding.node, "lineno", 0))
+        targets = [self.of_binding(module, binding) for binding in in_order]
+        names = [target.name for target in targets if isinstance(target, External) and self.is_library(target.name)]
+        row = self.table.get(names[0]) if len(names) == len(targets) else None
+        are_fallbacks = all(module.enclosing(binding.node, (ast.ExceptHandler,)) for binding in in_order[1:])
+        return targets[0] if row and row.namespace and are_fallbacks else None
 
     def of_binding(self, module: Module, binding: Binding) -> Target:
         """Where an import or a second name leads. None for any other binding."""
@@ -190,7 +201,7 @@ class Names:
         # `from . import name` in a package's own `__init__` leads round in a circle.
         is_unresolved = type(found) is Local and found.bindings[0].origin is Origin.IMPORT
         if found is None or is_unresolved:
-            return self._submodule(owner, name) or found
+            return self._submodule(owner, name) or found or _dropped_name(owner, name)
         return found
 
     def _global(self, module: Module, name: str) -> Target:
@@ -252,6 +263,12 @@ def _external_member(table: Table, owner: str, name: str) -> External:
     row = table.get(owner)
     namespace = row.name if row and row.namespace else owner
     return External(f"{namespace}.{name}")
+
+
+def _dropped_name(owner: Package, name: str) -> External | None:
+    """The ported release of a library lacks it, so its row applies."""
+    dotted = ".".join([*owner.place.parts, name])
+    return External(dotted) if dotted in settings("libraries")["dropped"] else None
 
 
 def _may_be_module(module: Module, owner: ast.expr) -> bool:

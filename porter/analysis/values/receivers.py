@@ -137,13 +137,12 @@ class Receivers:
         return candidate if is_unmistakable and self._is_only_torchs(node) else Receiver.OTHER
 
     def _is_left_to_an_heir(self, node: ast.Attribute, value: kinds.Value) -> bool:
-        """`self.parameters()` in a class that has no such method: a mixin whose heirs cannot be seen."""
+        """`value.parameters()` on a class that has no such method: a mixin whose heirs cannot be seen."""
         if not (self.uses_torch and self.table.member(MODULE, node.attr)):
             return False
-        cls = self.inference.classes.around(self.module, node)
-        if cls is None or node not in cls.self_uses or not value.surely(kinds.OwnInstance):
-            return False
-        return not cls.stock_base and not cls.defines(node.attr)
+        classes = [own.cls for own in value.of(kinds.OwnInstance)]
+        lack_it = (not cls.stock_base and not cls.defines(node.attr) for cls in classes)
+        return value.surely(kinds.OwnInstance) and all(lack_it)
 
     @cached_property
     def _own_methods(self) -> frozenset[str]:

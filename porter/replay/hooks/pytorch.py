@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from types import ModuleType
 
 import torch
 
@@ -17,6 +18,8 @@ def install(session: Session) -> None:
     around("torch.nn.Module.__call__", session.call_model)
     around("torch.load", session.weights.loaded.read_file)
     around("torch.nn.Module.load_state_dict", session.weights.loaded.fill_model)
+    session.state.patcher.on_import("safetensors.torch", partial(_watch_safetensors, session))
+    session.state.patcher.on_import("transformers.modeling_utils", partial(_watch_pretrained, session))
     around("torch.autograd.backward", partial(_backward, session))
     around("torch.amp.GradScaler.scale", session.scale_loss)
     around("torch.optim.Optimizer.__init__", session.watch_optimizer)
@@ -31,6 +34,22 @@ def install(session: Session) -> None:
     for layer in ("RNN", "LSTM", "GRU", "MultiheadAttention"):
         around(f"torch.nn.{layer}.forward", partial(_without_inner_dropout, session))
     around("torch.nn.functional.scaled_dot_product_attention", partial(_attention, session))
+
+
+def _watch_safetensors(session: Session, module: ModuleType) -> None:
+    def save(inner: Callable[..., Nested], /, *args: Nested, **kwargs: Nested) -> Nested:
+        session.weights.loaded.has_saved = True
+        return inner(*args, **kwargs)
+
+    wrap(module, "load_file", session.weights.loaded.read_file)
+    wrap(module, "save_file", save)
+
+
+def _watch_pretrained(session: Session, module: ModuleType) -> None:
+    base = module.PreTrainedModel
+    base.from_pretrained = base.from_pretrained.__func__
+    wrap(base, "from_pretrained", session.weights.loaded.load_pretrained)
+    base.from_pretrained = classmethod(base.from_pretrained)
 
 
 def _backward(session: Session, inner: Callable[..., Nested], tensors: Nested, *args: Nested, **kwargs: Nested) -> None:

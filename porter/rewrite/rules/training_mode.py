@@ -17,11 +17,17 @@ from porter.rewrite.rule import Stage, rule
 
 def _gets_model_in_eval(port: Port, call: ast.Call) -> bool:
     """`Wrapper(backbone)` must leave a backbone in the mode that it has."""
-    if "eval" not in port.module.attributes_by_name:
-        return False
     given = [*call.args, *(keyword.value for keyword in call.keywords)]
-    existing = [node for node in given if not isinstance(node, ast.Call) or ".eval(" in port.source.segment(node)]
+    if "eval" in port.module.attributes_by_name:
+        existing = [node for node in given if not isinstance(node, ast.Call) or ".eval(" in port.source.segment(node)]
+    else:
+        existing = [node for node in given if _is_parameter(port, node)]  # another file may have set its mode
     return any(port.kinds(node).shows(kinds.Layer) for node in existing)
+
+
+def _is_parameter(port: Port, node: ast.expr) -> bool:
+    bindings = port.module.scopes.reaching.get(node, ()) if isinstance(node, ast.Name) else ()
+    return any(binding.origin is Origin.PARAMETER for binding in bindings)
 
 
 def _may_name_class(port: Port, callee: ast.expr) -> bool:

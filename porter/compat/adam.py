@@ -10,7 +10,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import ops
 
-from .optimizer import Optimizer, averaged, checked_options, count_step, decayed, descend, plus, times
+from .optimizer import Optimizer, averaged, checked_options, count_step, decayed, descend, kernel_number, plus, times
 
 
 @functools.cache
@@ -35,7 +35,8 @@ def _fused_step(param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group:
             raise ValueError(f"{name} has shape {state[name].shape}, and its parameter {param.shape}")
     rate = float(group["lr"]) * correction
     eps = float(group["eps"]) * correction2
-    _adam_kernel()(param, state["exp_avg"], state["exp_avg_sq"], rate, beta1, beta2, eps, decay, grad)
+    numbers = map(kernel_number, (rate, beta1, beta2, eps, decay))
+    _adam_kernel()(param, state["exp_avg"], state["exp_avg_sq"], *numbers, grad)
 
 
 def _spread(square: ms.Tensor, step: float, group: dict[str, Any]) -> ms.Tensor:

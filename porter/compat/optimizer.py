@@ -6,6 +6,7 @@ MindSpore's own optimizers refuse equal parameter names, keep one step count for
 from __future__ import annotations
 
 import copy
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -225,6 +226,12 @@ def checked_options(arguments: dict[str, Any]) -> dict[str, Any]:
     if not all(0 <= beta < 1 for beta in options.get("betas", ())) or not 0 <= options.get("rho", 0) <= 1:
         raise ValueError(f"Invalid decay rate: {options.get('betas', options.get('rho'))}")
     return options
+
+
+@functools.lru_cache(maxsize=64)
+def kernel_number(number: float) -> ms.Tensor:
+    """A fused kernel would make a tensor of each number for each parameter, which doubles its time on small ones."""
+    return ms.Tensor(number, ms.float32)
 
 
 def times(tensor: ms.Tensor, factor: float) -> ms.Tensor:

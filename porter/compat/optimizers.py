@@ -8,7 +8,18 @@ from typing import Any
 import mindspore as ms
 from mindspore import ops
 
-from .optimizer import Optimizer, add_scaled, averaged, checked_options, count_step, decayed, descend, plus, times
+from .optimizer import (
+    Optimizer,
+    add_scaled,
+    averaged,
+    checked_options,
+    count_step,
+    decayed,
+    descend,
+    kernel_number,
+    plus,
+    times,
+)
 from .python_numbers import number_for
 
 
@@ -52,7 +63,7 @@ class SGD(Optimizer):
         if buffer is None:
             buffer = grad * 1  # a copy
         elif _suits_momentum_kernel(param, buffer, group):
-            _momentum_kernel()(param, buffer, float(group["lr"]), grad, momentum)
+            _momentum_kernel()(param, buffer, kernel_number(float(group["lr"])), grad, kernel_number(momentum))
             return
         else:
             buffer = add_scaled(times(buffer, momentum), grad, 1 - float(group["dampening"]))

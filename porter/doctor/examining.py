@@ -71,6 +71,7 @@ def _select_device(device: str | None) -> Installation:
         if device:
             mindspore.set_device(device)
         adapter.raise_errors_at_once()
+        adapter.keep_full_precision()
         mindspore.ops.ones(1).asnumpy()
     except (RuntimeError, ValueError) as error:
         cause = f"MindSpore cannot use that device: {describe_failure(error)}"

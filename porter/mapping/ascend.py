@@ -98,7 +98,8 @@ def _with_fallback(row: Row, portable: Row, *, is_same_call: bool) -> Row:
 
 
 def _leaves_nothing_out(row: Row) -> bool:
-    return not {*row.ignore, *DROPPABLE, "dtype"}.intersection(parse_signature(row.signature or "").names)
+    ignored = () if row.short_name in settings("ascend")["takes_inplace"] else row.ignore
+    return not {*ignored, *DROPPABLE, "dtype"}.intersection(parse_signature(row.signature or "").names)
 
 
 def _spelled_out(row: Row, form: Form) -> Form:

@@ -14,6 +14,7 @@ from porter.rewrite.adapters import adapter_name
 from porter.rewrite.arguments import call_arguments
 from porter.rewrite.layout import argument_text, arranged, opening_parenthesis, with_first_argument
 from porter.rewrite.port import Port
+from porter.rewrite.targets import takes_what_it_gets
 
 # Keywords that most of PyTorch's functions take, with the helper that applies each to the result, innermost first.
 _APPLIED_AFTERWARDS = {"requires_grad": "requires_grad_", "out": "write_out"}
@@ -133,6 +134,8 @@ def _with_extras(port: Port, call: ast.Call, code: Code, extras: dict[str, Argum
 
 def _fallback(port: Port, call: ast.Call, row: Row, choice: Choice, *, has_starred: bool) -> str:
     """The callee where no form is proved: a helper that chooses at run time, or a stand-in."""
+    if has_starred and takes_what_it_gets(port, row):
+        return marked(row.cells[0])
     if row.helper or has_starred or (choice.undecided and not choice.refused):
         return torch_style_callable(port, call, row)
     name = name_as_written(port, call, row)

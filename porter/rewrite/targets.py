@@ -1,8 +1,11 @@
 """What the rules ask about a port for Ascend, in which most layers are mint's and some are portable."""
 
+import re
 from collections.abc import Iterable
 
+from porter.analysis.names.bindings import Origin
 from porter.analysis.names.mentions import Mention
+from porter.analysis.names.targets import External
 from porter.mapping import Row, Target, settings
 from porter.rewrite.port import Port
 
@@ -12,8 +15,30 @@ def is_for_ascend(port: Port) -> bool:
 
 
 def project_names_any(port: Port, names: Iterable[str]) -> bool:
+    """Of the code whose layers may reach this file."""
+    if is_for_ascend(port) and _stands_alone(port):
+        return any(name in port.source.text for name in names)
     ways = (Mention.ATTRIBUTE, Mention.IMPORT)
     return any(port.names.any_file_mentions(way.of(name)) for name in names for way in ways)
+
+
+def _stands_alone(port: Port) -> bool:
+    """It imports no file of the project, and none imports it."""
+    facts, stem = port.module.facts, port.module.path.stem
+    if _imports_own_code not in facts:
+        facts[_imports_own_code] = _imports_own_code(port)
+    if facts[_imports_own_code] or stem == "__init__":
+        return False
+    return not port.names.any_file_mentions(Mention.IMPORT.of(stem))
+
+
+def _imports_own_code(port: Port) -> bool:
+    module, names = port.module, port.names
+    if re.search(r"import\s*\*|import_module|__import__|\bload\(", port.source.text):  # these bring in any class
+        return True
+    bindings = (one for scope in module.scopes.of.values() for named in scope.bindings.values() for one in named)
+    imports = (binding for binding in bindings if binding.origin is Origin.IMPORT)
+    return not all(isinstance(names.of_binding(module, binding), External) for binding in imports)
 
 
 def has_both_forms(port: Port, row: Row) -> bool:
@@ -23,6 +48,12 @@ def has_both_forms(port: Port, row: Row) -> bool:
     if row.holds_to_mint:
         return project_names_any(port, settings("ascend")["builds_portable"].get(row.name, ()))
     return bool(row.helper) or not all(form.for_ascend for form in row.forms)
+
+
+def takes_what_it_gets(port: Port, row: Row) -> bool:
+    """Can mint's class stand where its arguments are out of sight? It has PyTorch's parameters, and raises on the few
+    values that it refuses, so it is enough that the file shows no sign of one."""
+    return row.holds_to_mint and not re.search(settings("ascend")["signs_for_helper"], port.source.text)
 
 
 def may_be_portable(port: Port, row: Row, attribute: str) -> bool:

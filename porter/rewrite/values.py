@@ -8,6 +8,7 @@ from porter.mapping import Row, settings
 from porter.mapping.code import Code, marked
 from porter.rewrite.calls import constant_code, stand_in, torch_style_callable, unported
 from porter.rewrite.port import Port
+from porter.rewrite.targets import takes_what_it_gets
 from porter.rewrite.usage import is_in_annotation
 
 
@@ -45,12 +46,20 @@ def missing_api(port: Port, node: ast.AST, name: str) -> str:
     return unported(port, node, name, Reason.UNKNOWN_API, "porter has no mapping for it; port it by hand, or add a row")
 
 
+def _is_mint_class(port: Port, node: ast.AST, row: Row) -> bool:
+    """A base class needs the helper's methods, and a layer with modes needs it to start in training mode."""
+    is_base = isinstance(port.parents.get(node), ast.ClassDef) or isinstance(node, ast.alias)
+    return takes_what_it_gets(port, row) and not (is_base or row.modal)
+
+
 def api_value(port: Port, node: ast.AST, name: str) -> Code:
     row = port.table.get(name)
     if row is None:
         return Code(missing_api(port, node, name))
     if row.check:
         port.mark(node, Reason.MAY_DIFFER, f"{row.name}: {row.check}", row.name)
+    if _is_mint_class(port, node, row):
+        return Code(marked(row.cells[0]))
     if row.is_callable or not row.forms:
         return Code(torch_style_callable(port, node, row))
     return constant_code(row)

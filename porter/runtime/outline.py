@@ -146,6 +146,7 @@ def build(model: str | Layer, framework: Framework, root: Path | None, seed: int
             remedy = "Install it, or run `porter record` where PyTorch is, and verify that file where MindSpore is."
             raise PorterError(f"The {role} needs {framework}, which does not import: {error}.", remedy) from error
         adapter.raise_errors_at_once()
+        adapter.keep_full_precision()
         with adapter.seeded(seed), noting_sites(adapter.layer_class) as sites:
             model = load_model(model, root)
     if framework_of(model) != framework:

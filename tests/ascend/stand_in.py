@@ -23,6 +23,8 @@ from porter.compat import (
     convolving,
     embeddings,
     exponentials,
+    in_place,
+    internals,
     losses,
     normalization,
     ordering,
@@ -119,6 +121,18 @@ def _scaled_product(input, first, second, beta, alpha):
     return products.scaled_sum(input, first @ second, beta, alpha)
 
 
+def _threshold(input, limit, value):
+    return ops.where(input > limit, input, ops.full_like(input, value))
+
+
+def _in_place(function):
+    return lambda input, *settings: in_place.assign(input, function(input.copy(), *settings))
+
+
+def _sliced(input, dim, start, end, step):
+    return ops.gather(input, ms.tensor(np.arange(input.shape[dim])[start:end:step]), dim)
+
+
 def _roll(input, shifts, dims):
     places = np.roll(np.arange(input.numel()).reshape(input.shape), shifts, dims)
     return ops.gather(input.reshape(-1), ms.tensor(places), 0)
@@ -163,7 +177,12 @@ _PRIMITIVES = {
     "LogSigmoid": lambda input: (exponentials.logsigmoid(input),),
     "SoftplusExt": exponentials.softplus,
     "Hardtanh": lambda input, low, high: ops.hardtanh(input, low, high),
-    "Threshold": lambda input, limit, value: ops.where(input > limit, input, ops.full_like(input, value)),
+    "Threshold": _threshold,
+    "InplaceSiLU": _in_place(ops.silu),
+    "InplaceElu": _in_place(activations.elu),
+    "InplaceReLU": _in_place(ops.relu),
+    "InplaceHardtanh": _in_place(ops.hardtanh),
+    "InplaceThreshold": _in_place(_threshold),
     "Arange": _arange,
     "LinSpaceExt": lambda start, end, steps, dtype: _drawn(np.linspace(float(start), float(end), int(steps)), dtype),
     "FillScalar": _filled,
@@ -198,6 +217,7 @@ _PRIMITIVES = {
     "Outer": lambda input, other: input.unsqueeze(1) * other,
     "Addmm": _scaled_product,
     "Baddbmm": _scaled_product,
+    "SliceExtView": _sliced,
     "Clone": ms.Tensor.copy,
     "NonZeroExt": lambda input: tuple(ms.tensor(places) for places in np.nonzero(input.numpy())),
     "EqualExt": lambda input, other: ms.tensor(np.array_equal(input.numpy(), other.numpy())),
@@ -213,7 +233,7 @@ _PRIMITIVES = {
 }
 
 # These have a CPU kernel for the forward pass only.
-_WITHOUT_BACKWARD = {"SoftplusExt"}
+_WITHOUT_BACKWARD = {"SoftplusExt", "SliceExtView"}
 
 # The primitives that mint calls with their settings as arguments.
 _INNER_PRIMITIVES = {
@@ -228,6 +248,7 @@ _OVERLOADS = {
     "conv1d": convolving.conv1d,
     "conv2d": _conv2d,
     "conv3d": convolving.conv3d,
+    "bitwise_not": lambda input: ~input if input.dtype == ms.bool_ else -1 - input,
     "einsum": lambda equation, operands: products.einsum(equation, *operands),
     "gelu": lambda input, approximate="none": ops.gelu(input, approximate),
 }
@@ -250,7 +271,22 @@ def _beneath(real, name, stand_in, skipped=0):
     return call
 
 
+def _slicing_as_on_ascend(cpu_getitem):
+    """MindSpore slices by other code there, which `Tensor._getitem` spells out. The CPU's has no gradient for a step."""
+
+    def getitem(tensor, index):
+        parts = index if isinstance(index, tuple) else ()
+        is_basic = all(part is None or part is ... or isinstance(part, int | slice) for part in parts)
+        has_step = any(isinstance(part, slice) and part.step not in (None, 1) for part in parts)
+        if is_basic and has_step and internals.is_tracked(tensor):
+            return tensor._getitem(index)
+        return cpu_getitem(tensor, index)
+
+    return getitem
+
+
 def _replacements():
+    yield ms.Tensor, "_getitem_origin", _slicing_as_on_ascend(ms.Tensor._getitem_origin)
     for name, stand_in in _PRIMITIVES.items():
         kind = getattr(gen_ops_prim, name)
         yield kind, "__call__", _beneath(kind.__call__, name, stand_in, skipped=1)

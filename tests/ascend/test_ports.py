@@ -49,6 +49,9 @@ def test_f_is_left_to_an_author_who_uses_it_otherwise(ported):
         ("F.interpolate(x, scale_factor=2)", "F.interpolate(x, scale_factor=2.0)"),
         ("F.interpolate(x, scale_factor=1.7)", "ms_compat.interpolate("),
         ("F.mish(x.double())", "ms_compat.mish("),
+        ("nn.Conv2d(1, 1, **x.options)", "mint.nn.Conv2d(1, 1, **x.options)"),
+        ("nn.Conv2d(1, 1, **{'device': None, **x.options})", "ms_compat.MintConv2d("),
+        ("nn.Conv2d, nn.BatchNorm2d, F.relu", "mint.nn.Conv2d, ms_compat.MintBatchNorm2d, F.relu"),
         ("nn.Dropout(0.1, inplace=True)", "mint.nn.Dropout(0.1)"),
     ],
 )
@@ -104,6 +107,21 @@ def run(model):
 """,
         uses_tanh=True,
     )
+
+
+def test_an_activation_as_a_value_works_in_place_when_asked(behaves):
+    text = behaves("""
+        def block(act):
+            return nn.Sequential(act(inplace=True))
+
+        x = f32(2, 3) * 4
+        result = [block(act)(x + 1) for act in (nn.SiLU, nn.ReLU6, nn.ELU)]
+        """)
+    assert "(mint.nn.SiLU, mint.nn.ReLU6, mint.nn.ELU)" in text
+
+
+def test_a_slice_with_a_step_needs_no_guard(behaves):
+    assert "ms_compat.indexable" not in behaves("result = f32(2, 3, 4, 4)[:, 1:, ::2, 1::2] * 2")
 
 
 def test_settings_that_change_later_take_effect(behaves):

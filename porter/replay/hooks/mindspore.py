@@ -24,6 +24,7 @@ def _is_scaffolding(cell: Layer) -> bool:
 
 def install(session: Session) -> None:
     session.state.adapter.raise_errors_at_once()
+    session.state.adapter.keep_full_precision()
     around = session.state.patcher.around
     around("mindspore.nn.Cell.__init__", partial(_build_cell, session))
     around("mindspore.nn.Cell.__call__", partial(_call_cell, session))

@@ -24,6 +24,7 @@ from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
 from porter.rewrite.rules.graph_spellings import is_graph_code
 from porter.rewrite.rules.in_place import mark_if_copied
+from porter.rewrite.targets import is_for_ascend
 
 _FOLLOWED_VARIABLES = 4  # an index is rarely further from the call that made it
 
@@ -121,7 +122,7 @@ def _may_have_gradient(port: Port, node: ast.Subscript) -> bool:
 def _loses_gradient(port: Port, node: ast.Subscript, parts: list[ast.expr]) -> bool:
     if not _may_have_gradient(port, node):
         return False
-    if _steps_inner_axis(parts) and _rank(port, node.value) not in (1, 2):
+    if _steps_inner_axis(parts) and _rank(port, node.value) not in (1, 2) and not is_for_ascend(port):
         base = port.kinds(node.value)
         return base.shows(kinds.Tensor) or (base.may_be(kinds.Tensor) and len(parts) > 1)
     if _may_select_nothing_to_train(port, node, parts):

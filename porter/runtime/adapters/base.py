@@ -95,6 +95,9 @@ class Adapter(ABC):
     def raise_errors_at_once(self) -> None:  # noqa: B027
         """From now on, an error surfaces at the call that causes it. MindSpore heeds this only before its first op."""
 
+    def keep_full_precision(self) -> None:  # noqa: B027
+        """From now on, the device rounds no float32 operand to save time."""
+
     @abstractmethod
     def wait(self) -> None:
         """Until the device has finished."""

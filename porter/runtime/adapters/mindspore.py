@@ -6,7 +6,7 @@ in the midst of a forward pass, and would keep every activation until the end.
 
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import mindspore
@@ -112,6 +112,11 @@ class MindSporeAdapter(Adapter):
 
     def raise_errors_at_once(self) -> None:
         mindspore.runtime.launch_blocking()
+
+    def keep_full_precision(self) -> None:
+        if mindspore.get_current_device().device_target == "Ascend":  # whose convolutions default to HF32
+            with suppress(RuntimeError):  # the user's code has made its own choice
+                mindspore.device_context.ascend.op_precision.conv_allow_hf32(False)
 
     def wait(self) -> None:
         executor.sync()  # `runtime.synchronize` does nothing on CPU

@@ -120,7 +120,9 @@ class _Graphs:
 def _key(frozen: FrozenValues) -> tuple[Any, ...]:
     """A graph also goes on reading a weight's old memory after `set_data` or `load_state_dict`."""
     memory = [parameter.init_data().untyped_storage().data_ptr() for parameter in frozen.parameters]
-    return (grad_mode(), tape_is_on(), *memory, *frozen.key)
+    strategy = amp_strategy()
+    casts = strategy and (strategy.get_amp_level(), strategy.get_amp_dtype())
+    return (grad_mode(), tape_is_on(), casts, *memory, *frozen.key)
 
 
 _GRAPHS: dict[object, _Graphs] = defaultdict(_Graphs)
@@ -131,6 +133,11 @@ def _owner(call: Call) -> object:
     function = call.function
     cells = [value for value in (getattr(function, "__self__", function), *call.args) if isinstance(value, nn.Cell)]
     return getattr(function, "__code__", type(function)), *map(id, cells)
+
+
+def _spans_processes(model: object) -> bool:
+    """DistributedDataParallel does its own work in Python, around a module that can be a graph."""
+    return isinstance(model, nn.Cell) and hasattr(model, "no_sync") and hasattr(model, "module")
 
 
 def _inside_a_graph(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -145,13 +152,13 @@ def _idle_inside_a_graph(decorator: Callable[..., Any]) -> Callable[..., Any]:
 @_idle_inside_a_graph
 def jit(function: Callable[..., Any]) -> Callable[..., Any]:
     """A function or a Cell, to be called as a graph. It is cheap to wrap the same one again for each call."""
+    if _spans_processes(function):
+        return compile(function)
 
     def run(*args: Any, **kwargs: Any) -> Any:
         if os.environ.get("MS_JIT") == "0" or getattr(_thread, "is_in_trial", False):
             return function(*args, **kwargs)
         call = Call(function, args, kwargs)
-        if amp_strategy() is not None:
-            return _run_eagerly(call, "a graph does not follow `autocast`")
         return _GRAPHS[_owner(call)].run(call)
 
     if isinstance(function, types.FunctionType):
@@ -168,6 +175,8 @@ def compile(model: Any = None, *, disable: bool = False, **options: Any) -> Any:
         return model
     if not isinstance(model, nn.Cell):
         return jit(model)
-    if "construct" not in vars(model):
+    if _spans_processes(model):
+        compile(model.module)
+    elif "construct" not in vars(model):
         vars(model)["construct"] = types.MethodType(jit(type(model).construct), model)
     return model

@@ -14,12 +14,12 @@ import numpy as np
 from mindspore import ops
 
 from .frozen_values import FrozenValues, NotCompilable
-from .internals import graph_executor, is_tracked
+from .internals import amp_strategy, graph_executor, is_tracked
 from .leaves import graph_nodes, node_address, with_sources
 from .nested_values import tree_flatten, tree_map, tree_unflatten
 from .trial_runs import TensorCopies, TrialRun
 
-_TOLERANCE = 1e-3  # of a result's norm; a graph may add in another order
+_TOLERANCE = 1e-3  # of a result's largest value; a graph may add in another order
 _HALF_TOLERANCE = 5e-2
 _NUMBERS = itertools.count()
 _BLANK = object()
@@ -94,6 +94,7 @@ def _of_inputs(call: Call) -> Callable[..., Any]:
         return tuple(numeric_leaves(function(*args(inputs), **kwargs(inputs))))
 
     graph.__name__ = f"graph_{next(_NUMBERS)}"  # MindSpore warns of a name that is compiled again
+    vars(graph)["amp_strategy"] = amp_strategy()  # from which the compiler takes the casts of `autocast`
     return graph
 
 
@@ -127,7 +128,7 @@ def _agree(first: Any, second: Any) -> bool:
     if not first.is_floating_point():
         return bool(np.array_equal(first.asnumpy(), second.asnumpy()))
     one, other = (ops.stop_gradient(tensor).float().asnumpy() for tensor in (first, second))
-    tolerance = _HALF_TOLERANCE if first.itemsize < 4 else _TOLERANCE
+    tolerance = _HALF_TOLERANCE if first.itemsize < 4 or amp_strategy() else _TOLERANCE
     scale = np.abs(one[np.isfinite(one)]).max(initial=0)
     return bool(np.allclose(one, other, 0, tolerance * scale, equal_nan=True))
 

@@ -11,6 +11,7 @@ import pytest
 from mindspore import nn, ops
 
 from porter.compat import compiling, graphs
+from porter.compat.autocasting import autocast
 from porter.compat.compiling import EagerWarning, compile, jit
 from porter.compat.optimizers import SGD
 
@@ -133,6 +134,28 @@ def test_a_stock_layer_is_compiled_again_only_for_a_setting(builds):
         model[0].embedding_table.copy_(-x() + model[0].embedding_table)
         same(jit(model)(rows), model(rows))
     assert len(builds) == 2
+
+
+def test_a_graph_follows_autocast():
+    def square(values):
+        return values @ values.T
+
+    with autocast("cpu", ms.float16):
+        assert jit(square)(x()).dtype == ms.float16
+    assert jit(square)(x()).dtype == ms.float32
+
+
+def test_a_hook_on_a_weight_runs_once_in_each_step():
+    layer, calls = nn.Dense(2, 1), []
+
+    def doubled(gradient):
+        calls.append(1)
+        return gradient * 2
+
+    layer.bias.register_hook(doubled)
+    step = ms.grad(lambda values: jit(layer)(values).sum(), None, [layer.bias])
+    assert [step(x())[0].item() for _ in range(2)] == [6, 6]
+    assert len(calls) == 2
 
 
 def test_dropout_draws_anew():

@@ -40,6 +40,7 @@ blocks = nn.ModuleList(
     nn.Sequential(nn.LayerNorm(32), nn.Linear(32, 128), nn.ReLU(), nn.Dropout(0.1), nn.Linear(128, 32))
     for _ in range(int(sys.argv[1]))
 )
+torch.manual_seed(1)  # from here on, both runs draw their masks from one stream
 step(2)
 idle = peak_mib()
 gradient = step(16384)
@@ -60,7 +61,7 @@ def main() -> int:
             command = [sys.executable, str(port / "step.py"), str(depth), mode]
             printed = subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
             memory[mode], gradients[mode] = map(float, printed.split()[-2:])
-            print(f"{depth} blocks, activations {mode}: {memory[mode]:.0f} MiB above idle")
+            print(f"activations {mode}: {memory[mode]:.0f} MiB above idle, gradient {gradients[mode]:.6g}")
     print(f"recomputing takes {memory['recomputed'] / memory['kept']:.2f} of the memory")
     return 0 if math.isclose(*gradients.values(), rel_tol=1e-5) else 1
 

@@ -15,7 +15,8 @@ from porter.analysis.names.bindings import (
     unnarrowed,
 )
 from porter.analysis.names.narrowing import drop_idle_narrowing, narrow
-from porter.analysis.names.reach import MAX_BINDINGS, Bindings, Changes, Reach, merged
+from porter.analysis.names.reach import Bindings, Changes, Reach, merged
+from porter.analysis.names.uses import list_uses, resolve_free_names
 from porter.analysis.source.file import MAX_DEPTH, Source, SourceError
 from porter.analysis.source.fstrings import place_fields
 from porter.analysis.source.syntax import children_of, last_name
@@ -48,7 +49,6 @@ class Scopes:
         self.names: list[ast.Name] = []  # those that are read
         self.attributes: list[ast.Attribute] = []
         self.subscripts: list[ast.Subscript] = []
-        self.unbound: list[ast.Name] = []  # builtins, and what star imports bring
         self.strings: set[str] = set()
         self._source = source
         self._depth = 0
@@ -61,8 +61,8 @@ class Scopes:
         self._all(tree.body, tree)
         self.final = self._final_bindings()  # what another file can import
         self._add_bindings_from_inside()
-        self._resolve_free_names()
-        self._list_uses()
+        self.unbound = resolve_free_names(self._free, self.reaching)  # builtins, and what star imports bring
+        list_uses(self.reaching)
 
     def _final_bindings(self) -> dict[str, Bindings]:
         final = {
@@ -83,33 +83,6 @@ class Scopes:
             first = bindings[0]
             if first.origin is not Origin.NARROWED and (first.scope, use.id) in shared:
                 self._free.append((use, first.scope))
-
-    def _resolve_free_names(self) -> None:
-        """A name that the walk could not follow may have any binding of the nearest scope that has one."""
-        known: dict[tuple[Scope, str], Bindings] = {}
-        for use, start in self._free:
-            home = start.home_of(use.id)
-            if home is None:
-                self.unbound.append(use)
-                continue
-            key = home, use.id
-            if key not in known:
-                known[key] = tuple(home.bindings[use.id])
-            self.reaching[use] = known[key]
-        for bindings in known.values():
-            if len(bindings) > MAX_BINDINGS:
-                for binding in bindings:
-                    binding.uses = bindings[0].uses  # one list for all of them
-
-    def _list_uses(self) -> None:
-        for use, bindings in self.reaching.items():
-            if len(bindings) == 1 and not bindings[0].earlier:  # nearly always
-                bindings[0].uses.append(use)
-                continue
-            # Very many bindings share one list.
-            for binding in bindings[:1] if len(bindings) > MAX_BINDINGS else unnarrowed(bindings):
-                if not binding.uses or binding.uses[-1] is not use:
-                    binding.uses.append(use)
 
     def _bind(self, name: str, origin: Origin, node: ast.AST, path: tuple[int, ...] = (), target: str = "") -> Binding:
         scope = self._scope

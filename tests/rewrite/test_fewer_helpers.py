@@ -315,3 +315,37 @@ def test_a_late_initializer_is_stock_unless_listed_parameters_are_kept(ported, u
                 {use}
     """
     assert ("layer.bias.set_data(" in ported(code)) is is_stock
+
+
+@pytest.mark.parametrize(("use", "is_stock"), [("act(x)", True), ("act is F.relu", False), ("act(x + 1, True)", False)])
+def test_an_activation_as_a_value(behaves, use, is_stock):
+    code = f"x = f32(3) * 1\nchoices = {{'relu': F.relu, 'gelu': F.gelu}}\nact = choices['relu']\nresult = [{use}, choices['gelu'](x)]"
+    assert ("'relu': ops.relu" in behaves(code, gradients=False)) is is_stock
+
+
+def test_another_objects_device_gets_its_type_where_it_is_read(behaves):
+    code = """
+        class Runner:
+            def __init__(self):
+                self.device = torch.device("cuda:1")
+
+        result = Runner().device.type
+    """
+    assert 'self.device = "cuda:1"' in behaves(textwrap.dedent(code))
+
+
+@pytest.mark.parametrize(("base", "is_stock"), [("object", True), ("nn.Module", False)])
+def test_what_is_called_is_a_model_beside_a_trainers_own_methods(ported, base, is_stock):
+    code = f"""
+        class Trainer({base}):
+            def train(self, model, x):
+                model.train()
+                return model(x)
+
+            def eval(self, model, x):
+                model.eval()
+                return model(x)
+    """
+    text = ported(code)
+    assert "model.set_train()" in text
+    assert ("model.set_train(False)" in text) is is_stock

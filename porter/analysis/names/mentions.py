@@ -61,6 +61,7 @@ class Sign(Enum):
     OTHER_BATCH_NORMS = "other_batch_norms"
     SWAPPED_MEMORY = "swapped_memory"
     NORMS_WITH_OPTIONS = "norms_with_options"
+    INSPECTED_ACTIVATIONS = "inspected_activations"
     SEEDING = "seeding"
 
     @property

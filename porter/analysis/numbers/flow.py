@@ -11,7 +11,7 @@ from porter.analysis.names.bindings import EACH, Binding, Function, Origin, unna
 from porter.analysis.names.classes import ClassInfo, Definition, decorator_names
 from porter.analysis.names.modules import Module
 from porter.analysis.names.targets import Local
-from porter.analysis.source.syntax import children_of
+from porter.analysis.source.syntax import children_of, last_name
 from porter.analysis.values import kinds
 from porter.analysis.values.inference import Inference
 from porter.mapping import settings
@@ -196,12 +196,18 @@ def passed_to(inference: Inference, module: Module, function: Function, paramete
     if getattr(function, "name", "") == "forward":
         return _layer_inputs(inference, module, function)
     passed = inference.callers.arguments(module, parameter)
-    is_decorated = bool(decorator_names(function) - {"staticmethod", "classmethod"})
+    is_decorated = bool(_decorators_of(function) - set(settings("numbers")["passing_decorators"]))
     return Ancestry(
         elsewhere=[Site(*value) for value in passed.values],
         is_open=is_decorated or not passed.is_complete_here,
         is_from_outside=not passed.is_complete,
     )
+
+
+def _decorators_of(function: Function) -> set[str]:
+    """With those that are called, as `@torch.no_grad()` is."""
+    decorators = getattr(function, "decorator_list", ())
+    return {last_name(one.func if isinstance(one, ast.Call) else one) for one in decorators}
 
 
 def _layer_inputs(inference: Inference, module: Module, forward: Function) -> Ancestry:

@@ -21,7 +21,8 @@ def port_device(port: Port, node: ast.Attribute) -> None:
     if not (is_field_read or _looks_into_devices(port)):
         return
     owner = port.kinds(node.value)
-    if owner.shows(kinds.Tensor) or (owner.is_unknown and is_field_read):
+    is_anothers = owner.is_unknown or last_name(node.value) != "self"
+    if owner.shows(kinds.Tensor) or (is_anothers and is_field_read):
         port.replace(node, port.helper("Device", port.text(node)))
 
 

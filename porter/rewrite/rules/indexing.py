@@ -241,10 +241,20 @@ def _is_counted_out(port: Port, value: ast.expr, axes: int) -> bool:
     """Numbers and integer tensors with at most so many axes, as in `i + torch.arange(n)`. They have no gradient."""
     if isinstance(value, ast.BinOp) and not isinstance(value.op, ast.MatMult):
         return _is_counted_out(port, value.left, axes) and _is_counted_out(port, value.right, axes)
-    if port.kinds(value).likely(kinds.Number):
+    if port.kinds(value).likely(kinds.Number) or any(
+        _is_a_bound(port, use) for use in port.receivers.same_value(value)
+    ):
         return True
     contents = contents_of(port.inference, port.module, value)
     return contents.shows(Precision.INT) and contents.rank is not None and contents.rank <= axes
+
+
+def _is_a_bound(port: Port, use: ast.AST) -> bool:
+    """Only a single integer can be part of a slice's or a range's bound."""
+    outer = port.parents[use]
+    if isinstance(outer, ast.BinOp):
+        return not isinstance(outer.op, ast.Div | ast.FloorDiv | ast.MatMult) and _is_a_bound(port, outer)
+    return isinstance(outer, ast.Slice) or (isinstance(outer, ast.Call) and port.is_builtin(outer.func, "range"))
 
 
 def _graph_may_move_axes(port: Port, node: ast.Subscript) -> bool:

@@ -1,13 +1,13 @@
-"""`state_dict`, `load_state_dict` and `train` need no helper where the receiver or the argument settles them.
+"""`state_dict`, `load_state_dict`, `train` and `eval` need no helper where the receiver or the argument settles them.
 
 An optimizer, a scheduler or a loss scaler has PyTorch's methods. A Cell takes another Cell's state dict as it is.
-Whatever the code also calls, or asks for its parameters, is a model, and `train()` on it is `set_train()`.
+Whatever the code also calls, or asks for its parameters, is a model, and `train()` or `eval()` on it is `set_train`.
 """
 
 import ast
 import re
 
-from porter.analysis.names.mentions import Mention
+from porter.analysis.names.mentions import MAX_FILES, Mention
 from porter.analysis.source.syntax import last_name
 from porter.analysis.storage.parameter_memory import may_be_loaded_anew
 from porter.analysis.training.knowledge import knowledge
@@ -67,6 +67,29 @@ def port_train_of_a_model(port: Port, call: ast.Call) -> bool:
     port.count(call, row.name)
     port.rename(callee, "set_train")
     return True
+
+
+@rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "eval")
+def port_eval_of_a_model(port: Port, call: ast.Call) -> None:
+    match call:
+        case ast.Call(ast.Attribute(value) as callee, [], []) if not port.is_rewritten(callee):
+            row, receiver = member_row(port, callee)
+            if row is None or receiver is not Receiver.EITHER or port.kinds(value).shows(kinds.Instance, kinds.Named):
+                return
+            if _is_used_as_model(port, value) and not _a_layer_may_define(port, "eval"):
+                port.count(call, row.name)
+                port.replace(call, f"{port.atom(value)}.set_train(False)")
+
+
+def _a_layer_may_define(port: Port, method: str) -> bool:
+    key = Mention.METHOD.of(method)
+    port.names.searched.add(key)
+    paths = port.names.project.mentions.search(key)
+    if len(paths) > MAX_FILES:
+        return True
+    files = filter(None, map(port.names.load, paths))
+    owners = [cls for file in files for cls in port.inference.classes.defined_in(file) if method in cls.own_methods]
+    return any(cls.is_module or cls.has_unseen_base or "__call__" in cls.own_methods for cls in owners)
 
 
 def _is_used_as_model(port: Port, value: ast.expr) -> bool:

@@ -98,9 +98,24 @@ def _is_none_test(port: Port, node: ast.expr) -> bool:
     return isinstance(parent, ast.Compare) and isinstance(parent.ops[0], ast.Is | ast.IsNot)
 
 
+def _is_combined_with_tensor(port: Port, node: ast.expr) -> bool:
+    """As in `conv.weight.data.mul_(mask)`, where the mask has PyTorch's axes."""
+    method = port.parents[node]
+    if not isinstance(method, ast.Attribute):
+        return False
+    if method.attr == "data":
+        return _is_combined_with_tensor(port, method)
+    call = port.module.call_of(method)
+    if call is None or method.attr == "copy_":  # which takes either layout
+        return False
+    return any(port.kinds(operand).shows(kinds.Tensor) for operand in call.args)
+
+
 def _wants_parameter(port: Port, node: ast.Attribute) -> bool:
     """Rather than a view of it in PyTorch's layout."""
     parent = port.parents[node]
+    if _is_combined_with_tensor(port, node):
+        return False
     if isinstance(parent, ast.Attribute) and parent.attr in _ABOUT_THE_PARAMETER:
         return True
     return not isinstance(node.ctx, ast.Load) or _is_written(port, node) or _is_none_test(port, node)

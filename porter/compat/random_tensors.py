@@ -7,8 +7,10 @@ from typing import Any, Union
 
 import mindspore as ms
 import numpy as np
+from mindspore import ops
 
 from .casting import dtype_of
+from .compiled_layers import is_compiling
 from .creation import as_number, as_shape, with_options
 from .in_place import assign
 from .seeding import numpy_generator
@@ -28,6 +30,11 @@ def _values(value: _Value) -> Any:
     return value.double().asnumpy() if isinstance(value, ms.Tensor) else value
 
 
+def _draws_in_graph(generator: object) -> bool:
+    """There the commonest draws are MindSpore's operators, and `numpy_generator` raises for the others."""
+    return is_compiling() and generator is None
+
+
 def _unit_interval(shape: tuple[int, ...], dtype: ms.Type | None, generator: object) -> np.ndarray:
     """Multiples of the dtype's precision, so that no value is rounded up to 1."""
     steps = 2 ** _SIGNIFICANT_BITS.get(dtype, _SIGNIFICANT_BITS[ms.float32])
@@ -36,16 +43,22 @@ def _unit_interval(shape: tuple[int, ...], dtype: ms.Type | None, generator: obj
 
 def rand(*sizes: _Shape, size: _Shape | None = None, generator: object = None, **options: Any) -> ms.Tensor:
     shape = as_shape(sizes if size is None else size)
+    if _draws_in_graph(generator):
+        return with_options(ops.rand(shape), options)
     return _drawn(_unit_interval(shape, dtype_of(options.get("dtype")), generator), ms.float32, options)
 
 
 def randn(*sizes: _Shape, size: _Shape | None = None, generator: object = None, **options: Any) -> ms.Tensor:
     shape = as_shape(sizes if size is None else size)
+    is_complex = dtype_of(options.get("dtype"), ms.float32).is_complex
+    if _draws_in_graph(generator) and not is_complex:
+        return with_options(ops.randn(shape), options)
     source = numpy_generator(generator)
-    values = source.standard_normal(shape)
-    if dtype_of(options.get("dtype"), ms.float32).is_complex:
-        values = (values + 1j * source.standard_normal(shape)) / np.sqrt(2)
-    return _drawn(values, ms.float32, options)
+    return _drawn(_complex_normal(source, shape) if is_complex else source.standard_normal(shape), ms.float32, options)
+
+
+def _complex_normal(source: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+    return (source.standard_normal(shape) + 1j * source.standard_normal(shape)) / np.sqrt(2)
 
 
 def rand_like(input: ms.Tensor, *, dtype: ms.Type | None = None, **options: Any) -> ms.Tensor:
@@ -75,6 +88,8 @@ def randperm(n: int, *, generator: object = None, **options: Any) -> ms.Tensor:
 
 def bernoulli(input: ms.Tensor, p: _Value | None = None, *, generator: object = None) -> ms.Tensor:
     """ops.bernoulli ignores the values of its input."""
+    if _draws_in_graph(generator):
+        return ops.stop_gradient(ops.rand(input.shape) < (input if p is None else p)).to(input.dtype)
     chances = _values(input if p is None else p)
     if not np.all((chances >= 0) & (chances <= 1)):
         raise RuntimeError("bernoulli needs probabilities between 0 and 1")
@@ -122,6 +137,8 @@ def _filled(tensor: ms.Tensor, array: np.ndarray) -> ms.Tensor:
 
 
 def normal_(tensor: ms.Tensor, mean: _Value = 0.0, std: _Value = 1.0, *, generator: object = None) -> ms.Tensor:
+    if _draws_in_graph(generator):
+        return assign(tensor, ops.randn(tensor.shape) * std + mean)
     return _filled(tensor, numpy_generator(generator).normal(as_number(mean), as_number(std), tensor.shape))
 
 
@@ -129,6 +146,8 @@ def uniform_(
     tensor: ms.Tensor, low: _Value = 0.0, to: _Value = 1.0, *, generator: object = None, **named: Any
 ) -> ms.Tensor:
     """PyTorch calls the lower bound `from`, which only `named` can take."""
+    if _draws_in_graph(generator) and not named:
+        return assign(tensor, ops.rand(tensor.shape) * (to - low) + low)
     low = as_number(named.pop("from", low))
     high = as_number(to)
     if named:

@@ -9,6 +9,7 @@ import numpy as np
 from mindspore import ops
 
 from .casting import result_type
+from .compiled_layers import refuse_in_graph
 
 
 def _requested(
@@ -31,6 +32,7 @@ def unique(
     dim: int | None = None,
 ) -> Any:
     """ops.unique always gives a pair, and does not sort."""
+    refuse_in_graph("find unique values, whose number depends on the input")
     array = input.asnumpy()
     values, inverse, counts = np.unique(array, return_inverse=True, return_counts=True, axis=dim, equal_nan=False)
     inverse = inverse.reshape(input.shape if dim is None else -1)
@@ -40,6 +42,7 @@ def unique(
 def unique_consecutive(
     input: ms.Tensor, return_inverse: bool = False, return_counts: bool = False, dim: int | None = None
 ) -> Any:
+    refuse_in_graph("find unique values, whose number depends on the input")
     items = input.asnumpy().reshape(-1) if dim is None else np.moveaxis(input.asnumpy(), dim, 0)
     starts_run = np.ones(len(items), bool)
     starts_run[1:] = (items[1:] != items[:-1]).any(tuple(range(1, items.ndim)))

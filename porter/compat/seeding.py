@@ -22,6 +22,7 @@ import numpy as np
 from mindspore import nn
 from mindspore.dataset.dataloader import get_worker_info
 
+from .compiled_layers import refuse_in_graph
 from .dropouts import join_global_stream
 from .internals import KERNEL_SEEDS, draw_initializer_seeds_from, next_operator_seeds
 
@@ -92,6 +93,7 @@ _worker_seeds: set[int] = set()  # that of this process, once it has been used
 
 def numpy_generator(generator: np.random.Generator | None = None) -> np.random.Generator:
     """The given generator, or the one that `manual_seed` seeds."""
+    refuse_in_graph("draw with NumPy, since it would keep the first draw. Use ops.rand or ops.randn")
     if generator is not None:
         return generator
     worker = get_worker_info()

@@ -10,7 +10,7 @@ import numpy as np
 from mindspore import ops
 
 from porter.doctor.edges import Leeway
-from porter.doctor.judging import compare, compare_gradients, leeway_for_sample
+from porter.doctor.judging import Differs, compare, compare_gradients, leeway_for_sample
 from porter.doctor.programs import Program
 from porter.doctor.sides import ProgramSide, plain
 from porter.runtime.tensors import Nested, Tensor
@@ -74,6 +74,10 @@ def _forward_and_backward(
     return both
 
 
+def _are_equal(first: Nested, second: Nested) -> bool:
+    return all(np.array_equal(*pair) for pair in zip(_leaves(first), _leaves(second), strict=True))
+
+
 class _Comparison:
     """One sample in one mode of its model. Each run starts from the same inputs and the same state."""
 
@@ -82,6 +86,7 @@ class _Comparison:
         self._inputs = plain(module.make_inputs())
         self._state = list(side.adapter.saved_tensors(side.model).values()) if side.model is not None else []
         self._start = plain(self._state)
+        self._varies = False  # from one eager call to the next
 
     def _tensors(self) -> list[Tensor]:
         return [self._side.adapter.tensor(array) for array in self._inputs]
@@ -110,12 +115,16 @@ class _Comparison:
         leeway = leeway_for_sample(self._program, Leeway())
         compare("compiled result", expected[0], result, leeway)
         compare("compiled state afterwards", expected[2], state, leeway)
+        if not leeway and self._varies and _are_equal(result, self._outcome(compiled)[0]):
+            raise Differs("the compiled result is the same at each call")
         if leeway:
             compare_gradients(expected[1], gradients, replace(leeway, nan_is_undefined=True))
 
     def judge(self, with_gradients: bool) -> None:
         """What does not compile whole raises. `ms.jit` may then run a part in Python, which must not differ."""
-        expected = self._outcome(self._function(with_gradients))
+        eager = self._function(with_gradients)
+        expected = self._outcome(eager)
+        self._varies = self._program.sample.random and not _are_equal(expected[0], self._outcome(eager)[0])
         try:
             self._check(expected, ms.jit(self._function(with_gradients), fullgraph=True))
         except _REFUSALS as error:

@@ -44,7 +44,9 @@ class _InputTaker(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         callee = ast.unparse(node.func)
-        has_infinity_or_nan = callee == "ms.tensor" and "math." in ast.unparse(node)  # the sample's data, not its API
+        has_infinity_or_nan = callee.endswith(".tensor") and "math." in ast.unparse(
+            node
+        )  # the sample's data, not its API
         if callee not in MAKERS and not has_infinity_or_nan:
             return self.generic_visit(node)
         self.taken.append(ast.unparse(node))

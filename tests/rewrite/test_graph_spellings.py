@@ -79,6 +79,7 @@ COMPILING = {
             x = x + part
         return x
     """,
+    "out = None": "if self.training:\n    x = x * 2\nelse:\n    out = x\nreturn x if self.training else out",
     "ms_compat.mul_(y, ": "y = self.head0(x)\nalias = y\ny.mul_(x)\nreturn alias",
     "@ms_compat.wraps(function)\n    def wrapper(x)": "return square(x)",
     "def construct(self, x):\n        return x * 2": "return self.halve(self.twice(x))",
@@ -126,7 +127,9 @@ class Model(nn.Module):
             y = x
         else:
             raise ValueError(count)
-        return y + before if self.skips else y
+        if self.skips:
+            y = y + before
+        return y
 
 def evaluate(batches):
     total = 0

@@ -74,6 +74,7 @@ class _Walk:
     """`bound` has the names that have a value on every path, and `maybe` those that have one on some."""
 
     maybe: set[str] = field(default_factory=set)
+    by_setting: set[str] = field(default_factory=set)  # bound in one branch of a folded test
     unbound: dict[str, None] = field(default_factory=dict)
 
     def block(self, body: Sequence[ast.stmt], bound: set[str]) -> set[str]:
@@ -101,6 +102,7 @@ class _Walk:
         after = [self.block(body, bound) for body in (node.body, node.orelse)]
         going_on = [names for names, body in zip(after, (node.body, node.orelse), strict=True) if not _ends(body)]
         if _is_folded(node.test) or not going_on:
+            self.by_setting |= (after[0] ^ after[1]) if len(going_on) == 2 else set()
             return after[0] | after[1]
         return set.intersection(*going_on)
 
@@ -109,6 +111,10 @@ class _Walk:
         updated = node.target if isinstance(node, ast.AugAssign) else None
         read = [name.id for name in names if isinstance(name.ctx, ast.Load) or name is updated]
         self.unbound.update({name: None for name in read if name in self.maybe and name not in bound})
+        if self.by_setting:  # the parser folds no choice inside an expression
+            choices = [part for part in ast.walk(node) if isinstance(part, ast.IfExp | ast.BoolOp)]
+            chosen = [name.id for choice in choices for name in _own_names(choice)]
+            self.unbound.update(dict.fromkeys(name for name in chosen if name in self.by_setting))
         stored = {name.id for name in names if isinstance(name.ctx, ast.Store)}
         self.maybe |= stored
         return bound | stored

@@ -12,7 +12,7 @@ from typing import Any
 
 import mindspore as ms
 
-from .compiled_layers import runs_on_cpu
+from .compiled_layers import is_compiling, runs_on_cpu
 from .internals import wait_for_kernels
 
 # How MindSpore's allocators say that memory has run out.
@@ -53,7 +53,7 @@ def on_accelerator(device: Any) -> Iterator[None]:
 
 def to_cpu(value: Any) -> Any:
     """`value.cpu()`. As in PyTorch, a tensor that is there already is returned itself. A model stays on its device."""
-    if isinstance(value, ms.Tensor) and not runs_on_cpu():
+    if isinstance(value, ms.Tensor) and not runs_on_cpu() and not is_compiling():
         return value.to("cpu")
     return value
 

@@ -32,3 +32,8 @@ def test_on_a_stand_in_for_ascend_the_helper_moves_only_tensors(monkeypatch):
     assert to_cpu(tensor) is tensor
     as_if_on_ascend(monkeypatch)
     assert to_cpu(tensor) is not tensor and to_cpu(layer) is layer
+
+
+def test_code_that_may_be_compiled_gets_the_helper(ported):
+    text = ported("class Net(nn.Module):\n    def forward(self, x):\n        return (x + 1).cpu()")
+    assert "return ms_compat.to_cpu(x + 1)" in text

@@ -3,9 +3,9 @@
 import mindspore as ms
 import numpy as np
 import pytest
-from mindspore import ops
+from mindspore import nn, ops
 
-from porter.compat.recomputation import checkpoint
+from porter.compat.recomputation import checkpoint, checkpoint_sequential
 from tests.training.loop_runner import assert_close, converted
 from tests.training.stand_in_device import as_if_on_ascend
 
@@ -101,3 +101,14 @@ def test_on_a_stand_in_for_ascend_a_draw_that_cannot_be_repeated_is_kept(monkeyp
     with pytest.warns(UserWarning, match="keeps its activations"):
         gradient = ms.grad(lambda x: checkpoint(block, x, use_reentrant=False).sum())(ops.ones(4))
     assert len(masks) == 2 and np.array_equal(gradient.asnumpy(), masks[1].asnumpy())
+
+
+def test_a_graph_keeps_the_masks_of_its_forward_pass():
+    layers = nn.SequentialCell(nn.Dropout(p=0.5), nn.ReLU()).set_train()
+
+    def total(x):
+        dropped = checkpoint_sequential(layers, 2, x, use_reentrant=False)
+        return dropped.sum(), dropped
+
+    (_, dropped), gradient = ms.jit(ms.value_and_grad(total, has_aux=True))(ops.ones(40))
+    assert 0 < dropped.sum() < 80 and np.array_equal(gradient.asnumpy(), dropped.asnumpy())

@@ -12,6 +12,7 @@ from porter.analysis.values.receivers import Receiver
 from porter.mapping.code import TERNARY
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
+from porter.rewrite.rules.graph_spellings import is_graph_code
 from porter.rewrite.rules.methods import member_row
 
 _HOST_READS = ("numpy", "tolist", "item")
@@ -78,6 +79,8 @@ def _may_stay_plain(port: Port, call: ast.Call, tensor: ast.expr) -> bool:
     """On CPU PyTorch gives the tensor itself, and MindSpore another one, which for a view is a copy."""
     value = port.kinds(tensor)
     if not value.likely(kinds.Tensor) or value.shows(kinds.Parameter):
+        return False
+    if is_graph_code(port, call):  # a graph has no kernel for the move
         return False
     if port.ownership.is_disposable(tensor):
         return True

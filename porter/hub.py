@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 CONFIG = "config.json"
+LEFT_OUT = "left_out.json"  # in a ported library: what the port lacks of it
 HUB_NAME = re.compile(r"(?:[A-Za-z0-9][\w.-]*/)?[A-Za-z0-9][\w.-]*")
 
 

@@ -28,6 +28,7 @@ from porter.proving.recording import GivenWeights
 from porter.proving.trial import TrialOrder, TrialRun
 from porter.report.migrate import REPORT_HTML, REPORT_JSON, MigrateResult, migrate_html
 from porter.runtime import describe_failure, framework_of, imports_of, load_model, make_inputs
+from porter.runtime.hub_models import HubModel
 from porter.runtime.watching import Patience
 from porter.verify import VerifyResult, verify_port
 
@@ -74,6 +75,9 @@ def migrate(
     root = output_root(source, output)
     _check_arguments(model, inputs, ported_model, run, steps)
     mappings = listed(mappings)
+    if from_hub := HubModel.parse(model, source if source.is_dir() else source.parent):
+        architectures = [*listed(architectures), from_hub.model_type()]
+        ported_model = ported_model or from_hub.name
     porting = partial(
         convert,
         source,

@@ -11,6 +11,7 @@ from porter.checkpoint.account import ERRORS, CheckpointResult
 from porter.checkpoint.choosing import choose_weights, state_dicts
 from porter.checkpoint.conversion import Conversion
 from porter.checkpoint.dtypes import cast_target
+from porter.checkpoint.formats.torch_trusted import read_model
 from porter.checkpoint.inference import side_of_keys
 from porter.checkpoint.mismatch import mismatch_error
 from porter.checkpoint.plan import TensorPlan, source_entry
@@ -25,6 +26,7 @@ from porter.compat.ckpt_files import stock_mindspore_loads
 from porter.errors import PorterError
 from porter.mapping import Table, table_for
 from porter.runtime import framework_of, load_model
+from porter.runtime.hub_models import HubModel
 from porter.runtime.loading import source_files
 from porter.runtime.pairing.slots import Slot, model_slots
 
@@ -60,7 +62,7 @@ def convert_checkpoint(
     cast = cast_target(dtype) if dtype else None
     shard_bytes = None if shard_size is None else parse_size(shard_size)
     table = _table_of(mappings, model)
-    checkpoint = open_checkpoint(Path(source), trust_pickle)
+    checkpoint, model = _open(source, model, trust_pickle)
 
     asks_for_weights = model is not None or any((key, rename, transpose, drop, dtype, shard_size, weights_only))
     if (
@@ -105,6 +107,15 @@ def convert_checkpoint(
     _write(output, checkpoint, result, force, dry_run, progress)
     _account_for_overflow({**plan.tensors, **other_weights}, result)
     return result
+
+
+def _open(source: str | os.PathLike[str], model: Any, trust_pickle: bool) -> tuple[Checkpoint, Any]:
+    """transformers renames a checkpoint's keys as it loads them, so its models are read through it."""
+    from_hub, guide = HubModel.parse(source), HubModel.parse(model)
+    is_own_guide = from_hub and guide and from_hub.name == guide.name
+    if from_hub is None or (os.path.isdir(source) and not is_own_guide):
+        return open_checkpoint(Path(source), trust_pickle), model
+    return read_model(from_hub.build()), None if is_own_guide else model
 
 
 def _table_of(mappings: Iterable[str | os.PathLike[str]] | Table, model: Any) -> Table:

@@ -230,3 +230,9 @@ def resize_(tensor: ms.Tensor, *sizes: _Sizes, size: _Sizes | None = None, memor
     count = math.prod(shape)
     padding = tensor.new_zeros(max(count - tensor.numel(), 0))
     return become(tensor, ops.cat([tensor.reshape(-1), padding])[:count].reshape(shape))
+
+
+def squeeze(input: ms.Tensor, dim: Any = None, *other_dims: int) -> ms.Tensor:
+    if dim is None:
+        return input.squeeze()
+    return input.squeeze(tuple(dim) if isinstance(dim, (list, tuple)) else (dim, *other_dims))

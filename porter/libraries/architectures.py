@@ -18,6 +18,7 @@ EVERY_ARCHITECTURE = "all"
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _QUOTED = re.compile(r"""["']([\w./-]+)["']""")
 _MODEL_TYPE = re.compile(r"""\bmodel_type["']?(?:: str)?\s*[=:]\s*["']([\w.-]+)["']""")
+_OWN_TYPE = re.compile(r'^    model_type(?:: [^=]+)? = "([\w.-]+)"', re.M)
 _CHECKPOINT = re.compile(r"[\w.-]+(?:/[\w.-]+)*")
 _ABOUT_A_MODEL = re.compile(r"model|pretrained|checkpoint|ckpt|pipeline|tokenizer|encoder|backbone|name|repo", re.I)
 _MAPPING_ENTRY = re.compile(r'^        \(\s*"([\w.-]+)",(.*?)\),?$(?=\n(?:        [(#]|    \]))', re.M | re.S)
@@ -80,7 +81,7 @@ class Catalogue:
         for folder, paths in self.folders.items():
             for path in paths:
                 if "/configuration_" in path:
-                    types |= dict.fromkeys(_MODEL_TYPE.findall(self._text(path)), folder)
+                    types |= dict.fromkeys(_OWN_TYPE.findall(self._text(path)), folder)
         spellings = {spelling: folder for folder in self.folders for spelling in (folder, folder.replace("_", "-"))}
         return types | spellings
 

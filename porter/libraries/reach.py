@@ -194,7 +194,10 @@ class LibraryReach:
 
     def _use_everything(self, module: LibraryModule) -> None:
         """Code that holds a module, as in `getattr(models, name)`, may take any of its names."""
-        for name in self.index.names(module):
+        names = self.index.names(module)
+        if module.is_lazy and module.is_package:  # it offers thousands, and says which option adds a missing one
+            names &= self._project_words
+        for name in names:
             inner = self.index.modules.get(f"{module.name}.{name}")
             if inner is None or not inner.is_package:
                 self._look_up(module.name, [name, "__call__"], True)  # which opens no module that this one imports

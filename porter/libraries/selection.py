@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from porter.findings import Finding, Reason
+from porter.hub import LEFT_OUT
 from porter.libraries.architectures import Mentions
 from porter.libraries.installed import Installed, find_installed
 from porter.libraries.library import Library
@@ -18,7 +19,6 @@ from porter.mapping.toml_files import FORMAT_VERSION
 
 COMPILED_SUFFIXES = (".so", ".pyd", ".dll", ".dylib")
 _ABOUT_THE_OUTPUT = (Reason.CONFLICT.value, Reason.GONE_UPSTREAM.value)
-LEFT_OUT = "left_out.json"
 _NOT_DATA = (".py", ".pyi", ".pyc", *COMPILED_SUFFIXES)
 
 

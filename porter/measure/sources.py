@@ -10,6 +10,7 @@ from typing import Any
 from porter.errors import PorterError
 from porter.graph.common import require_extra
 from porter.runtime import framework_of, load_model
+from porter.runtime.hub_models import HubModel
 
 _INPUT = re.compile(r"(\w+=)?((\d+([x×]\d+)*|scalar|value)(:.*)?|True|False|None|.*\.np[yz])")
 _MODEL = re.compile(r"(.+?\.py|\w+(\.\w+)*):(?![\\/])")  # but not a drive letter
@@ -30,7 +31,7 @@ def open_source(model: Any, formats: tuple[str, ...], command: str) -> ModelSour
     if not isinstance(model, str | os.PathLike):
         return ModelSource(type(model).__name__, framework_of(model), model, borrowed=True)
     text, path = str(model), Path(model)
-    if not os.path.isfile(path) and _MODEL.match(text):
+    if not os.path.isfile(path) and (_MODEL.match(text) or HubModel.parse(text)):
         built = load_model(text)
         return ModelSource(text, framework_of(built), built)
     suffixes = " or ".join(suffix for suffix, name in _SUFFIXES.items() if name in formats)

@@ -1,4 +1,4 @@
-"""Building a MODEL: `file.py:EXPRESSION` or `package.module:EXPRESSION`."""
+"""Building a MODEL: `file.py:EXPRESSION`, `package.module:EXPRESSION`, or a Hugging Face name or folder."""
 
 import ast
 import difflib
@@ -17,6 +17,7 @@ from types import CodeType, ModuleType
 from porter.compat.processor import avoid_slow_convolutions
 from porter.errors import PorterError
 from porter.runtime.failures import describe_failure, is_users_file
+from porter.runtime.hub_models import HubModel
 from porter.runtime.tensors import Layer, is_model
 from porter.runtime.tree import SourceTree
 
@@ -31,6 +32,10 @@ def load_model(spec: str, root: Path | None = None) -> Layer:
 
     The path is relative to `root`, by default the working directory. A bare class or function is called.
     """
+    if from_hub := HubModel.parse(spec, root or Path()):
+        tree = SourceTree([from_hub.port] if from_hub.port else [])
+        with tree.active():
+            return _remembered(from_hub.build(), tree)
     match = _SPEC.fullmatch(spec.strip())
     if match is None:
         raise PorterError(f"{spec!r} is not a MODEL.", _FORM)
@@ -51,6 +56,10 @@ def load_model(spec: str, root: Path | None = None) -> Layer:
     if not is_model(model):
         cause = f"{expression} gives a {type(model).__name__}, not a torch.nn.Module or a mindspore.nn.Cell."
         raise PorterError(cause, "Give an expression that builds the model.")
+    return _remembered(model, tree)
+
+
+def _remembered(model: Layer, tree: SourceTree) -> Layer:
     _trees[id(model)] = tree
     weakref.finalize(model, _trees.pop, id(model), None)
     return model
@@ -66,6 +75,8 @@ def source_files(model: str | os.PathLike[str] | Layer, root: str | os.PathLike[
     """Where the code of a MODEL or a live model lies, as far as that can be told without running any."""
     if is_model(model):
         return _files_of_live(model)
+    if from_hub := HubModel.parse(model, Path(root or ".")):
+        return [from_hub.port / "transformers/__init__.py"] if from_hub.port else []
     match = _SPEC.fullmatch(model.strip()) if isinstance(model, str) else None
     if match is None:
         return []

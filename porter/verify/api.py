@@ -10,6 +10,7 @@ from porter.errors import PorterError
 from porter.files import refuse_overwrite, staged
 from porter.graph.common import require_extra
 from porter.mapping import table_for
+from porter.runtime.hub_models import HubModel
 from porter.runtime.inputs import GivenInputs
 from porter.runtime.loading import source_files
 from porter.runtime.outline import title_of
@@ -206,7 +207,7 @@ def _is_recording(original: object) -> bool:
         return isinstance(original, os.PathLike)
     if os.path.isfile(original) and not original.endswith(".py"):
         return True
-    looks_like_a_model = re.search(r"\.py(:|$)|^[\w.]+:", original)
+    looks_like_a_model = re.search(r"\.py(:|$)|^[\w.]+:", original) or HubModel.parse(original)
     return not looks_like_a_model
 
 

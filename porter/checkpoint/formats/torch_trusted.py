@@ -26,6 +26,11 @@ def read_trusted(path: Path) -> Checkpoint:
     return Checkpoint(tree, "torch-pickle", "torch", model=only_model)
 
 
+def read_model(model: Any) -> Checkpoint:
+    """The state of a live Module."""
+    return Checkpoint(_LiveObjects().as_tree(model, ()), "transformers", "torch", model=model)
+
+
 def _load(path: Path) -> Any:
     import torch
 

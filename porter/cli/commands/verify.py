@@ -50,6 +50,7 @@ def verify(
     as_json: JsonFlag = False,
 ) -> None:
     """Compare a port with its original, layer by layer, and name the guilty layers."""
+    from porter.project.hub_ports import ported_model
     from porter.report.verify import print_summary, render_report
     from porter.verify import verify_port
 
@@ -58,7 +59,7 @@ def verify(
     with progress_bar() as progress, stdout_to_stderr():
         result = verify_port(
             original,
-            ported,
+            ported_model(original, ported, progress),
             all_inputs(inputs, more_inputs),
             weights=weights,
             ported_weights=ported_weights,

@@ -1,16 +1,22 @@
 """Written by porter: the steps of loading and saving that rest on PyTorch's meta device and default dtype."""
 
 # porter: off
+import re
+import sys
 import warnings
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 
 import mindspore as ms
 import ms_compat
+import numpy as np
 from mindspore import nn
-from mindspore.common.initializer import Initializer, initializer
+from mindspore.common.initializer import initializer
 from mindspore.nn.utils import no_init_parameters
 
 _LOADED = "_is_hf_initialized"
+_CONSTRUCTOR = re.compile(r"def __init__.*?(?=\n    def |\nclass |\Z)", re.DOTALL)
+_USES_A_WEIGHT = re.compile(r"\.data\b|\.\w+\.weight\b|\.embedding_table\b|weight_norm|spectral_norm|timm\.")
 
 
 def usable_dtype(dtype):
@@ -20,12 +26,29 @@ def usable_dtype(dtype):
     return ms.float32
 
 
+def without_drawing(model_class):
+    """Drawing first values takes longer than loading. But a weight without any cannot be used while it is built."""
+    if not model_class.__module__.startswith("transformers.models."):
+        return nullcontext()
+    file = Path(sys.modules[model_class.__module__].__file__)
+    has_other_parts = re.search(r"Auto\w+\.from_|load_backbone\(", file.read_text("utf-8"))
+    files = file.parents[1].glob("*/modeling_*.py") if has_other_parts else [file]
+    constructors = (text for one in files for text in _CONSTRUCTOR.findall(one.read_text("utf-8")))
+    return nullcontext() if any(map(_USES_A_WEIGHT.search, constructors)) else no_init_parameters()
+
+
+def _blank(shape):
+    """The system gives these zeros no memory until they are written."""
+    return ms.Tensor.from_numpy(np.zeros(shape, np.float32))
+
+
 def give_dtype(model, dtype):
     """MindSpore has no default dtype, so a model is built in float32."""
-    if dtype in (None, ms.float32):
-        return
     for parameter in model.get_parameters():
-        if parameter.dtype == ms.float32:
+        if parameter.has_init:
+            parameter._first_values, parameter.init_mode = parameter.init_mode, None
+            parameter.set_data(_blank(parameter.shape))
+        if parameter.dtype == ms.float32 and dtype not in (None, ms.float32):
             parameter.set_dtype(dtype)
 
 
@@ -35,45 +58,57 @@ def single_device(device_map):
         raise NotImplementedError("A device_map that spreads a model over several devices is not ported to MindSpore.")
 
 
-def put_weight(layer, name, value):
+def without_values(shape, dtype):
+    """A tensor that takes no memory, for its shape and dtype."""
+    return initializer("zeros", shape, dtype) if all(shape) else ms.ops.zeros(shape, dtype)
+
+
+def _thaw(layer, name, tensor):
+    """From release 5 on, loading makes each parameter anew, and so trains even one that was built frozen."""
+    if isinstance(tensor, ms.Parameter):
+        tensor.requires_grad = tensor.is_floating_point() and not ms_compat.is_statistic(layer, name)
+
+
+def put_weight(layer, name, value, *, thaw=False):
     """`name` and the axes of `value` are PyTorch's."""
     target = ms_compat.layer_parameter(layer, name)
+    wanted = ms_compat.in_cell_layout(layer, name, value)
+    if wanted.shape != target.shape:
+        raise RuntimeError(
+            f"size mismatch for {type(layer).__name__}.{name}: {value.shape} in the checkpoint, {target.shape} in the "
+            "model. Pass ignore_mismatched_sizes=True to draw it afresh."
+        )
     if not isinstance(target, ms.Parameter):
         setattr(ms_compat.torch_names(layer), name, value)
-    elif getattr(target, _LOADED, False):  # under another name, which may have other values
+    elif getattr(target, "_is_from_checkpoint", False):  # under another name, which may have other values
         setattr(ms_compat.torch_names(layer), name, ms.Parameter(value, requires_grad=target.requires_grad))
     else:
         target.set_dtype(value.dtype)
-        target.set_data(ms_compat.in_cell_layout(layer, name, value))
-        target.init_mode = None
-        target.requires_grad = value.is_floating_point() and not ms_compat.is_statistic(layer, name)
+        target.set_data(wanted)
+        target._is_from_checkpoint = True
+        if thaw:
+            _thaw(layer, name, target)
     setattr(ms_compat.layer_parameter(layer, name), _LOADED, True)
 
 
-def fill_missing(model, keys):
+def fill_missing(model, keys, *, thaw=False):
     """They get the first values that their layers were built with."""
     for key in keys:
         path, _, name = key.rpartition(".")
-        tensor = ms_compat.layer_parameter(ms_compat.get_submodule(model, path), name)
-        if isinstance(tensor, ms.Parameter):
-            tensor.init_data()
-
-
-class _CopyOf(Initializer):
-    def __init__(self, tensor):
-        super().__init__()
-        self.tensor = tensor
-
-    def _initialize(self, array):
-        array[...] = self.tensor.float().numpy()
+        layer = ms_compat.get_submodule(model, path)
+        tensor = ms_compat.layer_parameter(layer, name)
+        if thaw:
+            _thaw(layer, name, tensor)
+        if (first_values := getattr(tensor, "_first_values", None)) is not None:
+            tensor.set_data(first_values.init_data())
+            tensor._first_values = None
 
 
 def _stand_in(tensor):
-    """A copy. That of a parameter takes no memory until it is used."""
     if not isinstance(tensor, ms.Parameter):
         return tensor.copy()
-    with no_init_parameters():
-        return ms.Parameter(initializer(_CopyOf(tensor), tensor.shape, ms.float32), name=tensor.name)
+    stand_in = ms.Parameter(ms.tensor(0.0), name=tensor.name)  # a new Parameter would copy its values
+    return stand_in.set_data(tensor.copy() if tensor.ndim < 2 else _blank(tensor.shape))
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """A rerun redoes a function's file when a caller comes, changes or goes."""
 
+import pytest
+
 from porter import convert
 from tests.project.trees import MODEL, write
 
@@ -23,6 +25,18 @@ def test_a_caller_reaches_the_file_that_it_calls_and_no_other(tmp_path):
     assert convert(src, out).reused == 2 and (out / "stats.py").read_text() == SPREAD
 
 
+def test_a_namesake_is_no_caller_and_a_name_that_is_passed_on_is(tmp_path):
+    src, out = tmp_path / "src", tmp_path / "out"
+    files = {"stats.py": f"__all__ = []\n{SPREAD}", "plain.py": "import stats\n", "other.py": SPREAD}
+    convert(write(src, files | {"user.py": CALLER.replace("stats", "other").format("numpy")}), out)
+
+    assert convert(write(src, {"user.py": CALLER.replace("stats", "other").format("torch")}), out).reused == 2
+    assert "values.std()" in (out / "stats.py").read_text()
+
+    convert(write(src, {"other.py": "from stats import spread\n"}), out)
+    assert "values.std()" not in (out / "stats.py").read_text()
+
+
 FEATURES = """from picking import pick
 
 BOX_SIZE = 4
@@ -42,13 +56,14 @@ def predict(source, sink):
 PICKING = "import torch\n\n\ndef pick(rows):\n    return {}\n"
 
 
-def test_an_answer_that_ports_share_is_redone_for_all_of_them(tmp_path):
+@pytest.mark.parametrize("jobs", [1, 2])
+def test_an_answer_that_ports_share_is_redone_for_all_of_them(tmp_path, jobs):
     """Whether `features.py` handles empty tensors is asked once, and rests on the code in `picking.py`."""
     src, out = tmp_path / "src", tmp_path / "out"
-    heads = ["first.py", "second.py"]
+    heads = [f"head_{number}.py" for number in range(4)]  # so that a worker gets the answer from the other
     files = dict.fromkeys(heads, HEAD) | {"features.py": FEATURES}
-    convert(write(src, files | {"picking.py": PICKING.format("torch.abs(rows)")}), out, jobs=1)
+    convert(write(src, files | {"picking.py": PICKING.format("torch.abs(rows)")}), out, jobs=jobs)
     assert not any("ms_compat" in (out / head).read_text() for head in heads)
 
-    convert(write(src, {"picking.py": PICKING.format("rows[rows > 0]")}), out, jobs=1)
+    convert(write(src, {"picking.py": PICKING.format("rows[rows > 0]")}), out, jobs=jobs)
     assert all("ms_compat" in (out / head).read_text() for head in heads)

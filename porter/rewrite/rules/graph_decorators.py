@@ -41,7 +41,7 @@ def port_wraps(port: Port, call: ast.Call) -> None:
     wrapper = port.parents[call]
     if not (port.uses_torch and isinstance(wrapper, ast.FunctionDef) and call.args):
         return
-    if "__wrapped__" not in port.source.text and not _only_watches(wrapper, call.args[0]):
+    if not port.source.has("__wrapped__") and not _only_watches(wrapper, call.args[0]):
         port.replace(call.func, marked("ms_compat.wraps"))
 
 
@@ -52,7 +52,7 @@ def port_static_forward(port: Port, function: ast.FunctionDef) -> None:
     owner, parameters = port.parents[function], [*function.args.posonlyargs, *function.args.args]
     if not (isinstance(owner, ast.ClassDef) and port.inference.classes.info(port.module, owner).is_module):
         return
-    is_called_on_class = f"{owner.name}.forward" in port.source.text
+    is_called_on_class = port.source.has(f"{owner.name}.forward")
     if is_called_on_class or not parameters or "self" in port.source.segment(function):
         return
     line, starts = function.decorator_list[0].lineno, port.source.line_starts

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
 import mindspore as ms
 from mindspore import nn, ops
 
-from .compiled_layers import is_empty
+from .compiled_layers import is_compiling, is_empty
 from .dropouts import dropout
 from .empty_tensors import matmul
 from .exponentials import softmax
@@ -57,6 +58,14 @@ def additive_mask(mask: ms.Tensor, dtype: ms.Type) -> ms.Tensor:
     return mask.to(dtype)
 
 
+def _causal_mask(queries: int, keys: int, dtype: ms.Type) -> ms.Tensor:
+    return additive_mask(later_keys(queries, keys), dtype)
+
+
+# Making it takes as long as the rest of a small attention, and each layer asks for the same.
+_kept_causal_mask = functools.lru_cache(maxsize=1)(_causal_mask)
+
+
 def scaled_dot_product_attention(
     query: ms.Tensor,
     key: ms.Tensor,
@@ -77,7 +86,8 @@ def scaled_dot_product_attention(
         value = value.repeat_interleave(query.shape[-3] // value.shape[-3], -3)
     scores = _scores(query, key, scale)
     if is_causal:
-        scores = scores + additive_mask(later_keys(scores.shape[-2], scores.shape[-1]), scores.dtype)
+        make_mask = _causal_mask if is_compiling() else _kept_causal_mask
+        scores = scores + make_mask(scores.shape[-2], scores.shape[-1], scores.dtype)
     if attn_mask is not None and attn_mask.dtype == ms.bool_:
         scores = scores.masked_fill(~attn_mask, -math.inf)
     elif attn_mask is not None:

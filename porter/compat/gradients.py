@@ -15,6 +15,8 @@ from .internals import is_tracked
 from .python_numbers import number_for
 from .shared_memory import overwrite
 
+_SMALL = 4096  # elements
+
 
 def own_gradient(tensor: ms.Tensor, gradient: ms.Tensor, taken: set[int]) -> ms.Tensor:
     """A gradient that may be changed in place. MindSpore hands out views, and one memory for several."""
@@ -70,9 +72,19 @@ def _at_least_float32(tensor: ms.Tensor) -> ms.Tensor:
     return tensor.float() if tensor.itemsize < 4 else tensor
 
 
+def _with_small_ones_joined(tensors: list[ms.Tensor]) -> list[ms.Tensor]:
+    """Most of a model's tensors are biases and scales, on which an operator's call costs more than its work."""
+    small: list[ms.Tensor] = []
+    others: list[ms.Tensor] = []
+    for tensor in tensors:
+        is_small = tensor.dtype == ms.float32 and tensor.numel() <= _SMALL
+        (small if is_small else others).append(tensor)
+    return [ops.cat([tensor.reshape(-1) for tensor in small]), *others] if small else others
+
+
 def _joint_norm(tensors: list[ms.Tensor], order: float) -> ms.Tensor:
     if order == 2:
-        return sum((tensor * tensor).sum() for tensor in tensors) ** 0.5
+        return sum((tensor * tensor).sum() for tensor in _with_small_ones_joined(tensors)) ** 0.5
     if order != math.inf:
         powers = sum((tensor.abs() ** order).sum() for tensor in tensors)
         return powers ** number_for(powers, 1 / order)

@@ -7,6 +7,7 @@ from typing import Any
 import mindspore as ms
 import numpy as np
 from mindspore import nn, ops
+from mindspore.common.initializer import Normal, initializer
 from numpy.typing import NDArray
 
 from .compiled_layers import is_compiling, is_empty, refuse_in_graph
@@ -90,9 +91,15 @@ class Embedding(nn.Embedding):
         self.norm_type = norm_type
         self.scale_grad_by_freq = scale_grad_by_freq
         self.sparse = sparse
-        table = ops.zeros(shape, dtype or ms.float32) if _weight is None else ops.stop_gradient(_weight)
+        is_put_off = not getattr(ms.Parameter, "init_param", True)  # by no_init_parameters(), ahead of loading
+        if _weight is not None:
+            table = ops.stop_gradient(_weight)
+        elif is_put_off:
+            table = initializer(Normal(1.0), shape, dtype or ms.float32)
+        else:
+            table = ops.zeros(shape, dtype or ms.float32)
         self.embedding_table = ms.Parameter(table, "embedding_table", requires_grad=not _freeze)
-        if _weight is None:
+        if _weight is None and not is_put_off:
             self.reset_parameters()
 
     @classmethod

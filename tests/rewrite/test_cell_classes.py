@@ -175,3 +175,24 @@ def test_a_parameter_from_a_tensor_that_requires_grad(behaves):
 
 def test_reading_the_batch_count_is_marked(ported):
     assert "# porter: check C001 num_batches_tracked" in ported("n = nn.BatchNorm1d(2).num_batches_tracked")
+
+
+def test_a_mixins_forward_keeps_its_signature_even_in_a_class_of_one_line(behaves):
+    behaves("""
+        import inspect
+
+        class Head:
+            def forward(self, x, labels=None):
+                return x * 2
+
+        class Between(Head): ...
+
+        class Short(Head, nn.Module): ...
+
+        class Far(Between, nn.Module): size = 3
+
+        class Long(Head, nn.Module):
+            size = 3
+
+        result = [kind()(f32(2)) for kind in (Short, Far, Long)], list(inspect.signature(Short().forward).parameters)
+    """)

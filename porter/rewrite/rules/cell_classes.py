@@ -1,7 +1,7 @@
 """Renames the methods of a Module subclass: `forward` becomes `construct`, and `train` becomes `set_train`.
 
 That holds wherever they are defined, assigned or referred to. A plain mixin keeps its `forward`, since it may have
-heirs that are no Modules, and a Module that inherits it gets a `construct` that calls it.
+heirs that are no Modules, and a Module that inherits it gets it as its `construct` too.
 """
 
 import ast
@@ -32,7 +32,7 @@ def port_class(port: Port, node: ast.ClassDef) -> None:
     info = port.inference.classes.info(port.module, node)
     if not info.is_module:
         return
-    if _forward_is_a_mixins(info.lineage) and node.body[0].lineno > node.lineno:
+    if _forward_is_a_mixins(info.lineage):
         _add_construct(port, node)
     for name, bindings in port.module.scopes.of[node].bindings.items():
         new_name = cell_name(port, name)
@@ -52,7 +52,28 @@ def _forward_is_a_mixins(lineage: list[ClassInfo]) -> bool:
     return owner is not None and not owner.is_module
 
 
+def _gives_forward(port: Port, node: ast.ClassDef, base: ast.expr) -> bool:
+    """Is this base the very class whose `forward` the Module inherits?"""
+    owner = next(
+        info for info in port.inference.classes.info(port.module, node).lineage if "forward" in info.own_methods
+    )
+    value = port.kinds(base)
+    return value.surely(kinds.OwnClass) and all(kind.cls is owner for kind in value.of(kinds.OwnClass))
+
+
 def _add_construct(port: Port, node: ast.ClassDef) -> None:
+    """By assignment where the mixin can be named, so that `inspect.signature` still shows the parameters."""
+    mixin = next((base for base in node.bases if _gives_forward(port, node, base)), None)
+    assignment = mixin and f"construct = {port.source.segment(mixin)}.forward"
+    first = node.body[0]
+    if port.source.text[: port.source.span(first)[0]].rstrip(" \t").endswith(":"):  # `class Net(Mixin, Base): ...`
+        assignment = assignment or "construct = lambda self, *args, **kwargs: self.forward(*args, **kwargs)"
+        is_empty = ast.unparse(first) in ("...", "pass")
+        port.replace(first, assignment if is_empty else f"{port.text(first)}; {assignment}")
+        return
+    if assignment:
+        port.insert_below(node.body[-1], "", assignment)
+        return
     step = port.source.indent(port.first_line(node.body[0])).removeprefix(port.source.indent(node.lineno))
     method = ["def construct(self, *args, **kwargs):", f"{step}return self.forward(*args, **kwargs)"]
     port.insert_below(node.body[-1], "", *method)

@@ -142,13 +142,18 @@ def _sources_used(result: Any, sources: Sequence[ms.Tensor]) -> list[int]:
     return [index for index, source in enumerate(sources) if is_tracked(source) and node_address(source) in nodes]
 
 
+def _is_statistic(parameter: ms.Parameter) -> bool:
+    """A graph may change these, as BatchNorm does."""
+    return not parameter.requires_grad and parameter.ndim <= 1
+
+
 class Graph:
     """Making one runs the call eagerly. That is the call's `trial_result`, unless `build` goes on to succeed."""
 
     def __init__(self, call: Call, frozen: FrozenValues) -> None:
         self._frozen = frozen
         self._trained = [parameter for parameter in frozen.parameters if parameter.requires_grad]
-        self._statistics = [("", parameter) for parameter in frozen.parameters if not parameter.requires_grad]
+        self._statistics = [("", parameter) for parameter in frozen.parameters if _is_statistic(parameter)]
         self._before = TensorCopies(self._statistics)
         self.constants = TensorCopies(frozen.constants)
         self._inputs = TensorCopies([("an argument", tensor) for tensor in call.inputs])
@@ -158,7 +163,8 @@ class Graph:
 
     def _sums_of_weights(self) -> list[ms.Tensor]:
         """Copies would double the model's memory."""
-        return [ops.stop_gradient(parameter).sum() for parameter in self._trained if parameter.numel()]
+        weights = [one for one in self._frozen.parameters if one.numel() and not _is_statistic(one)]
+        return [ops.stop_gradient(weight).sum() for weight in weights]
 
     def check_effects(self, after: FrozenValues) -> None:
         if self.trial.obstacle:

@@ -25,7 +25,7 @@ from porter.project.result import ConvertResult
 from porter.project.reuse import Progress
 from porter.proving.command import parse_command
 from porter.proving.recording import GivenWeights
-from porter.proving.trial import TrialOrder, TrialRun
+from porter.proving.trial import ProvingRun, TrialOrder
 from porter.report.migrate import REPORT_HTML, REPORT_JSON, MigrateResult, migrate_html
 from porter.runtime import describe_failure, framework_of, imports_of, load_model, make_inputs
 from porter.runtime.hub_models import HubModel
@@ -152,7 +152,7 @@ class _Migration:
         table = load_table([row.absolute() for row in self.rows], self.target)
         order = TrialOrder(parse_command(command, source), source, steps, table, weights, timeout, self.progress)
         with tempfile.TemporaryDirectory(prefix="porter-run-") as folder:
-            trial = TrialRun(order, Path(folder).resolve())
+            trial = ProvingRun(order, Path(folder).resolve())
             checkpoints = trial.checkpoint_names()
             self._refuse_foreign(checkpoints)
             with adding_facts(self.root, trial.facts):

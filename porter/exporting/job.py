@@ -39,7 +39,7 @@ class ExportJob:
     stem: str
 
     def run(self, monitor: Monitor) -> ExportResult:
-        from porter.verify.compiled import Call, GraphCheck
+        from porter.verify.compiled import CopiedCall, GraphCheck
 
         monitor.begin("port", "building")
         adapter_named("mindspore").raise_errors_at_once()
@@ -51,7 +51,7 @@ class ExportJob:
         model = self._model(result)
         check = GraphCheck(self.format, self.tolerances, monitor, self.dynamic_batch)
         with evaluating(model, result.model):
-            outcome = check.run(Call(ROOT, model, args, kwargs), self.folder / f"{self.stem}.{self.format}")
+            outcome = check.run(CopiedCall(ROOT, model, args, kwargs), self.folder / f"{self.stem}.{self.format}")
         self._conclude(result, outcome)
         return result
 

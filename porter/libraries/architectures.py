@@ -29,7 +29,7 @@ _SHORTEST_INSIDE_A_WORD = 4  # "gpt2" is in "distilgpt2", but "opt" is not in "a
 
 
 @dataclass
-class Mentions:
+class ModelMentions:
     """What a project says about models. `code` and `settings` are the texts of its files."""
 
     asked: list[str] = field(default_factory=list)  # --architecture
@@ -38,7 +38,7 @@ class Mentions:
 
 
 @dataclass
-class Choice:
+class ArchitectureChoice:
     folders: set[str] = field(default_factory=set)
     files: set[str] = field(default_factory=set)  # of other folders, such as a tokenizer that a chosen model borrows
 
@@ -105,8 +105,8 @@ class Catalogue:
         defaults = dict(_TASK_DEFAULT.findall(text))
         return defaults | {alias: defaults[task] for alias, task in aliases.items() if task in defaults}
 
-    def choose(self, mentions: Mentions) -> Choice:
-        choice = Choice()
+    def choose(self, mentions: ModelMentions) -> ArchitectureChoice:
+        choice = ArchitectureChoice()
         for name in mentions.asked:
             choice.folders |= self._asked_for(name)
         for text in (*mentions.code, *mentions.settings):
@@ -133,7 +133,7 @@ class Catalogue:
             f"{self.name} has no architecture {name!r}.", f"{hint}Give the model_type of its config.json."
         )
 
-    def _add_named_in(self, text: str, choice: Choice) -> None:
+    def _add_named_in(self, text: str, choice: ArchitectureChoice) -> None:
         """Classes, `model_type` settings and imports of a folder."""
         for word in self.homes.keys() & set(_WORD.findall(text)):
             if word[0].isupper():
@@ -156,7 +156,7 @@ class Catalogue:
         found = [one for one in self._types if one.replace("_", "-") in dashed and _stands_out(one, dashed)]
         return {self._types[max(found, key=len)]} if found else set()
 
-    def _add_parts(self, choice: Choice) -> None:
+    def _add_parts(self, choice: ArchitectureChoice) -> None:
         """A model of several parts names their types in its configuration, and may borrow a tokenizer."""
         pending = list(choice.folders)
         while pending:
@@ -170,7 +170,7 @@ class Catalogue:
         patterns = [f"{self.name}/{self.rules.folder}/{pattern}" for pattern in self.rules.always]
         choice.files.update(path for pattern in patterns for path in self.files if fnmatch(path, pattern))
 
-    def importable(self, choice: Choice) -> set[str]:
+    def importable(self, choice: ArchitectureChoice) -> set[str]:
         """The folders that the chosen files, or the rest of the library, may import from."""
         folders = choice.folders | {self.folder_of(path) or "" for path in choice.files}
         pending = [path for path in self.files if path.endswith(".py") and not self.folder_of(path)]

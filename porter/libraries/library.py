@@ -9,7 +9,7 @@ from pathlib import Path
 
 from porter.errors import PorterError
 from porter.findings import Finding, Reason
-from porter.libraries.architectures import Catalogue, Choice, Mentions
+from porter.libraries.architectures import ArchitectureChoice, Catalogue, ModelMentions
 from porter.libraries.installed import Installed
 from porter.libraries.outline import Import, Outline, from_document, outline_document
 from porter.libraries.recipes import Recipe
@@ -53,7 +53,7 @@ class Library:
     installed: Installed
     recipe: Recipe
     whole: bool
-    mentions: Mentions = field(default_factory=Mentions)
+    mentions: ModelMentions = field(default_factory=ModelMentions)
     misfits: list[Finding] = field(default_factory=list)  # the pack's changes that this version has no place for
 
     @property
@@ -75,8 +75,8 @@ class Library:
         return rules and Catalogue(self.name, self._offered_files, rules)
 
     @cached_property
-    def choice(self) -> Choice:
-        return self.catalogue.choose(self.mentions) if self.catalogue else Choice()
+    def choice(self) -> ArchitectureChoice:
+        return self.catalogue.choose(self.mentions) if self.catalogue else ArchitectureChoice()
 
     @cached_property
     def files(self) -> dict[str, Path]:

@@ -8,7 +8,7 @@ from pathlib import Path, PurePosixPath
 
 from porter.findings import Finding, Reason
 from porter.hub import LEFT_OUT
-from porter.libraries.architectures import Mentions
+from porter.libraries.architectures import ModelMentions
 from porter.libraries.installed import Installed, find_installed
 from porter.libraries.library import Library
 from porter.libraries.reach import Index, LibraryReach, Wanted
@@ -62,13 +62,13 @@ def select(
     asked: Iterable[Installed],
     recipes: Mapping[str, Recipe],
     table: Callable[[], Table],
-    mentions: Callable[[], Mentions] = Mentions,
+    mentions: Callable[[], ModelMentions] = ModelMentions,
 ) -> Selection:
     """A library with a recipe comes along once something needs more of it than its rows cover."""
 
     def opened(installed: Installed, *, whole: bool) -> Library:
         recipe = recipes.get(installed.name, Recipe())
-        return Library(installed, recipe, whole, mentions() if recipe.architectures else Mentions())
+        return Library(installed, recipe, whole, mentions() if recipe.architectures else ModelMentions())
 
     libraries = {one.name: opened(one, whole=True) for one in asked}
     absent: set[str] = set()

@@ -13,7 +13,7 @@ from porter.measure.counters import CLOCK, open_counters
 from porter.measure.dumps import DumpSettings, dumping, read_dump_settings
 from porter.measure.golden import compare_with_golden, golden_files, read_golden
 from porter.measure.options import BenchOptions
-from porter.measure.results import Accuracy, BenchResult, Latency, Profile
+from porter.measure.results import Accuracy, BenchResult, Latency, LayerProfile
 from porter.measure.runners import open_runner
 from porter.measure.runners.base import Runner, Unavailable
 from porter.measure.sources import ModelSource, open_source
@@ -132,12 +132,14 @@ def _report_layers(runner: Runner, data: Inputs, settings: DumpSettings | None) 
     if options.profile:
         with _if_available(runner, "Time by layer"), runner.active():
             runner.run()
-            result.profile = Profile(CLOCK.names, options.loop_count, runner.time_by_layer(options.loop_count))
+            result.profile = LayerProfile(CLOCK.names, options.loop_count, runner.time_by_layer(options.loop_count))
     if options.counters:
         with runner.active():
             runner.run()
         with _if_available(runner, "Counters"), open_counters(options.counters) as meter, runner.active():
-            result.counters = Profile(meter.names, options.loop_count, runner.count_by_layer(meter, options.loop_count))
+            result.counters = LayerProfile(
+                meter.names, options.loop_count, runner.count_by_layer(meter, options.loop_count)
+            )
             result.notes += [meter.note] if meter.note else []
     if settings:
         with _if_available(runner, "Dump"):

@@ -48,7 +48,7 @@ class LayerCost:
 
 
 @dataclass
-class Profile:
+class LayerProfile:
     units: tuple[str, ...]
     loops: int
     layers: list[LayerCost]
@@ -103,14 +103,14 @@ class BenchResult:
     settings: dict[str, Any] = field(default_factory=dict)
     latency: Latency | None = None
     accuracy: Accuracy | None = None
-    profile: Profile | None = None
-    counters: Profile | None = None
+    profile: LayerProfile | None = None
+    counters: LayerProfile | None = None
     files: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     other: "BenchResult | None" = None
     steps: list[StepTimes] = field(default_factory=list)  # eager, then compiled for a Cell
-    step_profile: Profile | None = None
+    step_profile: LayerProfile | None = None
 
     @property
     def mean_bias_percent(self) -> float | None:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 
 from porter.errors import PorterError
 from porter.measure.options import BenchOptions
-from porter.measure.results import LayerCost, Profile, StepTimes
+from porter.measure.results import LayerCost, LayerProfile, StepTimes
 from porter.runtime.adapters import adapter_of
 from porter.runtime.layers import LayerCall, distinct_layers, evaluating, intercepting
 from porter.runtime.paths import shown
@@ -18,7 +18,7 @@ from porter.runtime.values import tensor_list
 PASSES = ("forward ms", "backward ms")
 
 
-class Step(ABC):
+class TimedStep(ABC):
     """Forward, backward, and AdamW's update with a learning rate of 0, which costs the same and moves nothing."""
 
     mode = "eager"
@@ -58,7 +58,7 @@ class Step(ABC):
             self.adapter.set_training(self.model, True)
             yield
 
-    def by_layer(self, loops: int) -> Profile:
+    def by_layer(self, loops: int) -> LayerProfile:
         costs: dict[str, LayerCost] = {}
 
         def measure(call: LayerCall) -> Nested:
@@ -77,14 +77,14 @@ class Step(ABC):
         with self.training(), self._watching_leaves(measure):
             for _ in range(loops):
                 self.run()
-        return Profile(PASSES, loops, list(costs.values()))
+        return LayerProfile(PASSES, loops, list(costs.values()))
 
     def _watching_leaves(self, measure: Nested) -> AbstractContextManager[None]:
         layers = distinct_layers(self.model)
         return intercepting({path: one for path, one in layers.items() if not self.adapter.children(one)}, measure)
 
 
-def time_steps(steps: Sequence[Step], options: BenchOptions) -> list[StepTimes]:
+def time_steps(steps: Sequence[TimedStep], options: BenchOptions) -> list[StepTimes]:
     """They take single steps in turn, so that all get the same machine."""
     clocks: list[list[list[float]]] = [[] for _ in steps]
     skipped = max(options.warmup, 1)  # the first step compiles
@@ -95,7 +95,7 @@ def time_steps(steps: Sequence[Step], options: BenchOptions) -> list[StepTimes]:
     return [_times(step, readings[0], readings[skipped:]) for step, readings in zip(steps, clocks, strict=True)]
 
 
-def _times(step: Step, first: list[float], later: list[list[float]]) -> StepTimes:
+def _times(step: TimedStep, first: list[float], later: list[list[float]]) -> StepTimes:
     def median(start: int, end: int) -> float:
         return statistics.median(clock[end] - clock[start] for clock in later)
 

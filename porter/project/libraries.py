@@ -12,7 +12,7 @@ from porter.analysis.source.file import Source
 from porter.errors import PorterError
 from porter.findings import Finding
 from porter.hub import CONFIG
-from porter.libraries.architectures import Mentions
+from porter.libraries.architectures import ModelMentions
 from porter.libraries.installed import LibraryRequest, find_installed
 from porter.libraries.library import Library
 from porter.libraries.reach import Index, Wanted
@@ -170,14 +170,14 @@ def read_with_libraries(tree: Tree, engine: Engine, options: Options, held: Coll
     return Libraries(Sources(tree, added), selection)
 
 
-def _mentions(tree: Tree, project: Sources, options: Options) -> Mentions:
+def _mentions(tree: Tree, project: Sources, options: Options) -> ModelMentions:
     code = [project.data(path).decode(errors="replace").replace('\\"', '"') for path in project.paths]  # notebooks too
     small = (path for path, size in tree.data.items() if size <= _MAX_SETTINGS_BYTES)
     files = [tree.root / path for path in small if path.endswith(_SETTINGS_SUFFIXES)]
     folders = [tree.root, *(tree.root / item.path for item in tree.left_out if item.reason in ("ignored", "data set"))]
     files += [file for folder in folders for pattern in (CONFIG, f"*/{CONFIG}") for file in folder.glob(pattern)]
     readable = (file for file in files if os.path.isfile(file) and os.access(file, os.R_OK))
-    return Mentions(options.architectures, code, [file.read_text("utf-8", "replace") for file in readable])
+    return ModelMentions(options.architectures, code, [file.read_text("utf-8", "replace") for file in readable])
 
 
 def _select(
@@ -185,7 +185,7 @@ def _select(
     engine: Engine,
     asked: Iterable[LibraryRequest],
     held: Collection[str],
-    mentions: Callable[[], Mentions],
+    mentions: Callable[[], ModelMentions],
 ) -> Selection:
     requests = {request.name: request for request in asked}
     packages = (PurePosixPath(project.name, path) for path in project.paths)

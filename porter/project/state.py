@@ -123,10 +123,11 @@ def _port_document(port: FilePort) -> Document:
 
 
 def _parse_port(path: str, document: Document) -> FilePort:
-    findings = [Finding(*fields) for fields in document["findings"]]
+    findings = [Finding(*values) for values in document["findings"]]
     uses = [Use(api, path, line, column, cell) for api, line, column, cell in document["uses"]]
-    loops = [Loop(**fields) for fields in document.get("loops", ())]
-    return FilePort(**(document | {"findings": findings, "uses": uses, "loops": loops}))
+    loops = [Loop(**loop) for loop in document.get("loops", ())]
+    fields: Document = document | {"findings": findings, "uses": uses, "loops": loops}
+    return FilePort(**fields)
 
 
 def _parse_entry(path: str, document: Document) -> Entry:
@@ -135,7 +136,8 @@ def _parse_entry(path: str, document: Document) -> Entry:
     if leaves_the_output or not _DIGEST.fullmatch(document["digest"]):
         raise ValueError(f"the entry of {path!r} is wrong")
     port = _parse_port(path, document["port"]) if document["port"] else None
-    return Entry(**(document | {"kind": EntryKind(document["kind"]), "port": port}))
+    fields: Document = document | {"kind": EntryKind(document["kind"]), "port": port}
+    return Entry(**fields)
 
 
 def _parse_state(root: Path, stored: bytes) -> State:

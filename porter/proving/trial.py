@@ -45,7 +45,7 @@ class TrialOrder:
     progress: Progress | None
 
 
-class TrialRun:
+class ProvingRun:
     """Making one runs the original. `folder` is a temporary one, and must last until `prove` has returned."""
 
     def __init__(self, order: TrialOrder, folder: Path) -> None:

@@ -1,7 +1,7 @@
 """A benchmark as terminal text and as HTML."""
 
 from porter.measure import BenchResult
-from porter.measure.results import Accuracy, LayerCost, Profile
+from porter.measure.results import Accuracy, LayerCost, LayerProfile
 from porter.report.bench_steps import step_tables
 from porter.report.html import render
 from porter.report.stats_tables import FigureTable, printable, share
@@ -88,7 +88,7 @@ def _accuracy_table(mark: str, accuracy: Accuracy) -> FigureTable:
     return FigureTable(f"{mark}Against the golden data", header, rows, 1, marked)
 
 
-def _cost_table(title: str, profile: Profile, costs: list[LayerCost], labels: int) -> FigureTable:
+def _cost_table(title: str, profile: LayerProfile, costs: list[LayerCost], labels: int) -> FigureTable:
     unit = profile.units[0]
     whole, form = sum(cost.totals[unit] for cost in costs), ",.3f" if unit == "ms" else ",.0f"
     rows = [

@@ -40,7 +40,7 @@ _PLACE_IN_MESSAGE = re.compile(r"In file (.+?):(\d+).*\n\s*(.*)")
 
 
 @dataclass
-class Call:
+class CopiedCall:
     """One call of a layer, with its own copies of the tensors."""
 
     path: str
@@ -56,15 +56,15 @@ def _copied(value: Nested) -> Nested:
     return map_tensors(value, lambda tensor: mindspore.Tensor(tensor.asnumpy().copy(), tensor.dtype))
 
 
-def _child_calls(parent: Call) -> list[Call]:
+def _child_calls(parent: CopiedCall) -> list[CopiedCall]:
     """The layers that its own code calls, in order."""
-    calls: list[Call] = []
+    calls: list[CopiedCall] = []
     depth = 0
 
     def note(call: LayerCall) -> Nested:
         nonlocal depth
         if depth == 1:
-            calls.append(Call(join(parent.path, call.path), call.layer, _copied(call.args), _copied(call.kwargs)))
+            calls.append(CopiedCall(join(parent.path, call.path), call.layer, _copied(call.args), _copied(call.kwargs)))
         depth += 1
         try:
             return call.run()
@@ -133,7 +133,7 @@ class GraphCheck:
     monitor: Monitor
     open_batch: bool = False
 
-    def run(self, call: Call, file: Path | None = None) -> GraphOutcome:
+    def run(self, call: CopiedCall, file: Path | None = None) -> GraphOutcome:
         """`file` is where the whole model's export is to stay."""
         self.monitor.begin("port", f"{self.form} form")
         outcome = self._outcome(call, file)
@@ -142,7 +142,7 @@ class GraphCheck:
             outcome.layer, outcome.message, outcome.source = found.layer, found.message, found.source
         return outcome
 
-    def _first_faulty_child(self, parent: Call) -> tuple[Call, GraphOutcome] | None:
+    def _first_faulty_child(self, parent: CopiedCall) -> tuple[CopiedCall, GraphOutcome] | None:
         """Each child gets its eager input, so that it inherits no fault."""
         for child in _child_calls(parent):
             with suppress(NotCompilable):  # it takes objects that only its parent's graph can make
@@ -150,7 +150,7 @@ class GraphCheck:
                     return child, found
         return None
 
-    def _outcome(self, call: Call, file: Path | None) -> GraphOutcome:
+    def _outcome(self, call: CopiedCall, file: Path | None) -> GraphOutcome:
         self.monitor.enter(call.path)
         flat = call.flat()
         axes = batch_axes(flat.examples) if self.open_batch else {}

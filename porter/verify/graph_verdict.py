@@ -22,7 +22,7 @@ def add_graph_findings(
     spec: PortSpec,
     monitor: Monitor,
 ) -> None:
-    from porter.verify.compiled import Call, GraphCheck
+    from porter.verify.compiled import CopiedCall, GraphCheck
 
     if not result.ok:
         result.not_checked.append("The compiled port, since the eager one differs.")
@@ -30,7 +30,7 @@ def add_graph_findings(
     originals = {layer.ported_path: layer.path for layer in result.layers}
     with evaluating(port.model, result.ported):
         for form in _FORMS:
-            outcome = GraphCheck(form, spec.tolerances, monitor).run(Call(ROOT, port.model, *arguments))
+            outcome = GraphCheck(form, spec.tolerances, monitor).run(CopiedCall(ROOT, port.model, *arguments))
             _add(result, outcome, port, originals)
     result.not_checked.append("Training mode in a graph; `porter replay --compiled` runs that.")
 

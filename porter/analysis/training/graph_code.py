@@ -70,7 +70,7 @@ def _own_names(node: ast.AST) -> Iterator[ast.Name]:
 
 
 @dataclass
-class _Walk:
+class _BindingWalk:
     """`bound` has the names that have a value on every path, and `maybe` those that have one on some."""
 
     maybe: set[str] = field(default_factory=set)
@@ -124,7 +124,7 @@ def partly_bound_names(function: ast.FunctionDef) -> list[str]:
     """The variables that are read where only some branch, or a loop, has given them a value."""
     if not any(isinstance(node, ast.If | ast.For | ast.While | ast.With) for node in function.body):
         return []
-    walk = _Walk()
+    walk = _BindingWalk()
     walk.block(function.body, {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)})
     return [] if walk.unbound and _may_see_unbound(function) else list(walk.unbound)
 

@@ -14,7 +14,7 @@ from porter.analysis.values.import_graph import imported_paths
 _OF_A_PROGRAM = ("backward", "parse_args", "argv")
 
 
-class Process:
+class ProcessFiles:
     def __init__(self, names: Names, module: Module) -> None:
         self._names = names
         self._module = module

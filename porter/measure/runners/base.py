@@ -12,7 +12,7 @@ from porter.measure.dumps import Dump
 from porter.measure.options import BenchOptions
 from porter.measure.results import BenchResult, LayerCost
 from porter.measure.sources import ModelSource
-from porter.measure.steps import Step
+from porter.measure.steps import TimedStep
 from porter.runtime import Inputs, is_tensor, to_numpy
 from porter.runtime.values import results_in
 
@@ -48,7 +48,7 @@ class Runner(ABC):
         self.result.notes.append("A compiled graph cannot be stopped between layers: the counters are for all of it.")
         return [self.metered(LayerCost("(model)", self.source.format), self.run, meter, loops)]
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[TimedStep]:
         """The ways in which the model trains on the inputs that it was fed, eager first."""
         raise self.refuse("--train", "Give a Module or a Cell.")
 

@@ -22,7 +22,7 @@ from porter.measure.runners.base import Runner, Unavailable
 from porter.measure.runners.layered import LayeredRunner
 from porter.measure.runners.mindspore_steps import CellStep, CompiledCellStep
 from porter.measure.sources import ModelSource
-from porter.measure.steps import Step
+from porter.measure.steps import TimedStep
 from porter.runtime import Inputs, describe_failure, to_numpy, to_tensor
 from porter.runtime.adapters import adapter_named
 from porter.runtime.differences import compare
@@ -84,7 +84,7 @@ class CellRunner(LayeredRunner):
         # The conversion has accounted for every tensor; MindSpore's loader only omits empty ones.
         self.model.load_state_dict(mindspore.load_checkpoint(os.fspath(file)), strict=False)
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[TimedStep]:
         return [kind(self.model, self.source.label, self.args, self.kwargs) for kind in (CellStep, CompiledCellStep)]
 
     def feed(self, inputs: Inputs) -> None:

@@ -8,12 +8,12 @@ import mindspore
 from porter.compat import compiling
 from porter.compat.adam import AdamW
 from porter.compat.internals import run_backward
-from porter.measure.steps import Step
+from porter.measure.steps import TimedStep
 from porter.runtime.layers import uncompiled
 from porter.runtime.tensors import Nested, Tensor
 
 
-class CellStep(Step):
+class CellStep(TimedStep):
     @cached_property
     def _optimizer(self) -> AdamW:
         return AdamW(self.weights, lr=0)

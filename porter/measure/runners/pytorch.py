@@ -13,7 +13,7 @@ from porter.measure.options import BenchOptions
 from porter.measure.runners.layered import LayeredRunner
 from porter.measure.runners.pytorch_steps import TorchStep
 from porter.measure.sources import ModelSource
-from porter.measure.steps import Step
+from porter.measure.steps import TimedStep
 from porter.runtime import Inputs, describe_failure
 from porter.runtime.layers import evaluating
 from porter.runtime.tensors import Tensor
@@ -53,7 +53,7 @@ class TorchRunner(LayeredRunner):
             convert_checkpoint(Path(folder, "state.pt"), Path(folder, "weights.ckpt"), self.model, mappings=self.table)
             return Path(folder, "weights.ckpt").read_bytes()
 
-    def steps(self) -> list[Step]:
+    def steps(self) -> list[TimedStep]:
         return [TorchStep(self.model, self.source.label, self.args, self.kwargs)]
 
     def feed(self, inputs: Inputs) -> None:

@@ -5,11 +5,11 @@ from functools import cached_property
 
 import torch
 
-from porter.measure.steps import Step
+from porter.measure.steps import TimedStep
 from porter.runtime.tensors import Tensor
 
 
-class TorchStep(Step):
+class TorchStep(TimedStep):
     @cached_property
     def _optimizer(self) -> torch.optim.Optimizer:
         return torch.optim.AdamW(self.weights, lr=0)

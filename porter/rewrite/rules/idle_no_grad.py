@@ -8,7 +8,7 @@ import ast
 from porter.analysis.names.mentions import Mention, Sign
 from porter.analysis.source.syntax import descendants, last_name
 from porter.analysis.training.knowledge import knowledge
-from porter.analysis.training.process import Process
+from porter.analysis.training.process import ProcessFiles
 from porter.analysis.training.steps import Step
 from porter.analysis.values import kinds
 from porter.analysis.values.import_graph import import_facts
@@ -42,7 +42,7 @@ def _may_be_recorded(port: Port) -> set[ast.AST]:
 def _never_tapes(port: Port) -> bool:
     if "record_gradients" in port.edits.result():
         return False
-    process = Process(port.names, port.module)
+    process = ProcessFiles(port.names, port.module)
     if process.files is None or process.shows(Sign.GRADIENT_MODES):
         return False
     if any(import_facts(port.names, path).differentiates for path in process.files[1:]):

@@ -6,7 +6,7 @@ The wrapper stays if the program reads `.module`, lists names or has a state dic
 import ast
 
 from porter.analysis.names.mentions import Sign
-from porter.analysis.training.process import Process
+from porter.analysis.training.process import ProcessFiles
 from porter.analysis.values import kinds
 from porter.rewrite.arguments import call_arguments
 from porter.rewrite.port import Port
@@ -25,7 +25,7 @@ def port_on_one_device(port: Port, call: ast.Call) -> None:
         return
     model = call.args[0]
     if (port.api(call.func) or "").endswith("DataParallel"):
-        process = Process(port.names, port.module)
+        process = ProcessFiles(port.names, port.module)
         if all(one.pure for one in arguments[1:]) and process.files and not process.shows(Sign.WRAPPED_MODELS):
             port.replace(call, port.code(model))
     elif 2 <= len(call.args) <= 3 and all(one.pure for one in arguments[2:]):

@@ -12,7 +12,7 @@ from porter.analysis.names.mentions import Sign
 from porter.analysis.source.syntax import last_name
 from porter.analysis.training.knowledge import knowledge
 from porter.analysis.training.optimizers import is_optimizer
-from porter.analysis.training.process import Process
+from porter.analysis.training.process import ProcessFiles
 from porter.analysis.values import kinds
 from porter.analysis.values.receivers import Receiver
 from porter.mapping.schema import MODULE
@@ -64,7 +64,7 @@ def _stock_method(port: Port, call: ast.Call) -> str | None:
     clips = (port.api(taker.func) or "").startswith("torch.nn.utils.clip_grad_")
     if not (clips or _builds_optimizer(port, taker)):
         return None
-    if not Process(port.names, port.module).shows(Sign.FREEZING):
+    if not ProcessFiles(port.names, port.module).shows(Sign.FREEZING):
         return "trainable_params"
     return "get_parameters" if clips else None
 

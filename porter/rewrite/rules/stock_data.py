@@ -10,7 +10,7 @@ import ast
 
 from porter.analysis.names.mentions import Mention, Sign
 from porter.analysis.names.modules import Module
-from porter.analysis.training.process import Process
+from porter.analysis.training.process import ProcessFiles
 from porter.analysis.values import kinds
 from porter.analysis.values.calls import returned_kinds
 from porter.mapping import settings
@@ -132,7 +132,7 @@ def _row_name(port: Port, file: Module, call: ast.Call) -> str:
 
 def _has_plain_items(port: Port, dataset: ast.expr) -> bool:
     """The stock `collate_fn` also cuts a tensor off from its gradient."""
-    if port.source.has("requires_grad") and Process(port.names, port.module).shows(Sign.GRADIENT_MODES):
+    if port.source.has("requires_grad") and ProcessFiles(port.names, port.module).shows(Sign.GRADIENT_MODES):
         return False
     if _is_built_by(port, dataset, settings("loaders")["data_sets"]):
         return not port.source.has("target_transform")

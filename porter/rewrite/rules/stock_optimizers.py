@@ -9,7 +9,7 @@ import ast
 from porter.analysis.names.mentions import Sign
 from porter.analysis.training.optimizers import model_of_parameters, stock_builders
 from porter.analysis.training.plain_steps import replaces_a_layer, runs_straight, uses_of_object
-from porter.analysis.training.process import Process
+from porter.analysis.training.process import ProcessFiles
 from porter.analysis.training.steps import Step
 from porter.analysis.values import kinds
 from porter.mapping import settings
@@ -83,7 +83,7 @@ def _is_only_stepped(port: Port, scheduler: ast.Call) -> bool:
 
 def _trains_the_same_parameters(port: Port, step: Step) -> bool:
     """A parameter that the loss never uses gets zeros, which leave it alone. One that it sometimes uses would not."""
-    process = Process(port.names, port.module)
+    process = ProcessFiles(port.names, port.module)
     if process.files is None or process.shows(Sign.FREEZING) or process.shows(Sign.SWAPPED_MEMORY):
         return False
     if not port.module.attributes_by_name.keys().isdisjoint(_CHANGING_PRECISION):

@@ -32,7 +32,7 @@ def _reads(node: NodeProto) -> list[str]:
     return [name for reader in readers for name in reader.input if name]
 
 
-class GraphCalls:
+class ExportedCalls:
     """`segments` has each module's calls in order. `known` are the paths that the port has, in PyTorch's names."""
 
     def __init__(self, model: ModelProto, known: set[str], named_nodes: Mapping[str, str]) -> None:

@@ -12,7 +12,7 @@ from porter.mapping import Table
 from porter.runtime.outline import LiveModel
 from porter.runtime.pairing.slots import cell_slots
 from porter.runtime.paths import ROOT, ancestors, is_inside, join, parent_of, relative_to
-from porter.verify.onnx.calls import GraphCalls, Segment
+from porter.verify.onnx.calls import ExportedCalls, Segment
 
 PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum", "LSTM", "GRU", "RNN")
 
@@ -40,7 +40,7 @@ class GraphPairing:
                         paths[path] = original
         return paths
 
-    def _apply(self, name_map: Mapping[str, str], model: ModelProto) -> GraphCalls:
+    def _apply(self, name_map: Mapping[str, str], model: ModelProto) -> ExportedCalls:
         nodes = {name for node in model.graph.node for name in (node.name, *node.output)}
         weights = {tensor.name for tensor in model.graph.initializer}
         named_nodes = {}
@@ -54,7 +54,7 @@ class GraphPairing:
                 named_nodes[original] = self.original_paths[ported]
             else:
                 self._rename(self.original_paths[ported], original)
-        calls = GraphCalls(model, set(self.original_paths.values()), named_nodes)
+        calls = ExportedCalls(model, set(self.original_paths.values()), named_nodes)
         in_graph = [*calls.segments, *nodes, *weights]
         for original in name_map.keys() - set(in_graph):
             raise unknown("layer, node or weight of the graph named", original, in_graph)

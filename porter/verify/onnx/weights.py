@@ -11,7 +11,7 @@ from porter.graph.onnx_file import stored_tensors
 from porter.runtime.pairing.slots import Slot
 from porter.runtime.paths import last_name, parent_of
 from porter.runtime.tensors import Array
-from porter.verify.onnx.calls import GraphCalls
+from porter.verify.onnx.calls import ExportedCalls
 
 # Where an op takes each of a layer's weights.
 _POSITIONS = {"weight": 1, "bias": 2, "running_mean": 3, "running_var": 4}
@@ -25,7 +25,7 @@ class OnnxWeights:
         self,
         model: onnx.ModelProto,
         folder: Path,
-        calls: GraphCalls,
+        calls: ExportedCalls,
         folded: Mapping[str, str],
         epsilons: Mapping[str, float],
     ) -> None:

@@ -317,7 +317,9 @@ def test_a_late_initializer_is_stock_unless_listed_parameters_are_kept(ported, u
     assert ("layer.bias.set_data(" in ported(code)) is is_stock
 
 
-@pytest.mark.parametrize(("use", "is_stock"), [("act(x)", True), ("act is F.relu", False), ("act(x + 1, True)", False)])
+@pytest.mark.parametrize(
+    ("use", "is_stock"), [("act(x)", True), ("act is F.relu", False), ("[act(x, True), x]", False)]
+)
 def test_an_activation_as_a_value(behaves, use, is_stock):
     code = f"x = f32(3) * 1\nchoices = {{'relu': F.relu, 'gelu': F.gelu}}\nact = choices['relu']\nresult = [{use}, choices['gelu'](x)]"
     assert ("'relu': ops.relu" in behaves(code, gradients=False)) is is_stock

@@ -32,8 +32,8 @@ def instance_norm(
         return zeros_made_from(input.shape, input, weight, bias)
     if math.prod(input.shape[2:]) < 2:
         raise ValueError(f"Expected more than 1 spatial element when training, got input size {input.shape}")
-    if running_mean is not None and weight is running_mean:
-        weight = weight * 1  # the backward pass needs the values from before the update
+    if running_mean is not None:  # they may be the statistics too, and the backward pass needs their old values
+        weight, bias = [None if tensor is None else tensor * 1 for tensor in (weight, bias)]
     output = ops.group_norm(input, input.shape[1], weight, bias, float(eps))
     if running_mean is not None:
         values = input.reshape((*input.shape[:2], -1))

@@ -11,7 +11,7 @@ import numpy as np
 from mindspore import ops
 
 from .casting import promoted
-from .compiled_layers import refuse_in_graph
+from .compiled_layers import is_empty, refuse_in_graph
 from .creation import as_shape
 from .empty_tensors import constant_from, with_zero_gradient
 
@@ -37,7 +37,7 @@ def stack(tensors: Sequence[ms.Tensor], dim: int = 0) -> ms.Tensor:
 def repeat(tensor: ms.Tensor, *sizes: _Sizes, repeats: _Sizes = (), dims: _Sizes = ()) -> ms.Tensor:
     """`tensor.repeat(...)` and `tensor.tile(...)`. MindSpore's tile raises on an empty tensor."""
     counts = as_shape(sizes or repeats or dims)
-    if tensor.numel():
+    if not is_empty(tensor):
         return tensor.tile(counts)
     shape = np.tile(np.empty(tensor.shape), counts).shape
     return constant_from(shape, 0, tensor.dtype, tensor)
@@ -130,20 +130,21 @@ def as_strided(input: ms.Tensor, size: _Sizes, stride: _Sizes, storage_offset: i
 
 def roll(input: ms.Tensor, shifts: _Sizes, dims: _Sizes | None = None) -> ms.Tensor:
     """ops.roll has no CPU kernel."""
-    if dims is None or dims in ((), []):
-        return roll(input.flatten(), shifts, 0).reshape(input.shape)
-    rolled = input
-    for shift, dim in zip(as_shape(shifts), as_shape(dims)):
-        length = input.shape[dim]
-        if input.numel() and shift % length:
+    axes = () if dims is None else as_shape(dims)
+    rolled, is_moved = input if axes else input.flatten(), False
+    for shift, dim in zip(as_shape(shifts), axes or (0,)):
+        length = rolled.shape[dim]
+        if not is_empty(input) and shift % length:
             front, back = rolled.split([-shift % length, shift % length], dim)
-            rolled = ops.cat([back, front], dim)
-    return ms.Tensor.copy(input) if rolled is input else rolled
+            rolled, is_moved = ops.cat([back, front], dim), True
+    if not is_moved:
+        return ms.Tensor.copy(input)
+    return rolled if axes else rolled.reshape(input.shape)
 
 
 def flip(input: ms.Tensor, *axes: _Sizes, dims: _Sizes = ()) -> ms.Tensor:
     """ops.flip kills the process on an empty tensor."""
-    if input.numel() == 0:
+    if is_empty(input):
         return constant_from(input.shape, 0, input.dtype, input)
     return ops.flip(input, as_shape(axes or dims))
 

@@ -95,6 +95,8 @@ class _Comparison:
         for tensor, values in zip(self._state, self._start, strict=True):
             tensor.copy_(ms.Tensor(values, tensor.dtype))  # a graph would not see new memory
         result, gradients = run(*self._tensors())
+        if isinstance(result, tuple):  # the differentiating graph leaves out a None beside its results
+            result = [item for item in result if item is not None]
         return plain(result), plain(tensor_list(gradients)), plain(self._state)
 
     def _function(self, with_gradients: bool) -> _Run:

@@ -121,13 +121,13 @@ class Model(nn.Module):
     def forward(self, x):
         count = 0
         count += 1
-        if self.skips:
+        if self.skips is True:
             before = x
         if x.ndim == 2:
             y = x
         else:
             raise ValueError(count)
-        if self.skips:
+        if self.skips is True:
             y = y + before
         return y
 

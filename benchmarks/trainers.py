@@ -59,7 +59,8 @@ class Bench:
         folder = self.work / "runs" / name
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
-        environment = os.environ | {"GLOO_SOCKET_IFNAME": "lo"}
+        path = f"{Path(str(command[0])).parent}{os.pathsep}{os.environ['PATH']}"  # msrun starts `python`
+        environment = os.environ | {"PATH": path, "GLOO_SOCKET_IFNAME": "lo"}
         with (folder / "log").open("w") as log:
             done = subprocess.run(list(map(str, command)), cwd=folder, env=environment, stdout=log, stderr=log)
         if done.returncode:
@@ -86,9 +87,8 @@ class Bench:
             folders = []
             for side, launcher in (("source", torchrun), ("port", [*msrun, "--join=True"])):
                 address = ["--master_addr=127.0.0.1", f"--master_port={free_port()}"]
-                python = [self.ported_python] if side == "port" else []
                 script = self.work / side / "parallel_jobs.py"
-                folders.append(self.run(f"parallel-{library}-{side}", *launcher, *address, *python, script, library))
+                folders.append(self.run(f"parallel-{library}-{side}", *launcher, *address, script, library))
             for rank in range(2):
                 yield from self.compared(f"{library}, rank {rank}", *(one / f"results-{rank}.json" for one in folders))
 

@@ -1,18 +1,18 @@
-"""A Lightning module with a data module, validation, metrics, callbacks and a resume."""
+"""A Lightning module with a data module, validation, metrics, callbacks and a resume, under the older import name."""
 
 import argparse
 
-import lightning as L
 import numpy as np
+import pytorch_lightning as pl
 import torch
 import torchmetrics
-from lightning.pytorch.callbacks import EarlyStopping, LearningRateMonitor, ModelCheckpoint
-from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
+from pytorch_lightning.callbacks import EarlyStopping, LearningRateMonitor, ModelCheckpoint
+from pytorch_lightning.loggers import CSVLogger, TensorBoardLogger
 from torch import nn
 from torch.utils.data import DataLoader, TensorDataset
 
 
-class Points(L.LightningDataModule):
+class Points(pl.LightningDataModule):
     def setup(self, stage):
         features = torch.tensor(np.random.default_rng(0).normal(size=(96, 6)), dtype=torch.float32)
         labels = features[:, :3].argmax(dim=1)
@@ -28,7 +28,7 @@ class Points(L.LightningDataModule):
     test_dataloader = predict_dataloader = val_dataloader
 
 
-class Classifier(L.LightningModule):
+class Classifier(pl.LightningModule):
     def __init__(self, width=16, lr=0.02):
         super().__init__()
         self.save_hyperparameters()
@@ -68,9 +68,9 @@ parser.add_argument("--epochs", type=int, default=3)
 parser.add_argument("--resume")
 options = parser.parse_args()
 
-L.seed_everything(0)
+pl.seed_everything(0)
 best = ModelCheckpoint("checkpoints", monitor="val_loss", save_last=True)
-trainer = L.Trainer(
+trainer = pl.Trainer(
     max_epochs=options.epochs,
     accumulate_grad_batches=2,
     gradient_clip_val=0.5,

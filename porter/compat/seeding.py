@@ -28,13 +28,15 @@ from .internals import KERNEL_SEEDS, draw_initializer_seeds_from, next_operator_
 
 # Version 1 also held the state of NumPy's global stream, from which new weights were drawn.
 _STATE_VERSION = 2
+_STATE_BYTES = 5056  # as in PyTorch; processes broadcast one state into another
 
 _FIRST_SEED = 67280421310721  # of a new generator in PyTorch too
 
 
 def _packed(state: dict[str, Any]) -> ms.Tensor:
     text = json.dumps({"schema_version": _STATE_VERSION, **state})
-    return ms.Tensor(np.frombuffer(text.encode(), np.uint8))
+    padded = text + " " * (-len(text) % _STATE_BYTES)
+    return ms.Tensor(np.frombuffer(padded.encode(), np.uint8))
 
 
 def _unpacked(tensor: ms.Tensor) -> dict[str, Any] | int:

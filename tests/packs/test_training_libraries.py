@@ -172,3 +172,11 @@ def test_a_wrapper_leaves_the_mode_of_a_layer_that_came_from_elsewhere(tmp_path)
     result = [model.training, model.inner.training]
     """
     assert same_result(code, tmp_path) == [True, False]
+
+
+def test_random_states_have_one_size_so_that_processes_can_broadcast_them(tmp_path):
+    code = """
+    states = [torch.Generator().manual_seed(seed).get_state() for seed in (1, 10**15)]
+    result = len({len(state) for state in [*states, torch.get_rng_state()]})
+    """
+    assert same_result(code, tmp_path) == 1

@@ -162,7 +162,7 @@ def _account(result: ConvertResult, generation: Generation, plan: Plan, along: L
     result.copied = [*tree.data, *tree.links]
     result.left_out = tree.left_out
     result.notes = generation.notes + generation.dependency_notes(plan.edited)
-    result.notes += along.notes() + _speed_notes(result)
+    result.notes += along.notes() + _device_notes(result)
     result.launches = generation.launches(plan.edited)
     result.reused = generation.reused
     for step in sorted(plan.steps, key=lambda step: step.path):
@@ -171,11 +171,13 @@ def _account(result: ConvertResult, generation: Generation, plan: Plan, along: L
         result.changes.append(Change(step.path, step.action, "" if result.written else _diff(plan.state.root, step)))
 
 
-def _speed_notes(result: ConvertResult) -> list[str]:
-    """Importing ms_compat avoids the slow convolution; a port without it needs the user to."""
+def _device_notes(result: ConvertResult) -> list[str]:
+    if result.target == Target.ASCEND:
+        return [settings("ascend")["note"]]
+    # Importing ms_compat avoids the slow convolution; a port without it needs the user to.
     advice = settings("processor")["slow_convolutions"]
     apis = {use.api for file in result.files for use in file.uses}
-    if result.helpers or result.target != Target.PORTABLE or not any(re.search(advice["apis"], api) for api in apis):
+    if result.helpers or not any(re.search(advice["apis"], api) for api in apis):
         return []
     return [advice["note"]]
 

@@ -90,7 +90,9 @@ def next_steps(result: MigrateResult) -> list[str]:
         if account.written and not result.stopped:
             steps.append(f"Load the weights: `net.load_state_dict(mindspore.load_checkpoint({account.target!r}))`")
     if result.ok and (result.verification or result.run):
-        doctor = f"porter doctor {shlex.quote(str(result.code.source))}"
+        is_for_ascend = result.code.target == "ascend" and result.code.source.is_dir()
+        subject = result.code.output if is_for_ascend else result.code.source  # a port knows its target
+        doctor = f"porter doctor {shlex.quote(str(subject))}"
         steps.append(f"On your own device, check the APIs in use: `{doctor}`")
     return steps
 

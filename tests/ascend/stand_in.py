@@ -229,6 +229,7 @@ _PRIMITIVES = {
         _random(seed, offset).integers(int(low), int(high), _sizes(size)), dtype, ms.int64
     ),
     "RandpermExt": lambda n, seed, offset, dtype: _drawn(_random(seed, offset).permutation(int(n)), dtype),
+    "BernoulliExt": lambda x, seed, offset: _drawn(_random(seed, offset).random(x.shape) < x.numpy(), x.dtype),
     "MultinomialExt": _multinomial,
 }
 

@@ -18,6 +18,7 @@ from porter.rewrite.arguments import describe
 from porter.rewrite.calls import passed_on
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
+from porter.rewrite.targets import is_for_ascend, may_be_renamed
 
 _LISTING_NAMES = ("named_parameters", "named_buffers")
 _MAX_HOPS = 3  # from variable to variable; a longer way counts as not seen
@@ -84,6 +85,8 @@ def mark_keys_in_loading_hook(port: Port, function: ast.FunctionDef) -> None:
 
 
 def _mark_spelled_keys(port: Port, scope: ast.AST | None) -> None:
+    if is_for_ascend(port) and not may_be_renamed(port, "weight"):
+        return
     renamed = re.compile(settings("cell")["renamed_keys"])
     for node in descendants(scope or port.module.tree):
         if not (isinstance(node, ast.Constant) and isinstance(node.value, str)) or " " in node.value:

@@ -50,7 +50,7 @@ def verify(
     as_json: JsonFlag = False,
 ) -> None:
     """Compare a port with its original, layer by layer, and name the guilty layers."""
-    from porter.project.hub_ports import ported_model
+    from porter.hub_ports import ported_model
     from porter.report.verify import print_summary, render_report
     from porter.verify import verify_port
 

@@ -5,9 +5,8 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from porter.hub import CONFIG
-from porter.project.convert import convert
-from porter.project.reuse import Progress
 from porter.runtime.hub_models import HubModel, has_transformers
+from porter.runtime.watching import Progress
 
 _PROGRAM = "from transformers import AutoConfig, AutoModel\n\nUSED = AutoConfig, AutoModel\n"
 
@@ -24,6 +23,8 @@ def ported_model(original: str, ported: str, progress: Progress | None = None) -
 
 def _port_for(model_folder: Path, progress: Progress | None) -> Path:
     """It stays in the user's cache, so that the next model converts only its own files."""
+    from porter.project.convert import convert
+
     home = user_cache_path("porter") / "transformers"
     source = home / "source"
     source.mkdir(parents=True, exist_ok=True)

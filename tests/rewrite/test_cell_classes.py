@@ -140,7 +140,9 @@ def test_a_deep_copy_has_its_own_buffers(behaves):
 
 def test_annotations_and_jit_decorators(ported):
     source = "@torch.jit.script\ndef f(x: torch.Tensor, m: list[nn.Module]) -> torch.Tensor | None:\n    return x"
-    assert ported(source) == "def f(x: ms.Tensor, m: list[nn.Cell]) -> ms.Tensor | None:\n    return x"
+    assert (
+        ported(source) == "@ms_compat.compile\ndef f(x: ms.Tensor, m: list[nn.Cell]) -> ms.Tensor | None:\n    return x"
+    )
 
 
 def test_a_feature_test_takes_the_ported_path(ported):

@@ -94,7 +94,9 @@ def test_probes_for_packages(ported):
     assert text == "found = find_spec(\"mindspore\"), None, find_spec('os')"
 
 
-@pytest.mark.parametrize("api", ["torch.quantize_per_channel", "torch.ao.quantization.convert", "torch.jit.load"])
+@pytest.mark.parametrize(
+    "api", ["torch.quantize_per_channel", "torch.ao.quantization.convert", "torch.fx.symbolic_trace"]
+)
 def test_a_todo_names_the_very_api(port_tree, api):
     result = port_tree({"a.py": f"import torch\ndef f(x):\n    return {api}(x)\n"})["a.py"]
     assert [finding.api for finding in result.findings] == [api]

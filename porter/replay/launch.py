@@ -58,6 +58,5 @@ def run_script(
 
 
 def _environment(order: RunOrder) -> dict[str, str]:
-    jit = {"MS_JIT": "1" if order.compiled else "0"}  # a graph hides some of the calls that a replay watches
     # With one hash seed, both scripts go through their sets in the same order.
-    return {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"), **order.script.environment, **_ENVIRONMENT, **jit}
+    return {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "0"), **order.script.environment, **_ENVIRONMENT}

@@ -58,6 +58,7 @@ class ScriptJob:
 
 def _set_up_interpreter(order: RunOrder) -> None:
     script = order.script
+    os.environ["MS_JIT"] = "1" if order.compiled else "0"  # a graph hides some of the calls that a replay watches
     sys.argv = [str(script.path), *order.arguments]
     if script.stage:
         script.stage.guard()

@@ -163,7 +163,8 @@ class FrozenValues:
     def _open_cell(self, name: str, cell: nn.Cell) -> None:
         if has_backward_hooks(cell):
             raise NotCompilable(f"a graph would not call the backward hook of `{name}`")
-        shows_its_reads = _has_only_readable_code(type(cell)) and "getattr" not in self._names
+        kind: type = type(cell)
+        shows_its_reads = _has_only_readable_code(kind) and "getattr" not in self._names
         for key, item in vars(cell).items():
             is_setting = not key.startswith("_") and not shows_its_reads
             if key not in _cell_machinery() and (is_setting or key in self._names or key == "training"):

@@ -71,7 +71,8 @@ def argument_builder(value: Any, positions: Iterator[int]) -> Callable[..., Any]
     def a_dict(inputs: Any) -> Any:
         return {key: parts[index](inputs) for index, key in enumerate(keys)}
 
-    return {list: a_list, tuple: a_tuple, dict: a_dict}.get(kind, a_constant if position is None else an_input)
+    containers: dict[type, Callable[..., Any]] = {list: a_list, tuple: a_tuple, dict: a_dict}
+    return containers.get(kind, a_constant if position is None else an_input)
 
 
 def numeric_leaves(value: Any) -> list[Any]:

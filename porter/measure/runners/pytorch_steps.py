@@ -14,10 +14,10 @@ class TorchStep(TimedStep):
     def _optimizer(self) -> torch.optim.Optimizer:
         return torch.optim.AdamW(self.weights, lr=0)
 
-    @torch.enable_grad()
     def run(self) -> list[float]:
         optimizer, clock = self._optimizer, [self.now()]
-        loss = self.loss_of(self.model(*self.args, **self.kwargs))
+        with torch.enable_grad():
+            loss = self.loss_of(self.model(*self.args, **self.kwargs))
         clock.append(self.now())
         loss.backward()
         clock.append(self.now())

@@ -75,7 +75,7 @@ class GraphHooks:
         return shared_draw
 
 
-@ops.constexpr(reuse_result=False)
+@ops.constexpr(reuse_result=False)  # type: ignore[untyped-decorator]
 def _noted(rate: float) -> bool:
     """Runs while the graph is compiled, so a graph that has kept an old mode also keeps its rates."""
     _rates_being_compiled.add(rate)

@@ -48,7 +48,7 @@ class _Apply:
     """Gives `apply` as a plain function, since the compiler takes no class method."""
 
     def __get__(self, instance: object, kind: Any) -> Callable[..., Any]:
-        eager, forward = super(Function, kind).apply, kind.forward
+        eager, forward = super(Function, kind).apply, kind.forward  # type: ignore[misc]
 
         def apply(*args: Any, **kwargs: Any) -> Any:
             if is_compiling():

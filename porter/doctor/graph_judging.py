@@ -26,7 +26,7 @@ _ADD, _MULTIPLY, _SUM, _CAST = ops.Add(), ops.Mul(), ops.ReduceSum(), ops.Cast()
 
 def _leaves(result: Nested) -> tuple[Nested, ...]:
     if not isinstance(result, (tuple, list)):
-        return (result,)
+        return () if result is None else (result,)
     found: tuple[Nested, ...] = ()
     for item in result:
         found = found + _leaves(item)
@@ -63,7 +63,7 @@ def _forward_and_backward(
         leaves, total = _leaves(result), zero
         for place, weight in weighting:
             total = _ADD(total, _SUM(_MULTIPLY(_CAST(leaves[place], ms.float32), weight)))
-        return total, result
+        return total, leaves if isinstance(result, tuple) else result  # a None beside the loss would be garbled
 
     differentiated = ms.value_and_grad(loss, floats or None, ms.ParameterTuple(weights) or None, has_aux=True)
 
@@ -95,8 +95,6 @@ class _Comparison:
         for tensor, values in zip(self._state, self._start, strict=True):
             tensor.copy_(ms.Tensor(values, tensor.dtype))  # a graph would not see new memory
         result, gradients = run(*self._tensors())
-        if isinstance(result, tuple):  # the differentiating graph leaves out a None beside its results
-            result = [item for item in result if item is not None]
         return plain(result), plain(tensor_list(gradients)), plain(self._state)
 
     def _function(self, with_gradients: bool) -> _Run:

@@ -13,6 +13,7 @@ from porter.mapping.schema import Sample
 
 # A graph has its own copies of Tensor's methods, with other names for their parameters.
 _SPELLINGS = (AS_WRITTEN, f"method, {AS_WRITTEN}", "method, keywords")
+_AROUND_A_MODEL = re.compile(r"parameters\(|state_dict|backward")
 _MORE_THAN_A_CONSTRUCT = re.compile(r"\b(def|class|import|try|with|net|seeded)\b|nn\.[A-Z]")
 
 
@@ -22,8 +23,10 @@ def stands_in_construct(row: Row) -> bool:
 
 def _suits_a_graph(row: Row, sample: Sample) -> bool:
     """A whole program tests more than its row, so it serves only where it has a model or there is nothing else."""
-    if not sample.code or "def build(" in sample.code:
+    if not sample.code:
         return True
+    if "def build(" in sample.code:
+        return not _AROUND_A_MODEL.search(sample.code.partition("def run(")[2])
     return all(other.code for other in row.samples) and not _MORE_THAN_A_CONSTRUCT.search(sample.code)
 
 

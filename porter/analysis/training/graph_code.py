@@ -43,9 +43,9 @@ def _forward_functions(inference: Inference, module: Module) -> set[ast.Function
 
 
 def _is_folded(test: ast.expr) -> bool:
-    """The parser decides a test of the layer's own attributes by itself, and never sees the other branch."""
+    """The parser compares a layer's attribute with a constant by itself, and never sees the other branch."""
     match test:
-        case ast.Constant() | ast.Attribute(ast.Name("self")):
+        case ast.Constant() | ast.Attribute(ast.Name("self"), "training"):
             return True
         case ast.UnaryOp(ast.Not(), operand):
             return _is_folded(operand)

@@ -67,7 +67,7 @@ class Catalogue:
     @cached_property
     def homes(self) -> dict[str, str]:
         """The file of each name that a model folder exports."""
-        homes = {}
+        homes: dict[str, str] = {}
         for path in (path for paths in self.folders.values() for path in paths):
             _, found, listed = self.files[path].read_bytes().rpartition(b"\n__all__")
             if found:
@@ -77,7 +77,7 @@ class Catalogue:
     @cached_property
     def _types(self) -> dict[str, str]:
         """The folder of each `model_type`, and of each folder's own name."""
-        types = {}
+        types: dict[str, str] = {}
         for folder, paths in self.folders.items():
             for path in paths:
                 if "/configuration_" in path:
@@ -146,6 +146,8 @@ class Catalogue:
         """Its config.json says, if this machine has it. Otherwise its name suggests."""
         if config := cached_config(name):
             return {self._types[one] for one in _MODEL_TYPE.findall(config) if one in self._types}
+        if "_" in name and not re.search("[-/]", name):  # an identifier, such as "clip_norm"
+            return {self._types[name]} if name in self._types else set()
         title = name.rpartition("/")[2].lower()
         hinted = {folder for pattern, folder in self.rules.hints.items() if re.search(pattern, title)}
         return (hinted & self.folders.keys()) or self._spelled_in(title)

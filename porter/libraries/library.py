@@ -72,7 +72,7 @@ class Library:
     @cached_property
     def catalogue(self) -> Catalogue | None:
         rules = self.recipe.architectures
-        return rules and Catalogue(self.name, self._offered_files, rules)
+        return Catalogue(self.name, self._offered_files, rules) if rules else None
 
     @cached_property
     def choice(self) -> ArchitectureChoice:
@@ -86,13 +86,15 @@ class Library:
         folders = {None, *self.catalogue.importable(self.choice)}
         return {path: file for path, file in self._offered_files.items() if self.catalogue.folder_of(path) in folders}
 
+    def is_of_a_chosen_model(self, path: str) -> bool:
+        return self.catalogue is not None and self.catalogue.folder_of(path) in self.choice.folders
+
     def is_loaded_by_name(self, path: str) -> bool:
         """Such a file comes along although no import leads to it."""
         if path in self.choice.files:
             return True
-        folder = self.catalogue and self.catalogue.folder_of(path)
-        if folder:
-            return folder in self.choice.folders
+        if self.catalogue and self.catalogue.folder_of(path):
+            return self.is_of_a_chosen_model(path)
         rules = self.recipe.architectures
         shared = [f"{rules.folder}/{name}/*" for name in rules.shared] if rules else []
         return self.whole or self.has_among(path, shared)

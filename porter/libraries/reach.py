@@ -113,6 +113,10 @@ class LibraryReach:
             for module in library.modules.values():
                 if self.whole_files and library.is_loaded_by_name(module.path):
                     self._run(module.name)
+                elif library.is_of_a_chosen_model(module.path):  # an Auto class may build any of its classes
+                    self._run(module.name)
+                    for part in module.outline.parts:
+                        self._reach(module, part)
         for name in wanted.modules:
             self._run(name)
         for names, is_used in ((wanted.imported_names, False), (wanted.used_names, True)):

@@ -79,7 +79,7 @@ def ported_models():
         ({"a.py": "NAME = 'FacebookAI/xlm-roberta-base'\n"}, {"xlm_roberta"}),
         ({"a.py": "model = load(\n    'distilgpt2'\n)\n"}, {"gpt2"}),
         ({"a.py": "model = load('sentence-transformers/all-MiniLM-L6-v2')\n"}, {"bert"}),
-        ({"a.py": "model = load('adopted')\n"}, set()),
+        ({"a.py": "model = load('adopted', name='bert_like_norm')\n"}, set()),
         ({"run.sh": "python a.py --model_name_or_path facebook/opt-125m\n"}, {"opt"}),
         ({"saved/config.json": '{"model_type": "duo"}'}, {"duo", "opt"}),
         ({"pyproject.toml": "[tool.porter]\narchitectures = ['gpt2']\n"}, {"gpt2"}),
@@ -104,6 +104,13 @@ def test_the_option_adds_up_over_reruns_and_the_port_lists_the_rest():
     left_out = json.loads(Path("out/hub/left_out.json").read_text())
     assert left_out["architectures"]["gpt2"] == ["Gpt2Model"]  # opt borrows its tokenizer
     assert "bert" not in left_out["architectures"] and left_out["modules"] == ["hub.training"]
+
+
+def test_the_marks_of_a_chosen_architecture_are_reported_although_no_class_is_named(site):
+    broken = "import torch\n\n\nclass Model:\n    def forward(self):\n        return torch.no_such_{}()\n"
+    write(site, {f"hub/models/{name}/modeling_{name}.py": broken.format(name) for name in ("opt", "gpt2")})
+    result = convert({"use.py": USES_AUTO}, architectures=["opt"])
+    assert [finding.api for finding in result.findings] == ["torch.no_such_opt"]
 
 
 def test_an_unknown_architecture_is_refused_before_anything_is_written():

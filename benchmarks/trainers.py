@@ -96,8 +96,10 @@ class Bench:
         folder = self.work / "runs" / "replay"
         folder.mkdir(parents=True, exist_ok=True)
         scripts = self.work / "source" / script, self.work / "port" / script
-        options = {"ported_python": self.ported_python, "keep_weights": keep_weights, "cwd": folder}
-        result = porter.replay_training(*scripts, list(map(str, arguments)), steps=STEPS, **options)
+        words = list(map(str, arguments))
+        result = porter.replay_training(
+            *scripts, words, steps=STEPS, ported_python=self.ported_python, cwd=folder, keep_weights=keep_weights
+        )
         detail = json.dumps({key: result.to_json()[key] for key in ("first_divergence", "excused", "notes")})
         return f"replay: {script} {' '.join(map(str, arguments))}", result.ok and len(result.steps) == STEPS, detail
 

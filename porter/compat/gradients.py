@@ -52,7 +52,7 @@ def clear_gradients(tensors: Iterable[ms.Tensor], set_to_none: bool = True) -> N
 
 def zero_grad(cell: Any, *args: Any, **kwargs: Any) -> None:
     """What a library hands back in a model's place may be an optimizer."""
-    cell = cell.__self__ if isinstance(cell, super) else cell
+    cell = getattr(cell, "__self__", cell)  # which is the Cell behind a `super()`
     if isinstance(cell, nn.Cell):
         clear_gradients(parameters(cell), *args, **kwargs)
     else:

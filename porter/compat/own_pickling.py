@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, SupportsIndex
 
 from mindspore import nn
 
@@ -29,7 +29,7 @@ def blank_cell(kind: type[nn.Cell], base_state: Any) -> nn.Cell:
 
 
 def pickles_as_module(kind: type[nn.Cell]) -> type[nn.Cell]:
-    def __reduce_ex__(self: nn.Cell, protocol: int) -> tuple[Any, ...]:
+    def __reduce_ex__(self: nn.Cell, protocol: SupportsIndex) -> tuple[Any, ...]:
         base_state, _ = nn.Cell.__getstate__(self)
         return blank_cell, (type(self), base_state), self.__getstate__()
 
@@ -38,5 +38,5 @@ def pickles_as_module(kind: type[nn.Cell]) -> type[nn.Cell]:
     if kind.__setstate__ is nn.Cell.__setstate__:
         kind.__setstate__ = restore_module_state
     if "__reduce_ex__" not in vars(kind) and "__reduce__" not in vars(kind):
-        kind.__reduce_ex__ = __reduce_ex__
+        kind.__reduce_ex__ = __reduce_ex__  # type: ignore[assignment, unused-ignore]
     return kind

@@ -88,7 +88,7 @@ def _in_one_worker(stock_iter: Callable[..., Any]) -> Callable[..., Any]:
 
 @functools.cache
 def add_datasets_backend() -> None:
-    import datasets
+    import datasets  # type: ignore[import-not-found, unused-ignore]
 
     if not hasattr(datasets, "load_dataset_builder"):  # many projects have a package of this name
         return

@@ -33,6 +33,11 @@ def _leaves(result: Nested) -> tuple[Nested, ...]:
     return found
 
 
+def _without_none(result: Nested) -> Nested:
+    """A whole graph leaves a None out of the tuple that it returns."""
+    return _leaves(result) if isinstance(result, tuple) else result
+
+
 def _weighting(result: Nested) -> tuple[tuple[int, Tensor], ...]:
     """Uneven weights for each float output, with its place, so that no gradient cancels by symmetry."""
     weights = []
@@ -47,7 +52,7 @@ def _forward(module: ModuleType, model: object) -> _Run:
     run_on = module.run_on
 
     def forward(*given: Tensor) -> Nested:
-        return run_on(model, given), ()
+        return _without_none(run_on(model, given)), ()
 
     return forward
 
@@ -63,7 +68,7 @@ def _forward_and_backward(
         leaves, total = _leaves(result), zero
         for place, weight in weighting:
             total = _ADD(total, _SUM(_MULTIPLY(_CAST(leaves[place], ms.float32), weight)))
-        return total, leaves if isinstance(result, tuple) else result  # a None beside the loss would be garbled
+        return total, _without_none(result)
 
     differentiated = ms.value_and_grad(loss, floats or None, ms.ParameterTuple(weights) or None, has_aux=True)
 

@@ -33,10 +33,14 @@ def refuse_in_graph(what: str) -> None:
 
 
 def is_empty(tensor: ms.Tensor) -> bool:
+    return has_no_elements(tensor.shape)
+
+
+def has_no_elements(shape: tuple[int, ...]) -> bool:
     """An axis that a graph leaves open counts as filled, so that the graph need not branch."""
     if not is_compiling():
-        return 0 in tensor.shape
-    for size in tensor.shape:  # noqa: SIM110  (a graph has no `any`)
+        return 0 in shape
+    for size in shape:  # noqa: SIM110  (a graph has no `any`)
         if ops.isconstant(size) and size == 0:
             return True
     return False

@@ -8,6 +8,7 @@ import mindspore as ms
 from mindspore import mint, ops
 
 from .accelerators import runs_on_ascend
+from .compiled_layers import is_empty
 from .padding import pad
 from .sizes import Sizes, int_tuple, with_batch, zeros_made_from
 
@@ -97,7 +98,7 @@ def convolve(
     groups = int(groups)
     edges = padding_edges(padding, kernel, dilation)
     amounts = flat_edges(edges)
-    if 0 in batch.shape[:2]:
+    if is_empty(batch)[:2]:
         sizes = _convolved_sizes(batch.shape[2:], kernel, stride, dilation, edges)
         output = zeros_made_from(_empty_shape(batch, channels, sizes), batch, weight, bias)
     elif dims == 1:
@@ -196,7 +197,7 @@ def convolve_transposed(
     # Here padding takes away at both ends of an axis, and output_padding gives back at the far one.
     amounts = zip(int_tuple(padding, dims), int_tuple(output_padding, dims))
     edges = [(-cut, extra - cut) for cut, extra in amounts]
-    if 0 in batch.shape[:2]:
+    if is_empty(batch)[:2]:
         sizes = _with_edges(spread_sizes(batch.shape[2:], weight.shape[-dims:], stride, dilation), edges)
         output = zeros_made_from(_empty_shape(batch, weight.shape[1] * groups, sizes), batch, weight, bias)
     elif dims == 1:

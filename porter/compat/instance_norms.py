@@ -7,6 +7,7 @@ import math
 import mindspore as ms
 from mindspore import nn, ops
 
+from .compiled_layers import is_empty
 from .initializers import reset_to
 from .normalization import batch_norm, blend_statistic
 from .sizes import Sizes, filled_parameter, shape_tuple, with_batch, zeros_made_from
@@ -28,7 +29,7 @@ def instance_norm(
 ) -> ms.Tensor:
     if not use_input_stats:
         return batch_norm(input, running_mean, running_var, weight, bias, False, momentum, eps)
-    if 0 in input.shape:
+    if is_empty(input):
         return zeros_made_from(input.shape, input, weight, bias)
     if math.prod(input.shape[2:]) < 2:
         raise ValueError(f"Expected more than 1 spatial element when training, got input size {input.shape}")
@@ -119,7 +120,7 @@ class InstanceNorm3d(InstanceNorm, nn.InstanceNorm3d):
 def group_norm(
     input: ms.Tensor, num_groups: int, weight: ms.Tensor | None = None, bias: ms.Tensor | None = None, eps: float = 1e-5
 ) -> ms.Tensor:
-    if 0 in input.shape:
+    if is_empty(input):
         return zeros_made_from(input.shape, input, weight, bias)
     return ops.group_norm(input, int(num_groups), weight, bias, float(eps))
 
@@ -130,7 +131,7 @@ def rms_norm(
     shape = shape_tuple(normalized_shape)
     if input.shape[-len(shape) :] != shape:
         raise ValueError(f"RMSNorm over {shape} got an input of shape {input.shape}")
-    if 0 in input.shape:
+    if is_empty(input):
         return zeros_made_from(input.shape, input, weight)
     is_double = input.dtype == ms.float64
     if eps is None:
@@ -170,7 +171,7 @@ def local_response_norm(
     input: ms.Tensor, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
 ) -> ms.Tensor:
     """The channels become the rows of an image, so that a pool can average over neighbouring ones."""
-    if 0 in input.shape:
+    if is_empty(input):
         return input
     size = int(size)
     squares = input.square().reshape(input.shape[0], 1, input.shape[1], -1)

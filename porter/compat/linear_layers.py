@@ -5,7 +5,7 @@ from __future__ import annotations
 import mindspore as ms
 from mindspore import nn, ops
 
-from .compiled_layers import weight_for_call
+from .compiled_layers import has_no_elements, weight_for_call
 from .initializers import reset_uniformly, reset_weight_and_bias
 from .sizes import AnyWidth, filled_parameter, zeros_made_from
 
@@ -18,7 +18,7 @@ def linear(input: ms.Tensor, weight: ms.Tensor, bias: ms.Tensor | None = None) -
     if input.shape[-1] != width:
         raise ValueError(f"An input of shape {input.shape} does not fit a weight of shape {weight.shape}")
     shape = input.shape[:-1] + weight.shape[:-1]
-    if 0 in shape:
+    if has_no_elements(shape):
         return zeros_made_from(shape, input, weight, bias)
     if width == 0:
         output = ops.zeros(shape, input.dtype)

@@ -8,7 +8,7 @@ from typing import Any
 import mindspore as ms
 from mindspore import mint, nn, ops
 
-from .compiled_layers import is_compiling
+from .compiled_layers import is_compiling, is_empty
 from .initializers import reset_to
 from .internals import StockBatchNorm
 from .sizes import AnyWidth, Sizes, filled_parameter, shape_tuple, zeros_made_from
@@ -36,7 +36,7 @@ def batch_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> ms.Tensor:
-    if 0 in input.shape:
+    if is_empty(input):
         return zeros_made_from(input.shape, input, weight, bias)
     mean, variance = running_mean, running_var
     if training:
@@ -205,7 +205,7 @@ def layer_norm(
     first_axis = input.ndim - len(shape)
     if input.shape[first_axis:] != shape:
         raise ValueError(f"LayerNorm over {shape} got an input of shape {input.shape}")
-    if 0 in input.shape:
+    if is_empty(input):
         return zeros_made_from(input.shape, input, weight, bias)
     weight = ops.ones(shape, input.dtype) if weight is None else weight.to(input.dtype)
     bias = ops.zeros(shape, input.dtype) if bias is None else bias.to(input.dtype)

@@ -9,6 +9,7 @@ import numpy as np
 from mindspore import nn, ops
 
 from .axes import with_length
+from .compiled_layers import is_empty
 from .empty_tensors import constant_from
 from .sizes import int_tuple
 
@@ -59,7 +60,7 @@ def pad(input: ms.Tensor, pad: Sequence[int], mode: str = "constant", value: flo
     amounts = tuple([int(amount) for amount in pad])
     if mode != "constant" and mode not in _NUMPY_MODES:
         raise NotImplementedError(f"Unrecognised padding mode {mode}")
-    if input.numel() == 0:
+    if is_empty(input):
         return _pad_empty(input, amounts, float(value or 0))
     if mode == "constant" or not any(amounts):
         return _pad_constant(input, amounts, float(value or 0))

@@ -9,6 +9,7 @@ from mindspore import ops
 
 from .axes import Axes, axes_of, reduced_shape
 from .casting import dtype_of
+from .compiled_layers import is_empty
 from .empty_tensors import constant_from
 from .python_numbers import number_for
 
@@ -30,7 +31,7 @@ def vector_norm(
     x: ms.Tensor, ord: float = 2, dim: Axes = None, keepdim: bool = False, *, dtype: ms.Type | None = None
 ) -> ms.Tensor:
     sizes = magnitude(x.to(dtype_of(dtype, x.dtype)))
-    if sizes.numel() == 0:
+    if is_empty(sizes):
         return constant_from(reduced_shape(x, dim, keepdim), 0, sizes.dtype, x)
     axes = axes_of(x, dim)
     order = float(ord)
@@ -69,7 +70,7 @@ def matrix_norm(
     *,
     dtype: ms.Type | None = None,
 ) -> ms.Tensor:
-    if ord == "fro" or input.numel() == 0:
+    if ord == "fro" or is_empty(input):
         return vector_norm(input, 2, dim, keepdim, dtype=dtype)
     matrices = input.to(dtype_of(dtype, input.dtype)).movedim(axes_of(input, dim), (-2, -1))
     return _norms_of_matrices(matrices, ord).reshape(reduced_shape(input, dim, keepdim))

@@ -72,7 +72,9 @@ def _sources(inference: Inference, site: Site) -> list[Site]:
         found = earlier(inference, site)
     sources = [*map(site.at, found.nodes), *found.elsewhere]
     sources += [Site(callee.module, value) for callee in found.callees for value in returned_values(callee)]
-    return [] if found.is_open else [source for source in sources if literal_of(source.node) is not None]
+    if found.is_open:
+        return []
+    return [source for source in sources if isinstance(source.node, ast.expr) and literal_of(source.node) is not None]
 
 
 def _unpacked_results(inference: Inference, site: Site, name: ast.Name) -> list[Site]:

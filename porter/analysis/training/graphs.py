@@ -4,7 +4,7 @@ The port checks each call again when it runs, so this only has to find what is c
 """
 
 import ast
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from porter.analysis.names.classes import Definition
 from porter.analysis.names.modules import Module
@@ -73,8 +73,8 @@ class GraphCalls:
         callee = self._callee(file, call)
         return self._second_derivative(file) or (callee and self._in_function(callee, set()))
 
-    def obstacle_in(self, file: Module, statements: list[ast.stmt]) -> str | None:
-        return self._second_derivative(file) or self._in_code(file, statements, set())
+    def obstacle_in(self, file: Module, statements: Sequence[ast.stmt]) -> str | None:
+        return self._second_derivative(file) or self._in_code(file, list(statements), set())
 
     def _second_derivative(self, file: Module) -> str | None:
         for keyword in (keyword for call in file.scopes.calls for keyword in call.keywords):

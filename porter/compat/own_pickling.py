@@ -19,16 +19,16 @@ def restore_module_state(cell: Any, state: Any) -> None:
         vars(cell).update(state)
 
 
-def blank_cell(kind: type[nn.Cell], base_state: Any) -> nn.Cell:
+def blank_cell(kind: Any, base_state: Any) -> nn.Cell:
     """Pickles name this function."""
-    if not issubclass(kind, nn.Cell):
+    if nn.Cell not in kind.__mro__:
         raise TypeError(f"{kind!r} is no Cell")
     cell = kind.__new__(kind)
     nn.Cell.__setstate__(cell, (base_state, {}))
     return cell
 
 
-def pickles_as_module(kind: type[nn.Cell]) -> type[nn.Cell]:
+def pickles_as_module(kind: Any) -> Any:
     def __reduce_ex__(self: nn.Cell, protocol: SupportsIndex) -> tuple[Any, ...]:
         base_state, _ = nn.Cell.__getstate__(self)
         return blank_cell, (type(self), base_state), self.__getstate__()
@@ -38,5 +38,5 @@ def pickles_as_module(kind: type[nn.Cell]) -> type[nn.Cell]:
     if kind.__setstate__ is nn.Cell.__setstate__:
         kind.__setstate__ = restore_module_state
     if "__reduce_ex__" not in vars(kind) and "__reduce__" not in vars(kind):
-        kind.__reduce_ex__ = __reduce_ex__  # type: ignore[assignment, unused-ignore]
+        kind.__reduce_ex__ = __reduce_ex__
     return kind

@@ -113,7 +113,7 @@ class Batches:
 
 def _has_known_order(loader: Hooked) -> bool:
     """Whether the port's loader will take the same items, in a process where a random transform would be noticed."""
-    sampler = getattr(loader.batch_sampler, "sampler", None)
+    sampler: Hooked = getattr(loader.batch_sampler, "sampler", None)
     is_batched_plainly = sampler is loader.sampler or type(loader.batch_sampler).__name__ == "BatchSampler"
     is_stock = type(sampler).__name__ in _SHARED_ORDERS and is_batched_plainly
     return is_stock and loader.num_workers == 0 and len(sampler) <= _LONGEST_ORDER

@@ -22,7 +22,14 @@ def _gets_model_in_eval(port: Port, call: ast.Call) -> bool:
         existing = [node for node in given if not isinstance(node, ast.Call) or ".eval(" in port.source.segment(node)]
     else:
         existing = [node for node in given if _is_parameter(port, node)]  # another file may have set its mode
-    return any(port.kinds(node).shows(kinds.Layer) for node in existing)
+    return any(port.kinds(node).shows(kinds.Layer) or _is_declared_module(port, node) for node in existing)
+
+
+def _is_declared_module(port: Port, node: ast.expr) -> bool:
+    """The kinds lose an annotation where a parameter's callers lead round in a circle."""
+    bindings = port.module.scopes.reaching.get(node, ()) if isinstance(node, ast.Name) else ()
+    annotations = (binding.node.annotation for binding in bindings if isinstance(binding.node, ast.arg))
+    return any(annotation and port.api(annotation) == "torch.nn.Module" for annotation in annotations)
 
 
 def _is_parameter(port: Port, node: ast.expr) -> bool:

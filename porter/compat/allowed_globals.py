@@ -17,6 +17,7 @@ _allowed: list[Any] = []
 _CELL_PARTS = {
     ("builtins", "set"),
     ("collections", "OrderedDict"),
+    (f"{__package__}.own_pickling", "blank_cell"),  # it takes only a Cell's class, which must be allowed itself
     ("mindspore.common.dtype", "pytype_to_dtype"),
     ("mindspore.ops.function.array_func", "shape"),
 }

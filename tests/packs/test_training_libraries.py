@@ -180,3 +180,22 @@ def test_random_states_have_one_size_so_that_processes_can_broadcast_them(tmp_pa
     result = len({len(state) for state in [*states, torch.get_rng_state()]})
     """
     assert same_result(code, tmp_path) == 1
+
+
+def test_a_whole_model_with_its_own_state_loads_from_an_untrusted_file(tmp_path):
+    code = """
+    import io
+    import parts
+
+    class Cached(nn.Module):
+        def __getstate__(self):
+            return {**vars(self), "cache": 2}
+
+    parts.Cached, Cached.__module__, Cached.__qualname__ = Cached, "parts", "Cached"
+    file = io.BytesIO()
+    torch.save(Cached(), file)
+    file.seek(0)
+    with torch.serialization.safe_globals([Cached]):
+        result = torch.load(file).cache
+    """
+    assert same_result(code, tmp_path) == 2

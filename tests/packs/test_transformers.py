@@ -11,7 +11,6 @@ import transformers
 import porter
 
 PROGRAM = """
-import json
 import torch
 import transformers
 from transformers import AutoModelForCausalLM, AutoModelForSequenceClassification
@@ -36,6 +35,21 @@ def run(source, target):
     return {"tokens": tokens, "losses": losses, "is_kept": is_kept, "head": classifier.score.weight.std().item()}
 
 
+class Smoothed(transformers.LlamaModel):
+    def __init__(self, config):
+        super().__init__(config)
+        self.smooth = torch.nn.Conv1d(2, 2, 1)
+
+
+def step_of_a_loaded_convolution(source, target):
+    Smoothed.from_pretrained(source).save_pretrained(target)
+    layer = Smoothed.from_pretrained(target).smooth
+    before = layer.weight.sum().item()
+    layer(torch.ones(1, 2, 3)).sum().backward()
+    torch.optim.AdamW(layer.parameters(), lr=0.1, weight_decay=0).step()
+    return before - layer.weight.sum().item()
+
+
 def refusal(model_type):
     try:
         transformers.AutoConfig.for_model(model_type)
@@ -47,7 +61,8 @@ import json, sys, mindspore
 sys.modules["torch"] = None
 mindspore.runtime.launch_blocking()
 import tune
-print(json.dumps([tune.run("tiny", "../tuned"), tune.refusal("whisper")]))
+step = tune.step_of_a_loaded_convolution("tiny", "../smoothed")
+print(json.dumps([tune.run("tiny", "../tuned"), tune.refusal("whisper"), step]))
 """
 
 
@@ -58,7 +73,7 @@ def test_a_model_loads_generates_trains_and_goes_back_to_pytorch(tmp_path):
     config = transformers.LlamaConfig(**sizes, **heads, tie_word_embeddings=True, initializer_range=0.3, pad_token_id=0)
     transformers.LlamaForCausalLM(config).save_pretrained(tmp_path / "project/tiny")
     (tmp_path / "project/tune.py").write_text(PROGRAM)
-    original = {}
+    original = {"__name__": __name__}
     exec(PROGRAM, original)
     expected = original["run"](tmp_path / "project/tiny", tmp_path / "expected")
 
@@ -66,11 +81,12 @@ def test_a_model_loads_generates_trains_and_goes_back_to_pytorch(tmp_path):
     assert result.findings == []
     done = subprocess.run([sys.executable, "-c", WITHOUT_TORCH], cwd=tmp_path / "port", capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    actual, refusal = json.loads(done.stdout)
+    actual, refusal, step = json.loads(done.stdout)
 
     assert actual["tokens"] == expected["tokens"]
     assert actual["losses"] == pytest.approx(expected["losses"], rel=1e-4)
     assert actual["is_kept"] and actual["head"] == pytest.approx(0.3, rel=0.15)
+    assert step == pytest.approx(4 * 0.1, rel=1e-3)
     assert "--architecture whisper" in refusal
     assert len(list((tmp_path / "tuned").glob("*.safetensors"))) > 1
     tuned, wanted = (

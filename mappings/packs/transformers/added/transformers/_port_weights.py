@@ -16,7 +16,10 @@ from mindspore.nn.utils import no_init_parameters
 
 _LOADED = "_is_hf_initialized"
 _CONSTRUCTOR = re.compile(r"def __init__.*?(?=\n    def |\nclass |\Z)", re.DOTALL)
-_USES_A_WEIGHT = re.compile(r"\.data\b|\.\w+\.weight\b|\.embedding_table\b|weight_norm|spectral_norm|timm\.")
+_BUILDS_ANOTHER_MODEL = re.compile(r"Auto\w+\.from_|load_backbone\(")
+_USES_A_WEIGHT = re.compile(
+    r"\.data\b|\"weight\"\)|\.\w+\.weight\b|\.embedding_table\b|weight_norm|spectral_norm|timm\."
+)
 
 
 def usable_dtype(dtype):
@@ -31,10 +34,14 @@ def without_drawing(model_class):
     if not model_class.__module__.startswith("transformers.models."):
         return nullcontext()
     file = Path(sys.modules[model_class.__module__].__file__)
-    has_other_parts = re.search(r"Auto\w+\.from_|load_backbone\(", file.read_text("utf-8"))
-    files = file.parents[1].glob("*/modeling_*.py") if has_other_parts else [file]
-    constructors = (text for one in files for text in _CONSTRUCTOR.findall(one.read_text("utf-8")))
+    constructors = _constructors_in(file)
+    if any(map(_BUILDS_ANOTHER_MODEL.search, constructors)):
+        constructors = [text for other in file.parents[1].glob("*/modeling_*.py") for text in _constructors_in(other)]
     return nullcontext() if any(map(_USES_A_WEIGHT.search, constructors)) else no_init_parameters()
+
+
+def _constructors_in(file):
+    return _CONSTRUCTOR.findall(file.read_text("utf-8"))
 
 
 def _blank(shape):
@@ -81,10 +88,10 @@ def put_weight(layer, name, value, *, thaw=False):
     if not isinstance(target, ms.Parameter):
         setattr(ms_compat.torch_names(layer), name, value)
     elif getattr(target, "_is_from_checkpoint", False):  # under another name, which may have other values
-        setattr(ms_compat.torch_names(layer), name, ms.Parameter(value, requires_grad=target.requires_grad))
+        setattr(ms_compat.torch_names(layer), name, ms.Parameter(value.copy(), requires_grad=target.requires_grad))
     else:
         target.set_dtype(value.dtype)
-        target.set_data(wanted)
+        target.set_data(wanted.copy())  # an optimizer's writes to a Parameter that is a view are lost
         target._is_from_checkpoint = True
         if thaw:
             _thaw(layer, name, target)

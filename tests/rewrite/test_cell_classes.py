@@ -198,3 +198,14 @@ def test_a_mixins_forward_keeps_its_signature_even_in_a_class_of_one_line(behave
 
         result = [kind()(f32(2)) for kind in (Short, Far, Long)], list(inspect.signature(Short().forward).parameters)
     """)
+
+
+def test_a_mixin_finds_the_forward_of_an_heir_that_is_out_of_sight(behaves):
+    behaves("""
+        class Twice:
+            def twice(self, x):
+                return self.forward(self.forward(x))
+
+        kind = type("Heir", (Twice, nn.Softsign), {})
+        result = kind().twice(f32(2) + 9)
+    """)

@@ -115,7 +115,17 @@ def port_reference(port: Port, node: ast.Attribute) -> bool:
         return False  # it may be the `train` of a plain class, so run time decides
     if is_layer and not is_stock_train:
         port.rename(node, cell_name(port, node.attr))
+    elif _is_forward_of_an_unseen_heir(port, node, classes):
+        port.replace(node, f"{port.helper('by_name', 'self')}.forward")
+        return True
     return False
+
+
+def _is_forward_of_an_unseen_heir(port: Port, node: ast.Attribute, classes: list[ClassInfo]) -> bool:
+    """A mixin's `self.forward`, where it defines none: run time tells whether the heir is a Cell."""
+    if ast.unparse(node) != "self.forward" or not isinstance(node.ctx, ast.Load) or "torch" not in port.source.text:
+        return False
+    return not any(info.method("forward") for info in classes)
 
 
 def _super_leads_to_construct(port: Port, info: ClassInfo) -> bool:

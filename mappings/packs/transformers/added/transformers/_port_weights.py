@@ -76,6 +76,11 @@ def _thaw(layer, name, tensor):
         tensor.requires_grad = tensor.is_floating_point() and not ms_compat.is_statistic(layer, name)
 
 
+def _standalone(tensor):
+    """An optimizer's writes to a Parameter that is a view are lost. The array shares a plain tensor's memory."""
+    return tensor.copy() if tensor.dtype == ms.bfloat16 else ms.Tensor.from_numpy(np.require(tensor.numpy(), None, "C"))
+
+
 def put_weight(layer, name, value, *, thaw=False):
     """`name` and the axes of `value` are PyTorch's."""
     target = ms_compat.layer_parameter(layer, name)
@@ -91,7 +96,7 @@ def put_weight(layer, name, value, *, thaw=False):
         setattr(ms_compat.torch_names(layer), name, ms.Parameter(value.copy(), requires_grad=target.requires_grad))
     else:
         target.set_dtype(value.dtype)
-        target.set_data(wanted.copy())  # an optimizer's writes to a Parameter that is a view are lost
+        target.set_data(_standalone(wanted))
         target._is_from_checkpoint = True
         if thaw:
             _thaw(layer, name, target)

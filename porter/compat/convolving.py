@@ -98,7 +98,7 @@ def convolve(
     groups = int(groups)
     edges = padding_edges(padding, kernel, dilation)
     amounts = flat_edges(edges)
-    if is_empty(batch)[:2]:
+    if is_empty(batch) and 0 in batch.shape[:2]:
         sizes = _convolved_sizes(batch.shape[2:], kernel, stride, dilation, edges)
         output = zeros_made_from(_empty_shape(batch, channels, sizes), batch, weight, bias)
     elif dims == 1:
@@ -197,7 +197,7 @@ def convolve_transposed(
     # Here padding takes away at both ends of an axis, and output_padding gives back at the far one.
     amounts = zip(int_tuple(padding, dims), int_tuple(output_padding, dims))
     edges = [(-cut, extra - cut) for cut, extra in amounts]
-    if is_empty(batch)[:2]:
+    if is_empty(batch) and 0 in batch.shape[:2]:
         sizes = _with_edges(spread_sizes(batch.shape[2:], weight.shape[-dims:], stride, dilation), edges)
         output = zeros_made_from(_empty_shape(batch, weight.shape[1] * groups, sizes), batch, weight, bias)
     elif dims == 1:

@@ -116,3 +116,11 @@ def test_relative_imports_that_lead_nowhere(tmp_path):
     found = unresolved_imports(tmp_path, files, is_one_file=False)
     assert [(one.path, one.line, one.code) for one in found] == [("above.py", 2, "F006"), ("missing.py", 1, "F006")]
     assert len(unresolved_imports(tmp_path, ["fine.py"], is_one_file=True)) == 1
+
+
+def test_a_projects_own_folder_of_kernels_is_no_library(port_tree):
+    files = {
+        "main.py": "import torch\nfrom kernels.points import load\nload()\n",
+        "kernels/points.py": "def load(): ...\n",
+    }
+    assert not port_tree(files)["main.py"].findings

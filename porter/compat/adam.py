@@ -10,12 +10,28 @@ import mindspore as ms
 import numpy as np
 from mindspore import ops
 
-from .optimizer import Optimizer, averaged, checked_options, count_step, decayed, descend, kernel_number, plus, times
+from .optimizer import (
+    Optimizer,
+    averaged,
+    checked_options,
+    count_step,
+    decayed,
+    descend,
+    kernel_number,
+    kernels_reach,
+    plus,
+    times,
+)
 
 
 @functools.cache
 def _adam_kernel() -> Any:
     return ops.AdamWeightDecay()
+
+
+def _suits_kernel(param: ms.Tensor, state: dict[str, Any]) -> bool:
+    changed = [param, *(state[name] for name in ("exp_avg", "exp_avg_sq") if name in state)]
+    return all(tensor.dtype == ms.float32 and tensor.ndim and kernels_reach(tensor) for tensor in changed)
 
 
 def _fused_step(param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
@@ -68,7 +84,7 @@ class Adam(Optimizer):
     def _move_param(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
         step = count_step(state)
         beta1, beta2 = map(float, group["betas"])
-        if param.dtype == ms.float32 and param.ndim and not group["amsgrad"]:
+        if not group["amsgrad"] and _suits_kernel(param, state):
             _fused_step(param, grad, state, group)
             return
         grad = decayed(grad, param, group)

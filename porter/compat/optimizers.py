@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 import mindspore as ms
@@ -17,21 +16,18 @@ from .optimizer import (
     decayed,
     descend,
     kernel_number,
+    kernels_reach,
+    momentum_kernel,
     plus,
     times,
 )
 from .python_numbers import number_for
 
 
-@functools.cache
-def _momentum_kernel() -> Any:
-    """One kernel in place of four. Its Nesterov variant is not PyTorch's on CPU."""
-    return ops.ApplyMomentum()
-
-
 def _suits_momentum_kernel(param: ms.Tensor, buffer: ms.Tensor, group: dict[str, Any]) -> bool:
     is_plain = not group["dampening"] and not group["nesterov"]
-    return is_plain and param.ndim > 0 and buffer.dtype == param.dtype == ms.float32
+    is_float32 = buffer.dtype == param.dtype == ms.float32
+    return is_plain and param.ndim > 0 and is_float32 and kernels_reach(param) and kernels_reach(buffer)
 
 
 class SGD(Optimizer):
@@ -63,7 +59,7 @@ class SGD(Optimizer):
         if buffer is None:
             buffer = grad * 1  # a copy
         elif _suits_momentum_kernel(param, buffer, group):
-            _momentum_kernel()(param, buffer, kernel_number(float(group["lr"])), grad, kernel_number(momentum))
+            momentum_kernel()(param, buffer, kernel_number(float(group["lr"])), grad, kernel_number(momentum))
             return
         else:
             buffer = add_scaled(times(buffer, momentum), grad, 1 - float(group["dampening"]))

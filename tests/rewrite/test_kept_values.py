@@ -38,3 +38,18 @@ def test_numpys_functions_give_a_tensor_for_a_tensor(behaves, ported):
 
 def test_a_sequential_grows_by_another(behaves):
     behaves("net = nn.Sequential(nn.Sigmoid())\nnet += nn.Sequential(nn.ReLU())\nresult = net(f32(2))")
+
+
+@pytest.mark.parametrize("optimizer", ["AdamW(weights, 0.1)", "SGD(weights, 0.1, momentum=0.9)"])
+def test_a_parameter_in_the_memory_of_a_reshaped_tensor_is_trained(behaves, optimizer):
+    code = f"""
+weights = [nn.Parameter(f32(6).view(2, 3)), nn.Parameter(f32(2, 3))]
+weights[1].data = f32(2, 1, 3).squeeze(1)
+optimizer = torch.optim.{optimizer}
+for _ in range(3):
+    optimizer.zero_grad()
+    (weights[0] * weights[1]).sum().backward()
+    optimizer.step()
+result = [weight.tolist() for weight in weights]
+"""
+    behaves(code, gradients=False)

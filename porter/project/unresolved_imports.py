@@ -10,7 +10,7 @@ from porter.findings import Finding, Reason
 from porter.mapping.import_statements import imported_module
 
 # A glance at the text, which spares nearly every file the parser. An indented import may be optional, or never reached.
-_RELATIVE_IMPORT = re.compile(rb"(?m)^from +(\.+)([\w.]*) +import")
+_RELATIVE_IMPORT = re.compile(rb"(?m)^from *(\.[\w. ]*?) *\bimport\b")
 
 
 def unresolved_imports(root: Path, code: Iterable[str], *, is_one_file: bool) -> list[Finding]:
@@ -33,7 +33,8 @@ def _unresolved_in(root: Path, importer: PurePosixPath, is_one_file: bool) -> It
         return
     try:
         data = (root / importer).read_bytes()
-        if not any(is_missing(len(dots), module.decode()) for dots, module in _RELATIVE_IMPORT.findall(data)):
+        spellings = [found.decode().replace(" ", "") for found in _RELATIVE_IMPORT.findall(data)]
+        if not any(is_missing(len(text) - len(text.lstrip(".")), text.lstrip(".")) for text in spellings):
             return
         tree = Source.decode(data).parse()
     except (OSError, SourceError):

@@ -8,8 +8,6 @@ import pytest
 import torch
 import transformers
 
-import porter
-
 PROGRAM = """
 import torch
 import transformers
@@ -66,7 +64,7 @@ print(json.dumps([tune.run("tiny", "../tuned"), tune.refusal("whisper"), step]))
 """
 
 
-def test_a_model_loads_generates_trains_and_goes_back_to_pytorch(tmp_path):
+def test_a_model_loads_generates_trains_and_goes_back_to_pytorch(tmp_path, porter_cli):
     torch.manual_seed(0)
     sizes = {"vocab_size": 32, "hidden_size": 16, "intermediate_size": 24, "num_hidden_layers": 2}
     heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
@@ -77,8 +75,8 @@ def test_a_model_loads_generates_trains_and_goes_back_to_pytorch(tmp_path):
     exec(PROGRAM, original)
     expected = original["run"](tmp_path / "project/tiny", tmp_path / "expected")
 
-    result = porter.convert(tmp_path / "project", tmp_path / "port", jobs=1)
-    assert result.findings == []
+    converted = porter_cli("convert", tmp_path / "project", "-o", tmp_path / "port", "--json")
+    assert json.loads(converted.stdout)["findings"] == []
     done = subprocess.run([sys.executable, "-c", WITHOUT_TORCH], cwd=tmp_path / "port", capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     actual, refusal, step = json.loads(done.stdout)

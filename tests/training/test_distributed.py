@@ -45,6 +45,7 @@ from collective_calls import collective_calls
 from host_reads import host_reads
 import torch.distributed as dist
 import torch.multiprocessing as mp
+from torch.distributed.nn.functional import all_gather
 from torch.nn.parallel import DistributedDataParallel
 
 def collectives(rank):
@@ -120,6 +121,12 @@ def other_gradients(rank):
     (by_hand,) = mindspore.grad(lambda: model(x).sum(), None, [model.module.weight])()
     return [wide.module.weight.grad.item(), own.item(), by_hand.item()]
 
+def gathered_gradient(rank):
+    share = torch.tensor([rank + 1.0], requires_grad=True)
+    shares = torch.cat(all_gather(share))
+    (shares * torch.tensor([1.0, 10.0]) * (rank + 1)).sum().backward()
+    return [shares.tolist(), share.grad.item()]
+
 def work(local_rank):
     seen = [int(os.environ["RANK"]), int(os.getenv("LOCAL_RANK", default=-1)), os.environ.get("WORLD_SIZE"), local_rank]
     dist.init_process_group("nccl")
@@ -128,7 +135,7 @@ def work(local_rank):
     report |= {"weights": train(DistributedDataParallel, rank, size), "mean": statistics(rank), **collectives(rank)}
     report["branches"] = branch_gradients(rank)
     report |= {"traffic": traffic(), "other": other_gradients(rank)}
-    report["groups"] = in_groups(rank)
+    report |= {"groups": in_groups(rank), "gathered": gathered_gradient(rank)}
     dist.destroy_process_group()
     with open(f"rank{rank}.json", "w") as file:
         json.dump(report, file)
@@ -190,6 +197,10 @@ def test_float64_and_value_and_grad_are_averaged_but_autograd_grad_is_not(report
 
 def test_a_collective_stays_inside_its_group(reports):
     assert [report["groups"] for report in reports] == [[-1, -1, 1, 3], [0, 1, 2, 3]]
+
+
+def test_a_gathered_share_gets_the_gradients_of_every_process(reports):
+    assert [report["gathered"] for report in reports] == [[[1, 2], 3], [[1, 2], 30]]
 
 
 def test_buffers_follow_rank_0(reports):

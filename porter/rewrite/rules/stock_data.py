@@ -61,7 +61,18 @@ def _may_be_stock_base(port: Port, node: ast.expr) -> bool:
     heirs = port.inference.callers.heirs(port.inference.classes.info(port.module, cls)).values
     if any(len(heir.node.bases) > 1 for heir in heirs):
         return False
+    if any(_is_added(port, call) for call in port.module.calls_by_name.get(cls.name, ())):
+        return False
     return not port.names.any_file_mentions(Sign.ADDED_DATA_SETS.key)
+
+
+def _is_added(port: Port, call: ast.Call) -> bool:
+    """At once, or under the name that it is given."""
+    uses: list[ast.expr] = [call]
+    statement = port.parents[call]
+    if isinstance(statement, ast.Assign) and (binding := port.module.scopes.stored.get(statement.targets[0])):
+        uses += binding.uses
+    return any(isinstance(port.parents[use], ast.BinOp | ast.AugAssign) for use in uses)
 
 
 @rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: _stock_name(seen) == "DistributedSampler")

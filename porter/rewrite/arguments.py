@@ -24,6 +24,8 @@ def is_simple(node: ast.AST) -> bool:
     match node:
         case ast.Attribute(value) | ast.UnaryOp(_, value) | ast.Subscript(value, ast.Constant() | ast.Name()):
             return is_simple(value)
+        case ast.Subscript(value, ast.UnaryOp(_, ast.Constant())):
+            return is_simple(value)
         case ast.Tuple(items) | ast.List(items):
             return all(map(is_simple, items))
     return False

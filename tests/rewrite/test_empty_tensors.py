@@ -144,3 +144,17 @@ def test_a_layer_that_its_owner_was_given_takes_an_empty_batch(behaves):
 
 def test_a_number_is_assigned_to_all_of_nothing(behaves):
     behaves("rows = f32(3)\nresult = rows[rows > 99].repeat(1, 1)\nresult[:] = -1.5", gradients=False)
+
+
+@pytest.mark.parametrize(
+    ("code", "is_guarded"),
+    [
+        ("def error(output, gt):\n    return torch.flip(output - gt, [0])", False),
+        ("def error(output, gt, anchors):\n    return torch.flip(output - gt, [0])", True),
+        ("def piece(i, n):\n    return torch.ones(8)[i * n : (i + 1) * n].flip(0)", False),
+        ("def piece(i, n):\n    return torch.ones(8)[i * n : (i + 1) * n].sum()", True),
+        ("def piece(i, n):\n    return torch.ones(8)[i * n : n * n].flip(0)", True),
+    ],
+)
+def test_a_ground_truth_image_and_an_equal_piece_are_no_sign(ported, code, is_guarded):
+    assert ("ms_compat" in ported(code)) is is_guarded

@@ -351,3 +351,56 @@ def test_what_is_called_is_a_model_beside_a_trainers_own_methods(ported, base, i
     text = ported(code)
     assert "model.set_train()" in text
     assert ("model.set_train(False)" in text) is is_stock
+
+
+def test_a_cast_to_a_legacy_type_names_the_dtype(behaves):
+    code = """
+        x = f32(3) * 4
+        result = [(x > 0).type(torch.FloatTensor), x.type(torch.LongTensor) * x, x.type(torch.DoubleTensor)]
+    """
+    assert "ms_compat" not in behaves(code)
+
+
+BLOCK = """
+class Block(nn.Sequential):
+    def __init__(self, width):
+        super().__init__(nn.Linear(width, width), nn.BatchNorm1d(width))
+"""
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "block = Block(3)",
+        "block = Block(3)\nblock.add_module('gate', nn.Sigmoid())",
+        "block = Block(3)\nblock.gate = nn.Sigmoid()",
+        "block = Block(3)\nblock.append(nn.Sigmoid())",
+        "class Gated(Block):\n    def __init__(self):\n        super().__init__(3)\n        self.gate = nn.Sigmoid()\nblock = Gated()",
+        "class Gated(Block):\n    def __init__(self):\n        super().__init__(3)\n        self.add_module('gate', nn.Sigmoid())\nblock = Gated()",
+        "class Gated(Block):\n    def __init__(self, gate):\n        super().__init__(3)\n        self.gate = gate\nblock = Gated(*[nn.Sigmoid()])",
+        "def gated(model, gate):\n    model.gate = gate\n    return model\nblock = gated(Block(3), nn.Sigmoid())",
+    ],
+)
+def test_a_sequence_of_fixed_children_derives_from_the_stock_class_and_runs_later_ones(behaves, change):
+    assert "class Block(nn.SequentialCell)" in behaves(f"{BLOCK}{change}\nresult = seeded(block)(f32(4, 3))")
+
+
+def test_a_sequence_that_adds_its_own_children_keeps_the_helper(behaves):
+    code = f"{BLOCK}        self.gate = nn.Sigmoid()\nresult = seeded(Block(3))(f32(4, 3))"
+    assert "class Block(ms_compat.Sequential)" in behaves(code)
+
+
+@pytest.mark.parametrize(("other", "is_stock"), [("InstanceNorm1d", True), ("BatchNorm1d", False)])
+def test_a_norm_class_that_is_compared(behaves, other, is_stock):
+    code = f"""
+        import functools
+        def block(norm_layer=nn.BatchNorm1d):
+            if type(norm_layer) == functools.partial:
+                bias = norm_layer.func == nn.{other}
+            else:
+                bias = norm_layer == nn.{other}
+            return nn.Sequential(nn.Linear(3, 2, bias=bias), norm_layer(2))
+        model = seeded(block())
+        result = [model(f32(4, 3)), model[0].bias is None]
+    """
+    assert ("norm_layer=nn.BatchNorm1d" in behaves(code)) is is_stock

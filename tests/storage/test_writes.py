@@ -67,6 +67,21 @@ def test_what_keeps_and_what_cuts_the_graph(behaves, code):
     behaves(code)
 
 
+def test_axes_change_in_place_only_where_another_name_sees_it(behaves):
+    text = behaves(
+        """
+        def turned(given):
+            own = given * 2
+            own.unsqueeze_(0)
+            given.unsqueeze_(1)
+            return own, (given + 1).squeeze_(1).t_()
+        x = f32(3, 2) * 1
+        result = [*turned(x), x]
+        """
+    )
+    assert text.count("ms_compat.unsqueeze_") + text.count("ms_compat.become") == 1
+
+
 def test_each_step_may_use_one_clone_of_a_parameter(behaves):
     code = "w = f32(3).requires_grad_()\nstart = w.clone()\nfor _ in range(2):\n    (w * start).sum().backward()\n"
     behaves(code + "result = w.grad", gradients=False)

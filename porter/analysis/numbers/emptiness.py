@@ -8,9 +8,10 @@ from functools import lru_cache
 
 from porter.analysis.names.bindings import Origin
 from porter.analysis.names.modules import Module
+from porter.analysis.names.targets import External
 from porter.analysis.numbers.flow import Ancestry, Site, arguments_of, earlier
 from porter.analysis.numbers.hazards import Hazard
-from porter.analysis.numbers.positions import has_some_length, holds_positions
+from porter.analysis.numbers.positions import has_some_length, holds_positions, is_a_block
 from porter.analysis.source.syntax import last_name
 from porter.analysis.values import kinds
 from porter.analysis.values.contents import contents_of
@@ -26,14 +27,15 @@ class Emptiness(Hazard):
     def starts_at(self, site: Site) -> bool:
         node = site.node
         if type(node) is ast.Name:  # this is asked of every site, and `match` is slow
-            return _is_suggestive(node.id)
+            return _is_suggestive(site.module, node.id)
         if type(node) is ast.Attribute:
-            return _is_suggestive(node.attr) and not self.inference.kinds(*site).likely(kinds.Str, kinds.Number)
+            is_suggestive = _is_suggestive(site.module, node.attr)
+            return is_suggestive and not self.inference.kinds(*site).likely(kinds.Str, kinds.Number)
         if type(node) is ast.Call:
             return self._call_starts(site, node)
         if type(node) is ast.Subscript:
             return self._indexing_starts(site, node)
-        return type(node) is ast.Constant and type(node.value) is str and _is_suggestive(node.value)
+        return type(node) is ast.Constant and type(node.value) is str and _is_suggestive(site.module, node.value)
 
     def _call_starts(self, site: Site, call: ast.Call) -> bool:
         name = last_name(call.func)
@@ -45,7 +47,7 @@ class Emptiness(Hazard):
 
     def _indexing_starts(self, site: Site, item: ast.Subscript) -> bool:
         if type(item.slice) is ast.Slice:
-            is_part = not _keeps_some(item.slice) and self._is_tensor(site, item.value)
+            is_part = not (_keeps_some(item.slice) or is_a_block(item.slice)) and self._is_tensor(site, item.value)
             return is_part and not has_some_length(self.inference, site, item.slice)
         return type(item.ctx) is ast.Load and any(self._may_select_nothing(site, part) for part in _parts(item.slice))
 
@@ -58,7 +60,7 @@ class Emptiness(Hazard):
     def _starts_in(self, module: Module) -> bool:
         scopes = module.scopes
         variables = {node.id for node in (*scopes.names, *scopes.stored) if type(node) is ast.Name}
-        if any(map(_is_suggestive, variables | module.attributes_by_name.keys() | scopes.strings)):
+        if any(_is_suggestive(module, name) for name in variables | module.attributes_by_name.keys() | scopes.strings):
             return True
         makers = {*self.names["made_from_sizes"], *self.names["made_by"], "where"}
         calls = [call for call in scopes.calls if last_name(call.func) in makers]
@@ -71,10 +73,17 @@ class Emptiness(Hazard):
         arguments = [argument for argument in arguments_of(site.node) if not _is_number_literal(argument)]
         if not arguments:
             return False
-        operation = self.operation(site)
-        if (operation and not operation.is_layer) or last_name(site.node.func) in self.names["keep_nothing"]:
+        if last_name(site.node.func) in self.names["keep_nothing"] or self._is_followed_through(site, site.node):
             return False
         return any(self.is_shown(site.at(argument)) for argument in arguments)
+
+    def _is_followed_through(self, site: Site, call: ast.Call) -> bool:
+        """The callee hands its arguments to no code that a search would miss."""
+        operation = self.operation(site)
+        if operation:
+            return not operation.is_layer or operation.name.endswith("Loss")  # which has no layers inside
+        callee = self.inference.names.target(site.module, call.func)
+        return isinstance(callee, External) and callee.name.startswith("numpy.")
 
     def sources(self, site: Site) -> Ancestry:
         node = site.node
@@ -174,9 +183,20 @@ class Seeding(Hazard):
         return super().sources(site)
 
 
+def _is_suggestive(module: Module, name: str) -> bool:
+    if _matches("suggestive_names", name):
+        return True
+    return _matches("ground_truth_names", name) and any(map(module.source.has, _detection_words()))
+
+
 @lru_cache(maxsize=2**16)
-def _is_suggestive(name: str) -> bool:
-    return re.search(settings("numbers")["empty"]["suggestive_names"], name) is not None
+def _matches(pattern: str, name: str) -> bool:
+    return re.search(settings("numbers")["empty"][pattern], name) is not None
+
+
+def _detection_words() -> list[str]:
+    words: list[str] = settings("numbers")["empty"]["detection_words"]
+    return words
 
 
 def _is_number_literal(node: ast.expr) -> bool:

@@ -121,6 +121,16 @@ def has_some_length(inference: Inference, site: Site, span: ast.Slice) -> bool:
     return False
 
 
+def is_a_block(span: ast.Slice) -> bool:
+    """`[i * n : (i + 1) * n]`, one of several equal pieces."""
+    match span:
+        case ast.Slice(ast.BinOp(_, ast.Mult(), _) as lower, ast.BinOp(_, ast.Mult(), _) as upper):
+            first, second = ast.unparse(lower.left), ast.unparse(lower.right)
+            factors = {ast.unparse(upper.left), ast.unparse(upper.right)}
+            return factors in ({f"{first} + 1", second}, {first, f"{second} + 1"})
+    return False
+
+
 def _is_size(inference: Inference, site: Site, depth: int = 0) -> bool:
     """A positive constant or a setting, and nothing that was counted."""
     match site.node:

@@ -2,6 +2,7 @@
 
 import ast
 
+from porter.analysis.names.sequences import has_stock_sequential_base
 from porter.analysis.source.syntax import descendants
 from porter.analysis.values import kinds
 from porter.analysis.values.flow import origins
@@ -85,6 +86,16 @@ def port_construction(port: Port, call: ast.Call) -> None:
         port.replace(call, f"{marked('nn.CellList')}([{without_parentheses}])")
 
 
+@rule(ast.Name, ast.Attribute, stage=Stage.SPECIAL, when=lambda seen: seen.name == "Sequential", before=["api_names"])
+def port_base(port: Port, node: ast.Name | ast.Attribute) -> None:
+    cls = port.parents[node]
+    if not isinstance(cls, ast.ClassDef) or cls.bases != [node] or (row := port.row(node)) is None:
+        return
+    if has_stock_sequential_base(port.inference.classes.info(port.module, cls), port.table):
+        port.count(node, row.name)
+        port.replace(node, marked("nn.SequentialCell"))
+
+
 @rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name in ("append", "extend"))
 def port_addition(port: Port, call: ast.Call) -> None:
     """PyTorch's `append` returns the container, and its `extend` takes any iterable."""
@@ -109,11 +120,15 @@ def _is_bare_module(port: Port, node: ast.expr) -> bool:
     )
 
 
-def _may_be_stock_sequential(port: Port, node: ast.expr) -> bool:
+def _shows_stock_sequential(port: Port, node: ast.expr) -> bool:
     value = port.kinds(node)
-    is_sequential = any(layer.api == _SEQUENTIAL for layer in value.of(kinds.StockLayer))
-    may_be_any_layer = value.without(kinds.Stock, kinds.Own).shows(kinds.Layer, kinds.Unknown)
-    return (is_sequential or may_be_any_layer) and not _is_bare_module(port, node)
+    is_heir = any(has_stock_sequential_base(layer.cls, port.table) for layer in value.of(kinds.OwnLayer))
+    return is_heir or any(layer.api == _SEQUENTIAL for layer in value.of(kinds.StockLayer))
+
+
+def _may_be_stock_sequential(port: Port, node: ast.expr) -> bool:
+    may_be_any_layer = port.kinds(node).without(kinds.Stock, kinds.Own).shows(kinds.Layer, kinds.Unknown)
+    return (_shows_stock_sequential(port, node) or may_be_any_layer) and not _is_bare_module(port, node)
 
 
 @rule(ast.Assign, stage=Stage.SPECIAL, after=["tensor_assignment"])
@@ -125,7 +140,8 @@ def port_new_child(port: Port, node: ast.Assign) -> None:
         case ast.Subscript(ast.Attribute(owner, "_modules"), key) if _may_be_stock_sequential(port, owner):
             port.replace(node, port.helper("add_module", port.text(owner), port.text(key), port.text(node.value)))
         case ast.Attribute(owner, name) as target if _may_be_stock_sequential(port, owner):
-            if port.kinds(node.value).shows(kinds.Layer):
+            child = port.kinds(node.value)
+            if child.shows(kinds.Layer) or (child.is_unknown and _shows_stock_sequential(port, owner)):
                 port.replace(target, f"{port.helper('torch_names', port.text(owner))}.{name}")
 
 

@@ -49,7 +49,7 @@ def can_rebind(port: Port, target: ast.expr) -> bool:
 
 
 def _out_of_place(port: Port, call: ast.Call, row: Row, target: ast.expr) -> Code:
-    plain = port.table.all_rows[row.derived_from]
+    plain = port.table.all_rows[row.derived_from or row.name.removesuffix("_")]
     code = port_call(port, call, plain, describe(port, target))
     return code or Code(f"{port.atom(target)}.{plain.short_name}{argument_text(port, call)}")
 
@@ -60,14 +60,20 @@ def _keeps_dtype(port: Port, call: ast.Call, row: Row, target: ast.expr) -> bool
     return not may_change_dtype(port.ownership, target, list(operands_of(call)))
 
 
-def _port_method(port: Port, call: ast.Call, row: Row, target: ast.expr) -> None:
+def _compute_anew(port: Port, call: ast.Call, row: Row, target: ast.expr) -> bool:
+    """Gives False, and changes nothing, where something else may see the tensor."""
     statement = port.parents[call]
-    keeps_dtype = _keeps_dtype(port, call, row, target)
-    if keeps_dtype and isinstance(statement, ast.Expr) and can_rebind(port, target):
+    if isinstance(statement, ast.Expr) and can_rebind(port, target):
         port.replace(statement, f"{port.text(target)} = {_out_of_place(port, call, row, target).text}")
-    elif keeps_dtype and port.ownership.is_disposable(target):
+    elif port.ownership.is_disposable(target):
         port.replace(call, _out_of_place(port, call, row, target))
     else:
+        return False
+    return True
+
+
+def _port_method(port: Port, call: ast.Call, row: Row, target: ast.expr) -> None:
+    if not (_keeps_dtype(port, call, row, target) and _compute_anew(port, call, row, target)):
         guard_target(port, target)
         port.replace(call, passed_on(port, call, torch_style_callable(port, call, row), describe(port, target)))
 
@@ -80,6 +86,9 @@ def port_method(port: Port, call: ast.Call) -> bool:
     if row is None or row.todo or receiver is not Receiver.TENSOR:
         return False
     mark_if_copied(port, call, call.func.value)
+    if row.short_name in settings("storage")["changing_axes"] and _compute_anew(port, call, row, call.func.value):
+        port.count(call, row.name)
+        return True
     if not row.in_place:
         if row.short_name not in settings("compiled")["not_writing"]:
             guard_target(port, call.func.value)

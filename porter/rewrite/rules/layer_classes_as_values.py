@@ -15,6 +15,7 @@ from porter.analysis.values.sizes import NumberTracer
 from porter.mapping.code import marked
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Seen, Stage, rule
+from porter.rewrite.targets import is_for_ascend
 
 _SAME_WITH_A_WIDTH = ("torch.nn.BatchNorm1d", "torch.nn.BatchNorm2d")
 
@@ -28,11 +29,18 @@ def port_class(port: Port, node: ast.Name | ast.Attribute) -> None:
     row = port.row(node)
     if row is None or not isinstance(port.parents[node], ast.Assign | ast.arguments | ast.BoolOp):
         return
-    if port.source.has("num_batches_tracked") or port.names.any_file_mentions(Sign.NORMS_WITH_OPTIONS.key):
+    if port.source.has("num_batches_tracked") or not _only_gets_widths(port, node):
         return
-    if _only_gets_widths(port, node) and not port.inference.shared(Emptiness).occurs_in(port.module):
+    if is_for_ascend(port) or _suits_portable_class(port):
         port.count(node, row.name)
         port.replace(node, marked(row.cells[0]))
+
+
+def _suits_portable_class(port: Port) -> bool:
+    """Unlike mint's, it has another `momentum`, and goes wrong on an empty batch."""
+    if port.names.any_file_mentions(Sign.NORMS_WITH_OPTIONS.key):
+        return False
+    return not port.inference.shared(Emptiness).occurs_in(port.module)
 
 
 def _only_gets_widths(port: Port, value: ast.expr) -> bool:
@@ -53,6 +61,10 @@ def _next_places(port: Port, place: ast.expr) -> list[ast.expr] | None:
             return [] if _is_plain_width(port, width) else None
         case ast.Compare(_, [ast.Is() | ast.IsNot()], [ast.Constant(None)]):
             return []
+        case ast.Compare(_, [ast.Eq() | ast.NotEq()], [other]) if _is_another_class(port, other):
+            return []
+        case ast.Call(ast.Name("type"), [_]) | ast.Attribute(_, "func"):  # the test for a `functools.partial`
+            return []
         case ast.BoolOp() | ast.IfExp() as choice:
             return [choice]
         case ast.Assign([ast.Name() as name]) if port.module.function(name):
@@ -62,6 +74,11 @@ def _next_places(port: Port, place: ast.expr) -> list[ast.expr] | None:
         case ast.arguments() as signature:
             return list(stored[_parameter_with_default(signature, place)].uses)
     return _inside_callees(port, place)
+
+
+def _is_another_class(port: Port, node: ast.expr) -> bool:
+    row = port.row(node)
+    return row is not None and row.name not in _SAME_WITH_A_WIDTH
 
 
 def _parameter_with_default(signature: ast.arguments, default: ast.expr) -> ast.arg:

@@ -6,6 +6,7 @@ In a class that derives from `nn.Sequential`, `add_module` becomes `insert_child
 import ast
 from keyword import iskeyword
 
+from porter.analysis.names.sequences import has_stock_sequential_base
 from porter.analysis.values import kinds
 from porter.mapping.schema import MODULE
 from porter.rewrite.port import Port
@@ -30,6 +31,8 @@ def _can_follow_dot(port: Port, name: str) -> bool:
 def port_new_child(port: Port, call: ast.Call) -> bool:
     callee = call.func
     if not isinstance(callee, ast.Attribute) or call.keywords or not _is_own_layer(port, callee, "torch.nn.Sequential"):
+        return False
+    if any(has_stock_sequential_base(layer.cls, port.table) for layer in port.kinds(callee.value).of(kinds.OwnLayer)):
         return False
     port.count(call, f"{MODULE}.add_module")
     port.rename(callee, "insert_child_to_cell")

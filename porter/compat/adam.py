@@ -10,6 +10,7 @@ import mindspore as ms
 import numpy as np
 from mindspore import ops
 
+from .fused_updates import kernel_number, kernels_reach
 from .optimizer import (
     Optimizer,
     averaged,
@@ -17,8 +18,6 @@ from .optimizer import (
     count_step,
     decayed,
     descend,
-    kernel_number,
-    kernels_reach,
     plus,
     times,
 )

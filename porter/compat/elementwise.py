@@ -194,3 +194,14 @@ def frexp(input: ms.Tensor) -> tuple[ms.Tensor, ms.Tensor]:
     exponent = np.asarray(np.frexp(input.asnumpy())[1])
     scale = ms.Tensor(np.asarray(np.ldexp(1.0, -exponent)))
     return (input.double() * scale).to(input.dtype), ms.Tensor(exponent)
+
+
+def power(base: Any, exponent: Any) -> Any:
+    """`base ** exponent`. Where the exponent is 0, MindSpore's gradient for a base of 0 is NaN."""
+    if not isinstance(base, ms.Tensor):
+        return base**exponent
+    if isinstance(exponent, ms.Tensor):
+        return ops.where((exponent == 0) & (base == 0), ops.ones_like(base), base) ** exponent
+    if exponent == 0:
+        base = ops.where(base == 0, ops.ones_like(base), base)
+    return base ** number_for(base, exponent)

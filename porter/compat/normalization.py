@@ -10,7 +10,8 @@ from mindspore import mint, nn, ops
 
 from .compiled_layers import is_compiling, is_empty
 from .initializers import reset_to
-from .internals import StockBatchNorm
+from .internals import StockBatchNorm, copy_into_view
+from .shared_memory import owns_its_memory
 from .sizes import AnyWidth, Sizes, filled_parameter, shape_tuple, zeros_made_from
 
 BATCH_NORMS = (StockBatchNorm, nn.BatchNorm3d, mint.nn.BatchNorm1d, mint.nn.BatchNorm2d, mint.nn.BatchNorm3d)
@@ -22,8 +23,11 @@ def per_channel(values: ms.Tensor, input: ms.Tensor) -> ms.Tensor:
 
 
 def blend_statistic(statistic: ms.Tensor, value: ms.Tensor, momentum: float) -> None:
-    blended = (1 - momentum) * statistic + momentum * value
-    statistic.copy_(ops.stop_gradient(blended).to(statistic.dtype))
+    blended = ops.stop_gradient((1 - momentum) * statistic + momentum * value).to(statistic.dtype)
+    if is_compiling() or isinstance(statistic, ms.Parameter) or owns_its_memory(statistic):
+        statistic.copy_(blended)
+    else:
+        copy_into_view(statistic, blended)
 
 
 def batch_norm(

@@ -6,7 +6,6 @@ MindSpore's own optimizers refuse equal parameter names, keep one step count for
 from __future__ import annotations
 
 import copy
-import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from types import SimpleNamespace
@@ -217,22 +216,6 @@ def make_writable(tensor: ms.Tensor) -> None:
         tensor.assign_value(ops.stop_gradient(tensor) * 1)
 
 
-@functools.cache
-def momentum_kernel() -> Any:
-    """One kernel in place of four. Its Nesterov variant is not PyTorch's on CPU."""
-    return ops.ApplyMomentum()
-
-
-def kernels_reach(tensor: ms.Tensor) -> bool:
-    """A fused update changes only a copy of a reshaped view, and nothing but a step of size 0 tells that it is one."""
-    address = tensor.untyped_storage().data_ptr()
-    if getattr(tensor, "kernels_reach_at", (None, False))[0] != address:
-        zero = kernel_number(0.0)
-        result = momentum_kernel()(tensor, ops.zeros_like(tensor), zero, ops.zeros_like(tensor), zero)
-        tensor.kernels_reach_at = address, result.untyped_storage().data_ptr() == address
-    return bool(tensor.kernels_reach_at[1])
-
-
 def checked_options(arguments: dict[str, Any]) -> dict[str, Any]:
     """An optimizer's defaults from its constructor's `locals()`, within the ranges that PyTorch demands."""
     options = {name: value for name, value in arguments.items() if name not in ("self", "params", "__class__")}
@@ -242,12 +225,6 @@ def checked_options(arguments: dict[str, Any]) -> dict[str, Any]:
     if not all(0 <= beta < 1 for beta in options.get("betas", ())) or not 0 <= options.get("rho", 0) <= 1:
         raise ValueError(f"Invalid decay rate: {options.get('betas', options.get('rho'))}")
     return options
-
-
-@functools.lru_cache(maxsize=64)
-def kernel_number(number: float) -> ms.Tensor:
-    """A fused kernel would make a tensor of each number for each parameter, which doubles its time on small ones."""
-    return ms.Tensor(number, ms.float32)
 
 
 def times(tensor: ms.Tensor, factor: float) -> ms.Tensor:

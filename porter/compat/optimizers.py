@@ -7,6 +7,7 @@ from typing import Any
 import mindspore as ms
 from mindspore import ops
 
+from .fused_updates import kernel_number, kernels_reach, momentum_kernel
 from .optimizer import (
     Optimizer,
     add_scaled,
@@ -15,9 +16,6 @@ from .optimizer import (
     count_step,
     decayed,
     descend,
-    kernel_number,
-    kernels_reach,
-    momentum_kernel,
     plus,
     times,
 )

@@ -146,3 +146,12 @@ def test_methods_are_spelled_so_that_they_also_compile(ported, tmp_path, monkeyp
     compiled = ms.jit(importlib.import_module("compiled_methods").compute)
     expected = original["compute"](torch.tensor(values)).numpy()
     np.testing.assert_allclose(compiled(ms.tensor(values)).asnumpy(), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    "powers",
+    ["sum(x**i for i in range(3))", "x.pow(0) + torch.pow(x, 1)", "x[:, None] ** torch.arange(3.0)"],
+)
+def test_the_zeroth_power_of_zero_has_a_gradient(behaves, powers):
+    code = f"x = torch.tensor([0.0, 2.0], requires_grad=True)\ny = {powers}\ny.sum().backward()\nresult = [y, x.grad]"
+    behaves(code, gradients=False)

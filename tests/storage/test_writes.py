@@ -134,3 +134,36 @@ def test_each_view_that_is_not_marked_shares_memory(behaves):
     calls = {name: call for name, call in VIEW_CALLS.items() if name not in settings("storage")["copied_views"]}
     lines = [f"x = torch.ones(3, 4)\nx.{name}{call}.zero_()\nresult['{name}'] = x" for name, call in calls.items()]
     behaves("\n".join(["result = {}", *lines]), gradients=False)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "x = torch.ones(3)\nresult = x\nx.__imul__(2)",
+        "def bump(**given):\n    given['x'] += 1\nresult = torch.ones(3)\nbump(x=result)",
+        "result, source = torch.zeros(3), torch.ones(3)\nresult.set_(source)\nsource += 1",
+        "result = torch.stack([torch.zeros(4), torch.ones(4)])\nF.batch_norm(f32(5, 4), *result, training=True)",
+    ],
+)
+def test_a_write_in_a_rare_spelling(behaves, code):
+    behaves(code, gradients=False)
+
+
+@pytest.mark.parametrize(
+    "assignment",
+    [
+        "norm.running_mean.data = kept.view(4)",
+        "norm.running_var = kept.view(4)",
+        "norm.running_var = torch.cat([kept, kept]).view(8)[2:6]",
+        "norm.register_buffer('running_mean', kept.view(4))",
+        "kept = kept.view(4) * 1\nnorm.running_mean = kept\nresult = [kept]",
+    ],
+)
+def test_a_batch_norm_updates_the_statistics_that_it_was_given(behaves, assignment):
+    code = f"norm, kept, result = nn.BatchNorm1d(4), torch.ones(2, 2), []\n{assignment}\nnorm(f32(5, 4))\n"
+    assert "# porter:" not in behaves(f"{code}result += [norm.running_mean, norm.running_var]", gradients=False)
+
+
+def test_statistics_in_a_row_of_a_table_are_marked(ported):
+    code = "norm, means = nn.BatchNorm1d(4), torch.zeros(2, 4)\nnorm.running_mean = means[1]\nprint(means)"
+    assert "# porter: check C002" in ported(code)

@@ -149,7 +149,7 @@ class Sharing:
             return Effect(shares=outputs)
         if row.name in self.knowledge["sharing_rows"] or row.returns == "views":
             return Effect(shares=operands)
-        if row.is_layer or row.todo:
+        if row.is_layer or row.todo or row.name in self.knowledge["keeping_rows"]:
             return Effect(keeps=operands, hands_out=True)
         if row.in_place or row.passes_input or row.returns in self.knowledge["sharing_results"]:
             return Effect(shares=operands[:1])

@@ -32,6 +32,7 @@ _SYMBOLS: dict[type, str] = {
     ast.BitXor: "^=",
 }
 _FUNCTIONS = {"operator.iadd": "+=", "operator.isub": "-=", "operator.imul": "*=", "operator.itruediv": "/="}
+_METHODS = {f"__{name.removeprefix('operator.')}__": symbol for name, symbol in _FUNCTIONS.items()}
 _EXAMINED_USES = 8  # of each binding, which keeps the time linear
 _NO_OPERANDS_OF_TENSORS = (kinds.Str, kinds.Container, kinds.Layer)
 
@@ -50,12 +51,23 @@ def _may_be_tensor(port: Port, node: ast.AugAssign) -> bool:
         return False
     if isinstance(node.target, ast.Attribute) and _is_given_tensors(port, node.target.attr):
         return True
+    if _is_spread_argument(port, node.target):
+        return True
     usage = port.receivers.usage(node.target)
     if usage is not None:
         return usage is Receiver.TENSOR
     if operand.shows(kinds.Tensor):
         return True
     return isinstance(node.target, ast.Name) and not _is_used_as_number(port, node, node.target)
+
+
+def _is_spread_argument(port: Port, target: ast.expr) -> bool:
+    """An item of `**kwargs`, of whose callers the analysis knows nothing."""
+    function = port.module.function(target)
+    match target:
+        case ast.Subscript(ast.Name(name)) if function and function.args.kwarg:
+            return name == function.args.kwarg.arg
+    return False
 
 
 def _is_given_tensors(port: Port, attribute: str) -> bool:
@@ -170,3 +182,10 @@ def _is_operator_function(seen: Seen) -> bool:
 def port_operator_function(port: Port, node: ast.Name | ast.Attribute) -> None:
     if port.uses_torch and isinstance(node.ctx, ast.Load):
         port.replace(node, port.helper("in_place_operator", f'"{_FUNCTIONS[port.externals[node]]}"'))
+
+
+@rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name in _METHODS and not seen.external)
+def port_operator_method(port: Port, call: ast.Call) -> None:
+    match call:
+        case ast.Call(ast.Attribute(target, name), [operand], []) if port.kinds(target).shows(kinds.Tensor):
+            port.replace(call, port.helper("update", port.text(target), f'"{_METHODS[name]}"', port.text(operand)))

@@ -3,9 +3,9 @@
     python benchmarks/training_speed.py [--rounds 30] [--threaded]
 
 The programs are in training_programs/. Each side has its own process, and they take single steps in turn, so that a
-busy machine slows all alike; a ratio is the median over the rounds. In one thread the time is CPU time. All start from
-the same weights, and their first losses must agree. Exits with 1 if the eager port takes longer than the hand port,
-or the --jit port of the GPT over half as long.
+busy machine slows all alike; a ratio is the median over the rounds. The time is wall time, since MindSpore's threads
+spin while they wait, which CPU time would count as work. All start from the same weights, and their first losses must
+agree. Exits with 1 if the eager port takes longer than the hand port, or the --jit port of the GPT over half as long.
 """
 
 import argparse
@@ -28,6 +28,7 @@ from porter.compat.processor import avoid_slow_convolutions
 
 PROGRAMS = Path(__file__).with_name("training_programs")
 WARM_UP = 3
+SETTLING_SECONDS = 0.05  # so that threads which still spin do not slow the next side
 LIMITS = {("cnn", "port"): 1.0, ("gpt", "port"): 1.0, ("gpt", "--jit port"): 0.5}  # of the hand port's time
 
 
@@ -55,13 +56,14 @@ def serve(folder: Path, program: str, threaded: bool, pipe: Connection) -> None:
     for weight in module.model.parameters() if is_torch else module.model.trainable_params():
         weight.data.copy_(framework.tensor(0.1 * random.standard_normal(tuple(weight.shape), np.float32)))
     steps = module.train(itertools.repeat(batch_for(program)))
-    clock = time.perf_counter if threaded else time.process_time
     while pipe.recv():
-        start = clock()
+        start = time.perf_counter()
         loss = next(steps)
         if not is_torch:
             framework.common.api._pynative_executor.sync()  # the update may still be queued
-        pipe.send((loss, clock() - start))
+        seconds = time.perf_counter() - start
+        time.sleep(SETTLING_SECONDS)
+        pipe.send((loss, seconds))
 
 
 def measure(folders: dict[str, Path], program: str, rounds: int, threaded: bool) -> dict[str, list[float]]:

@@ -15,6 +15,7 @@ from mindspore import ops
 from mindspore.dataset import dataloader as stock
 
 from .internals import STOCK_COLLATE_FUNCTIONS, is_tracked, stock_collate
+from .model_inputs import BatchesAsInputs
 from .seeding import numpy_generator
 
 _Item = TypeVar("_Item", covariant=True)
@@ -289,13 +290,13 @@ class DataLoader(stock.DataLoader[_Item]):
         if vars(self).get("_iterator", True) is None:  # which is how Lightning ends persistent workers
             del self._iterator
         if not self.auto_collation or _batch_getter(self.dataset) is None:
-            return super().__iter__()
+            return BatchesAsInputs(super().__iter__())
         # MindSpore's loader fetches item by item, so a twin of this one takes each batch for an item.
         if not (self.persistent_workers and "_twin" in vars(self)):
             twin = copy.copy(self)
             twin.__dict__.update(dataset=_WholeBatches(self.dataset), auto_collation=False)
             self._twin = twin
-        return stock.DataLoader.__iter__(self._twin)
+        return BatchesAsInputs(stock.DataLoader.__iter__(self._twin))
 
     @property
     def index_sampler(self) -> _PlainIndices:

@@ -84,7 +84,9 @@ def _with_small_ones_joined(tensors: list[ms.Tensor]) -> list[ms.Tensor]:
 
 def _joint_norm(tensors: list[ms.Tensor], order: float) -> ms.Tensor:
     if order == 2:
-        return sum((tensor * tensor).sum() for tensor in _with_small_ones_joined(tensors)) ** 0.5
+        squares = [(tensor * tensor).sum() for tensor in _with_small_ones_joined(tensors)]
+        is_one_dtype = len({square.dtype for square in squares}) == 1
+        return (ops.stack(squares).sum() if is_one_dtype else sum(squares)) ** 0.5
     if order != math.inf:
         powers = sum((tensor.abs() ** order).sum() for tensor in tensors)
         return powers ** number_for(powers, 1 / order)

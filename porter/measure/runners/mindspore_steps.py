@@ -8,6 +8,7 @@ import mindspore
 from porter.compat import compiling
 from porter.compat.adam import AdamW
 from porter.compat.internals import run_backward
+from porter.compat.model_inputs import as_inputs
 from porter.measure.steps import TimedStep
 from porter.runtime.layers import uncompiled
 from porter.runtime.tensors import Nested, Tensor
@@ -23,6 +24,7 @@ class CellStep(TimedStep):
             return self.model(*self.args, **self.kwargs)
 
     def run(self) -> list[float]:
+        as_inputs([self.args, self.kwargs])
         optimizer, clock = self._optimizer, [self.now()]
 
         def forward() -> Tensor:

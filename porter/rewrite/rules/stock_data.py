@@ -4,15 +4,18 @@ The helper stays as a base where the class has a second one, or where the projec
 
 A loader is MindSpore's own too where it has a `collate_fn`, or its items are known to hold no NumPy scalar, whose
 dtype the stock `collate_fn` changes. If it draws and the program seeds, it gets the generator that `manual_seed` seeds.
+One whose batches may go onto the tape stays the helper, which marks them as inputs.
 """
 
 import ast
 
 from porter.analysis.names.mentions import Mention, Sign
 from porter.analysis.names.modules import Module
+from porter.analysis.training.knowledge import knowledge
 from porter.analysis.training.process import ProcessFiles
 from porter.analysis.values import kinds
 from porter.analysis.values.calls import returned_kinds
+from porter.analysis.values.import_graph import import_facts
 from porter.mapping import settings
 from porter.mapping.binding import Argument, parse_signature
 from porter.mapping.code import BIT_OR, TERNARY, marked
@@ -23,6 +26,8 @@ from porter.rewrite.calls import passed_on
 from porter.rewrite.layout import arranged
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Seen, Stage, rule
+from porter.rewrite.rules.training_steps import local_steps
+from porter.rewrite.targets import is_for_ascend
 from porter.rewrite.usage import is_in_annotation, is_in_type_alias, is_only_a_type
 
 _DATA = "torch.utils.data."
@@ -92,11 +97,25 @@ def port_loader(port: Port, call: ast.Call) -> None:
     named = parse_signature(row.signature or "").bind([one for one in given if not one.starred]) if row else None
     if named is None or not all(_are_plain_options(port, one) for one in spread) or not _is_stock_enough(port, named):
         return
+    if _may_feed_the_tape(port) and not is_for_ascend(port):
+        return
     items = [_as_item(one) for one in given]
     draws = bool(spread) or not decide(parse_condition("not shuffle and not num_workers"), named)
     if draws and not named["generator"].given and port.names.any_file_mentions(Sign.SEEDING.key):
         items.append(Item("generator", port.helper("numpy_generator"), None))
     port.replace(call, marked("ms.dataset.dataloader.DataLoader") + arranged(port, call, items))
+
+
+def _may_feed_the_tape(port: Port) -> bool:
+    """There a stock loader's batch counts as a constant, which slows the backward pass and keeps memory."""
+    process = ProcessFiles(port.names, port.module)
+    if any(process.mentions(Mention.IMPORT.of(name)) for name in knowledge().libraries_that_train):
+        return True
+    if process.files is None:
+        return process.mentions(Mention.ATTRIBUTE.of("backward"))
+    if any(import_facts(port.names, path).differentiates for path in process.files[1:]):
+        return True
+    return bool(port.steps.plans) and not local_steps(port)
 
 
 def _as_item(argument: Argument) -> Item:

@@ -8,16 +8,21 @@ import ast
 import re
 from typing import NamedTuple
 
+from porter.analysis.names.bindings import EACH
 from porter.analysis.names.regions import block_of, walk
+from porter.analysis.numbers.flow import is_loader
+from porter.analysis.storage.variables import bindings_at
 from porter.analysis.training.knowledge import knowledge
 from porter.analysis.training.steps import Step
 from porter.analysis.values import kinds
 from porter.findings import Loop
+from porter.mapping import settings
 from porter.mapping.code import marked
 from porter.rewrite.compiling import compiles_forward
 from porter.rewrite.fitting import comments_in
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
+from porter.rewrite.targets import is_for_ascend
 
 _LOCAL = "the forward pass, the backward pass and the step share one block, and nothing else sees the gradients"
 _STEP_METHODS = ("zero_grad", "backward", "step")
@@ -146,11 +151,32 @@ def _rewrite(port: Port, step: Step) -> None:
     pieces = {step.forward_above: "", step.gradient_above: "", first: ""}
     pieces[step.forward_above] += _forward_function(port, step, names.forward, port.edits.cut(start, end), results)
     pieces[step.gradient_above] += _line_beside(port, step.gradient_above, f"{names.gradient} = {gradient}")
-    call = f"{names.gradient}({', '.join(step.arguments)})"
+    arguments = [port.helper("as_inputs", name) if _holds_batch(port, step, name) else name for name in step.arguments]
+    call = f"{names.gradient}({', '.join(arguments)})"
     pieces[first] += _line_beside(port, first, f"{targets}, {names.grads} = {call}")
     port.edits.replace(start, end, pieces.pop(first))
     for loop, text in pieces.items():
         port.edits.insert(port.source.line_starts[loop.lineno - 1], text, first=True)
+
+
+def _holds_batch(port: Port, step: Step, name: str) -> bool:
+    """Is it a loader's whole batch? `value_and_grad` takes the tensors inside a container for constants."""
+    uses = [node for node in walk(step.forward.statements) if isinstance(node, ast.Name) and node.id == name]
+    bindings = [binding for use in uses for binding in bindings_at(port.module, use)]
+    if is_for_ascend(port) or not any(EACH in binding.path and is_loader(binding.node) for binding in bindings):
+        return False
+    return any(_takes_apart(port.parents[use], use) for use in uses)
+
+
+def _takes_apart(user: ast.AST, batch: ast.Name) -> bool:
+    match user:
+        case ast.Subscript(whole, ast.Constant()):
+            return whole is batch
+        case ast.Attribute(_, name):
+            return name not in settings("tensor")["members"] and name not in ("shape", "data", "device", "dtype")
+        case ast.Assign([ast.Tuple()]) | ast.Starred() | ast.keyword(arg=None):
+            return True
+    return False
 
 
 def _line_beside(port: Port, statement: ast.stmt, code: str) -> str:

@@ -1,4 +1,4 @@
-"""Time a convolution's step on the tape, for a batch that MindSpore takes for a constant and for one marked as an input.
+"""Time a convolution's step on the tape, for a batch that counts as a constant and for one marked as an input.
 
 python benchmarks/constant_inputs.py
 """

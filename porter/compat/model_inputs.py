@@ -1,8 +1,8 @@
 """Telling MindSpore that a batch is an input, and no constant.
 
-It takes a tensor for a constant unless a recorded operation made it, or it is a direct argument of `value_and_grad`. The
-backward pass of a stock convolution or norm then writes out all its values, to look the kernel up by them. That takes
-0.4 seconds for each million values, and each new batch leaves 8 MB of that text and a kernel behind.
+It takes a tensor for a constant unless a recorded operation made it, or it is a direct argument of `value_and_grad`.
+The backward pass of a stock convolution or norm then writes out all its values, to look the kernel up by them. That is
+slow, and each new batch leaves that text and a kernel behind.
 """
 
 from __future__ import annotations

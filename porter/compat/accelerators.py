@@ -19,11 +19,6 @@ from .internals import wait_for_kernels
 _OUT_OF_MEMORY = re.compile(r"(?i)out of memory|memory (is )?not enough|memory isn't enough|alloc\w* (\w+ ){0,2}failed")
 
 
-@ms.constexpr
-def runs_on_ascend() -> bool:
-    return bool(ms.get_current_device().device_target == "Ascend")
-
-
 def accelerator_count() -> int:
     target = ms.get_current_device().device_target
     return 0 if target == "CPU" else getattr(ms.device_context, target.lower()).device_count()

@@ -1,10 +1,7 @@
 """MindSpore's .ckpt: protobuf records, read and written without holding a tensor.
 
-    Checkpoint { repeated Value value = 1 }    Value { string tag = 1; Tensor tensor = 2 }
-    Tensor { repeated int64 dims = 1; string tensor_type = 2; bytes tensor_content = 3 }
-
-Training state goes into two more fields of Checkpoint: a manifest with the nesting, and the tensors that are not the
-model's weights. Protobuf skips fields that it does not know, so stock MindSpore sees exactly the weights.
+Checkpoint { repeated Value value = 1 }    Value { string tag = 1; Tensor tensor = 2 }
+Tensor { repeated int64 dims = 1; string tensor_type = 2; bytes tensor_content = 3 }
 """
 
 from __future__ import annotations

@@ -1,4 +1,8 @@
-"""The nesting of a training checkpoint as JSON. A value is a JSON scalar, or a pair of a kind and its content."""
+"""The nesting of a training checkpoint as JSON. A value is a JSON scalar, or a pair of a kind and its content.
+
+Training state goes into two more fields of a .ckpt: this manifest, and the tensors that are not the model's weights.
+Protobuf skips fields that it does not know, so stock MindSpore sees exactly the weights.
+"""
 
 from __future__ import annotations
 

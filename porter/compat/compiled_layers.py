@@ -26,6 +26,11 @@ def runs_on_cpu() -> bool:
     return bool(ms.get_current_device().device_target == "CPU")
 
 
+@ms.constexpr
+def runs_on_ascend() -> bool:
+    return bool(ms.get_current_device().device_target == "Ascend")
+
+
 def refuse_in_graph(what: str) -> None:
     """For code that ms.jit would hand to Python, which loses its gradient, or would drop."""
     if is_compiling():

@@ -7,8 +7,7 @@ from typing import Callable, Union
 import mindspore as ms
 from mindspore import mint, ops
 
-from .accelerators import runs_on_ascend
-from .compiled_layers import is_empty
+from .compiled_layers import is_empty, runs_on_ascend
 from .padding import pad
 from .sizes import Sizes, int_tuple, with_batch, zeros_made_from
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import mindspore as ms
 from mindspore import mint, nn, ops
 
-from .accelerators import runs_on_ascend
-from .compiled_layers import is_empty
+from .compiled_layers import runs_on_ascend
 
 # What SELU tends to for very negative inputs.
 _SELU_LIMIT = -1.7580993408473766
@@ -19,7 +18,7 @@ def _check_probability(p: float) -> None:
 
 def _is_active(input: ms.Tensor, p: float, training: bool) -> bool:
     _check_probability(p)
-    return training and p > 0 and not is_empty(input)
+    return training and p > 0 and 0 not in input.shape
 
 
 def dropout(input: ms.Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> ms.Tensor:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import mindspore as ms
 from mindspore import ops
 
-from .accelerators import runs_on_ascend
+from .compiled_layers import runs_on_ascend
 from .internals import ascend_chip
 
 _MOST_SAMPLES = 2048

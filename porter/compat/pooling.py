@@ -9,7 +9,7 @@ from typing import Union
 import mindspore as ms
 from mindspore import mint, nn, ops
 
-from .accelerators import runs_on_ascend
+from .compiled_layers import runs_on_ascend
 from .sizes import Sizes, int_tuple, with_batch, zeros_made_from
 
 # The values, with their indices if those are asked for.

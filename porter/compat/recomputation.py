@@ -10,9 +10,8 @@ from typing import Any, Callable
 
 import mindspore as ms
 
-from .accelerators import runs_on_ascend
 from .autocasting import current_autocast
-from .compiled_layers import is_compiling
+from .compiled_layers import is_compiling, runs_on_ascend
 from .grad_mode import no_grad, requires_grad
 from .internals import grad_mode, tape_is_on
 from .seeding import drawing_again_from, stream_positions

@@ -9,8 +9,8 @@ import mindspore as ms
 import numpy as np
 from mindspore import mint, ops
 
-from .accelerators import runs_on_ascend
 from .axes import with_length
+from .compiled_layers import runs_on_ascend
 from .creation import as_number
 from .empty_tensors import with_zero_gradient
 from .in_place import assign

@@ -11,6 +11,7 @@ from porter.rewrite.adapters import adapter_source
 from porter.rewrite.namespaces import import_lines
 
 HELPER_USE = re.compile(r"\0ms_compat\0\.(\w+)")
+_LINE_LENGTH = 120
 _ON_IMPORT = "avoid_slow_convolutions"
 _HEADER = '''"""Helpers for this port, where MindSpore has no short faithful form. They need neither torch nor porter.
 
@@ -36,14 +37,21 @@ def helper_package(table: Table, helpers: Iterable[str], adapters: Mapping[str, 
         by_topic["adapters" if name in generated else index.homes[name]].append(name)
     by_topic[index.homes[_ON_IMPORT]].append(_ON_IMPORT)
     lines = [_from_import(f".{topic}", names) for topic, names in sorted(by_topic.items())]
-    listed = "".join(f'    "{name}",\n' for name in sorted(exported))
-    files["__init__.py"] = f"{_HEADER}\n{''.join(lines)}\n__all__ = [\n{listed}]\n\n{_ON_IMPORT}()\n"
+    files["__init__.py"] = f"{_HEADER}\n{''.join(lines)}\n{_export_list(sorted(exported))}\n{_ON_IMPORT}()\n"
     return files
+
+
+def _export_list(names: list[str]) -> str:
+    quoted = [f'"{name}"' for name in names]
+    line = f"__all__ = [{', '.join(quoted)}]\n"
+    return line if len(line) <= _LINE_LENGTH else "__all__ = [\n" + "".join(f"    {one},\n" for one in quoted) + "]\n"
 
 
 def _from_import(module: str, names: list[str]) -> str:
     line = f"from {module} import {', '.join(names)}\n"
-    return line if len(line) <= 100 else f"from {module} import (\n" + "".join(f"    {n},\n" for n in names) + ")\n"
+    if len(line) <= _LINE_LENGTH:
+        return line
+    return f"from {module} import (\n" + "".join(f"    {name},\n" for name in names) + ")\n"
 
 
 def _generate(table: Table, pending: dict[str, str]) -> dict[str, str]:

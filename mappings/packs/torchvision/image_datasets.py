@@ -6,7 +6,6 @@ import gzip
 import hashlib
 import os
 import pickle
-import shutil
 import tarfile
 import urllib.request
 from collections.abc import Sequence
@@ -15,7 +14,7 @@ from typing import Any, BinaryIO, Callable
 
 import mindspore as ms
 import numpy as np
-from ms_compat import Dataset
+from ms_compat import Dataset, written_whole
 from PIL import Image
 
 from .image_functions import to_pil_image
@@ -23,31 +22,26 @@ from .image_functions import to_pil_image
 IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tiff", ".webp")
 
 
-def _write_whole(source: Any, target: Path, md5: str | None = None) -> None:
+def _write_whole(content: bytes, target: Path, md5: str | None = None) -> None:
+    if md5 and _md5(content) != md5:
+        raise OSError("the file is damaged: its MD5 sum is wrong")
     target.parent.mkdir(parents=True, exist_ok=True)
-    partial = target.with_name(f".{target.name}.{os.getpid()}.partial")
-    try:
-        with partial.open("wb") as file:
-            shutil.copyfileobj(source, file)
-        if md5 and _md5(partial) != md5:
-            raise OSError("the file is damaged: its MD5 sum is wrong")
-        partial.replace(target)
-    finally:
-        partial.unlink(missing_ok=True)
+    with written_whole(target) as file:
+        file.write(content)
 
 
-def _md5(path: Path) -> str:
-    return hashlib.md5(path.read_bytes(), usedforsecurity=False).hexdigest()
+def _md5(content: bytes) -> str:
+    return hashlib.md5(content, usedforsecurity=False).hexdigest()
 
 
 def _download(urls: Sequence[str], target: Path, md5: str) -> None:
-    if target.is_file() and _md5(target) == md5:
+    if target.is_file() and _md5(target.read_bytes()) == md5:
         return None
     failures = []
     for url in urls:
         try:
             with urllib.request.urlopen(url, timeout=60) as response:
-                return _write_whole(response, target, md5)
+                return _write_whole(response.read(), target, md5)
         except OSError as error:
             failures.append(f"{url}: {error}")
     raise RuntimeError(f"Cannot download {target.name}; put it in {target.parent} yourself.\n" + "\n".join(failures))
@@ -89,10 +83,8 @@ class MNIST(VisionDataset):
         ("t10k-images-idx3-ubyte.gz", "9fb629c4189551a2d022fa330f9573f3"),
         ("t10k-labels-idx1-ubyte.gz", "ec29112dd5afa0611ce80d1b7f02629c"),
     )
-    classes: Sequence[str] = [
-        f"{digit} - {word}"
-        for digit, word in enumerate(["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"])
-    ]
+    _digits = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+    classes: Sequence[str] = [f"{digit} - {word}" for digit, word in enumerate(_digits)]
 
     def __init__(
         self, root: Any, train: bool = True, transform: Any = None, target_transform: Any = None, download: bool = False
@@ -104,8 +96,7 @@ class MNIST(VisionDataset):
         for path, (name, md5) in zip(paths, self.resources):
             if download and not path.is_file():
                 _download([mirror + name for mirror in self.mirrors], path.with_name(name), md5)
-                with gzip.open(path.with_name(name)) as packed:
-                    _write_whole(packed, path)
+                _write_whole(gzip.decompress(path.with_name(name).read_bytes()), path)
         images, labels = paths[:2] if train else paths[2:]
         _require([images, labels])
         self.data, self.targets = ms.Tensor(_read_idx(images)), ms.Tensor(_read_idx(labels).astype(np.int64))
@@ -183,7 +174,7 @@ class CIFAR10(VisionDataset):
             _download([self.url], archive, self.tgz_md5)
             with tarfile.open(archive) as packed:
                 for path in paths:
-                    _write_whole(packed.extractfile(f"{self.base_folder}/{path.name}"), path)
+                    _write_whole(packed.extractfile(f"{self.base_folder}/{path.name}").read(), path)
         _require(paths)
         batches = [_read_pickle(path) for path in (paths[:-2] if train else paths[-2:-1])]
         self.data = np.vstack([batch["data"] for batch in batches]).reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)

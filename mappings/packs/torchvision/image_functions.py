@@ -116,7 +116,7 @@ def convert_image_dtype(image: ms.Tensor, dtype: Any = ms.float32) -> ms.Tensor:
 
 
 def image_normalize(tensor: ms.Tensor, mean: Any, std: Any, inplace: bool = False) -> ms.Tensor:
-    if not isinstance(tensor, ms.Tensor) or tensor.dtype not in _FLOATS:
+    if not isinstance(tensor, ms.Tensor) or not tensor.is_floating_point():
         raise TypeError(f"Input should be a float tensor. Got {getattr(tensor, 'dtype', type(tensor))}.")
     mean, std = (np.reshape(v.asnumpy() if isinstance(v, ms.Tensor) else v, (-1, 1, 1)) for v in (mean, std))
     if not std.all():

@@ -1,4 +1,4 @@
-"""`x.type(torch.FloatTensor)` becomes `x.to(ms.float32)`."""
+"""A cast to a legacy tensor class names the dtype: `x.type(torch.FloatTensor)` becomes `x.to(ms.float32)`."""
 
 import ast
 

@@ -154,7 +154,12 @@ def test_a_number_is_assigned_to_all_of_nothing(behaves):
         ("def piece(i, n):\n    return torch.ones(8)[i * n : (i + 1) * n].flip(0)", False),
         ("def piece(i, n):\n    return torch.ones(8)[i * n : (i + 1) * n].sum()", True),
         ("def piece(i, n):\n    return torch.ones(8)[i * n : n * n].flip(0)", True),
+        ("def pick(idx: torch.Tensor):\n    return torch.ones(8)[idx].flip(0)", False),
+        ("def pick(pos_inds: torch.Tensor):\n    return torch.ones(8)[pos_inds].flip(0)", True),
+        ("idx = torch.ones(8) > 2\nprint(torch.ones(8)[idx].flip(0))", True),
+        ("idx = torch.ones(8).nonzero()\nprint(torch.ones(8)[idx].flip(0))", True),
+        ("def best(topk):\n    return [torch.ones(8)[:k].flip(0) for k in topk]", False),
     ],
 )
-def test_a_ground_truth_image_and_an_equal_piece_are_no_sign(ported, code, is_guarded):
-    assert ("ms_compat" in ported(code)) is is_guarded
+def test_a_ground_truth_image_an_equal_piece_and_an_order_are_no_sign(ported, code, is_guarded):
+    assert any(name in ported(code) for name in ("ms_compat.flip", "sum_of")) is is_guarded

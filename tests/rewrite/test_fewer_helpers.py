@@ -404,3 +404,15 @@ def test_a_norm_class_that_is_compared(behaves, other, is_stock):
         result = [model(f32(4, 3)), model[0].bias is None]
     """
     assert ("norm_layer=nn.BatchNorm1d" in behaves(code)) is is_stock
+
+
+@pytest.mark.parametrize(("use", "is_plain"), [("x.to(device)", True), ("place(device)", False)])
+def test_a_device_that_only_places_tensors_is_a_name(ported, use, is_plain):
+    code = f"def place(dev):\n    return dev.type\ndef run():\n    device = torch.device('cpu')\n    x = torch.ones(2)\n    return {use}"
+    assert ("ms_compat.Device" not in ported(code)) is is_plain
+
+
+@pytest.mark.parametrize(("made", "is_plain"), [("item['boxes'].copy()", True), ("copy.copy(item['boxes'])", False)])
+def test_what_a_copy_method_gives_is_no_tensor(ported, made, is_plain):
+    code = f"import copy\ndef scale(item):\n    boxes = {made}\n    boxes[:, 0] = 1\n    return boxes, torch.ones(1)"
+    assert ("writable" not in ported(code)) is is_plain

@@ -17,6 +17,7 @@ from porter.analysis.values import kinds
 from porter.analysis.values.contents import contents_of
 from porter.mapping import settings
 from porter.mapping.binding import NOT_LITERAL, literal_of
+from porter.mapping.value import Precision
 
 
 class Emptiness(Hazard):
@@ -133,6 +134,8 @@ class Emptiness(Hazard):
         if not self._is_tensor(site, index):
             return False
         # Integers select nothing only if they are empty themselves, which the search goes on to ask.
+        if _is_named_like_an_order(index):
+            return contents_of(self.inference, site.module, index).shows(Precision.BOOL)
         return not holds_positions(self.inference, site.at(index))
 
     def _is_made_empty(self, site: Site, call: ast.Call) -> bool:
@@ -197,6 +200,10 @@ def _matches(pattern: str, name: str) -> bool:
 def _detection_words() -> list[str]:
     words: list[str] = settings("numbers")["empty"]["detection_words"]
     return words
+
+
+def _is_named_like_an_order(index: ast.expr) -> bool:
+    return _matches("order_names", last_name(index))
 
 
 def _is_number_literal(node: ast.expr) -> bool:

@@ -140,6 +140,8 @@ def _is_size(inference: Inference, site: Site, depth: int = 0) -> bool:
             return True
         case ast.BinOp(left, ast.Add() | ast.Mult(), right) if depth < _MAX_DEPTH:
             return all(_is_size(inference, site.at(side), depth + 1) for side in (left, right))
+        case ast.Name(name) if name in settings("numbers")["empty"]["named_sizes"]:
+            return True
         case ast.Name() | ast.Attribute() | ast.Tuple() | ast.arg() if depth < _MAX_DEPTH:
             sources = _sources(inference, site)
             return bool(sources) and all(_is_size(inference, source, depth + 1) for source in sources)

@@ -156,13 +156,21 @@ def _read_needs_helper(port: Port, node: ast.Subscript) -> bool:
     return port.uses_torch and not _is_in_constructor(port, node) and _loses_gradient(port, node, parts)
 
 
+def _is_foreign_copy(port: Port, node: ast.expr) -> bool:
+    """It comes from `.copy()` or `.astype(…)`, which PyTorch's tensors lack."""
+    values = [one.node for one in bindings_at(port.module, node)] if isinstance(node, ast.Name) else []
+    methods = [value.func for value in values if isinstance(value, ast.Call) and value.func not in port.externals]
+    is_foreign = all(isinstance(method, ast.Attribute) and method.attr in ("copy", "astype") for method in methods)
+    return bool(values) and len(methods) == len(values) and is_foreign
+
+
 def _assigns_to_tensor(port: Port, node: ast.Subscript) -> bool:
     if isinstance(node.slice, ast.Constant) and isinstance(node.slice.value, str):
         return False
     base = port.kinds(node.value).without(kinds.Null)
     if not base.is_unknown:
         return base.shows(kinds.Tensor) and not port.kinds(node.slice).likely(kinds.Str)
-    if not port.uses_torch:
+    if not port.uses_torch or _is_foreign_copy(port, node.value):
         return False
     if (usage := port.receivers.usage(node.value)) is not None:
         return usage is Receiver.TENSOR

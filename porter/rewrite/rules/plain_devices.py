@@ -1,6 +1,7 @@
 """A device is its plain name, such as `"cpu"`, in a project that never reads a device's `type` or `index`.
 
-Under a test that an accelerator is there, that test is not made again.
+So is one that only goes to PyTorch's own functions. Under a test that an accelerator is there, that test is not made
+again.
 """
 
 import ast
@@ -110,13 +111,36 @@ def _is_name(port: Port, node: ast.expr) -> bool:
 
 def _may_be_name(port: Port, call: ast.Call) -> bool:
     """The placeholder is written out when the file is tidied, which skipped code and f-strings prevent."""
-    if port.skipped.statements or port.module.enclosing(call, (ast.JoinedStr,)) or _needs_objects(port):
+    if port.skipped.statements or port.module.enclosing(call, (ast.JoinedStr,)):
+        return False
+    if _only_places_tensors(port, call):
+        return DEVICE not in port.text(call)
+    if _needs_objects(port):
         return False
     outer = port.parents[call]
     targets = outer.targets if isinstance(outer, ast.Assign) else []
     # The search for `.type` finds only values that are named as devices.
     is_named_as_device = all("dev" in last_name(target).lower() for target in targets)
     return is_named_as_device and not isinstance(outer, ast.Attribute | ast.withitem) and DEVICE not in port.text(call)
+
+
+def _only_places_tensors(port: Port, device: ast.expr) -> bool:
+    """It goes only to PyTorch's own functions and to `.to`, at once or under a local name."""
+    match port.parents[device]:
+        case ast.Assign([ast.Name() as name]) if port.module.function(name):
+            binding = port.module.scopes.stored[name]
+            is_local = binding.scope.node is port.module.function(name)
+            return is_local and all(_is_placing(port, use) for use in binding.uses)
+    return _is_placing(port, device)
+
+
+def _is_placing(port: Port, device: ast.expr) -> bool:
+    taker = port.module.call_taking(device)
+    if taker is None or _calls(port, taker, _DEVICE):
+        return False
+    if isinstance(taker.func, ast.Attribute) and taker.func.attr == "to" and not port.api(taker.func):
+        return member_row(port, taker.func)[1] in (Receiver.TENSOR, Receiver.MODULE)
+    return (port.api(taker.func) or "").startswith("torch.")
 
 
 def _is_under_test(port: Port, node: ast.AST) -> bool:

@@ -6,6 +6,7 @@ import enum
 import os
 import pickle
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Any, Callable, NamedTuple
 
 import mindspore as ms
@@ -16,7 +17,7 @@ from .compiled_layers import runs_on_cpu
 from .shared_memory import overwrite
 
 _WORD_BYTES = 4
-_WAITING_SECONDS = 30 * 60  # PyTorch's default on CPU
+DEFAULT_TIMEOUT = timedelta(minutes=30)  # PyTorch's on CPU
 _job: dict[str, Any] = {}  # its rank, size and backend, once the process group has started
 
 
@@ -90,7 +91,7 @@ def init_process_group(
         _job.update(rank=0, size=1, backend=backend or "gloo")
         return
     if runs_on_cpu():  # where a collective would wait only 30 seconds for the other processes
-        os.environ.setdefault("MS_NODE_TIMEOUT", str(int(timeout.total_seconds()) if timeout else _WAITING_SECONDS))
+        os.environ.setdefault("MS_NODE_TIMEOUT", str(int((timeout or DEFAULT_TIMEOUT).total_seconds())))
     communication.init()
     _job.update(rank=communication.get_rank(), size=communication.get_group_size(), backend=backend or "gloo")
     if world_size not in (-1, _job["size"]) or rank not in (-1, _job["rank"]):

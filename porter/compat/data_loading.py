@@ -6,6 +6,7 @@ import bisect
 import copy
 import itertools
 import math
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Callable, TypeVar
 
@@ -19,6 +20,7 @@ from .model_inputs import BatchesAsInputs
 from .seeding import numpy_generator
 
 _Item = TypeVar("_Item", covariant=True)
+NO_NUMBERS = re.compile("[SaUO]")  # finds NumPy's dtypes of text and objects, for a `collate_fn`
 
 
 def _plain_index(index: Any) -> Any:

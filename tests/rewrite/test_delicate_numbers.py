@@ -81,6 +81,14 @@ def test_tanh_stays_below_one_before_a_logarithm(behaves):
     """)
 
 
+def test_a_gelu_written_with_tanh_vanishes_for_a_negative_input(behaves):
+    behaves("""
+        x = torch.linspace(-5, -3, 99)
+        gelu = 0.5 * x * (1.0 + torch.tanh(0.79788456 * (x + 0.044715 * torch.pow(x, 3.0))))
+        result = gelu * torch.full((99,), 10.0)
+    """)
+
+
 def test_small_arguments_keep_their_digits(behaves):
     behaves(
         """

@@ -57,6 +57,8 @@ def _next_values(inference: Inference, module: Module, value: ast.AST) -> list[a
             return []
         case ast.Expr() | ast.BinOp(op=ast.MatMult()):
             return []
+        case ast.BinOp(ast.Constant(1), ast.Add(), _) | ast.BinOp(_, ast.Add(), ast.Constant(1)):
+            return None  # near -1 only the error is left, and a GELU then multiplies it by its input
         case ast.BinOp(left, ast.Add() | ast.Sub() | ast.Mult(), right):
             return [] if _are_two_tensors(inference, module, left, right) else [user]
         case ast.UnaryOp() | ast.Subscript() | ast.List() | ast.Tuple() | ast.IfExp():

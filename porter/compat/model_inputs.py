@@ -11,9 +11,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any, TypeVar
 
 import mindspore as ms
+from mindspore import ops
 
 from .compiled_layers import is_compiling
-from .internals import is_tracked, set_tracked
+from .grad_mode import enable_grad
+from .internals import is_tracked, set_tracked, tape_is_on
 
 _Batch = TypeVar("_Batch")
 _LEVELS = 4  # as in `batch[0].views["left"][1]`
@@ -27,11 +29,19 @@ def _parts(value: Any) -> list[Any]:
     return [] if callable(value) else list(getattr(value, "__dict__", {}).values())
 
 
+@enable_grad()
+def _mark_tensor(tensor: ms.Tensor) -> None:
+    if tape_is_on():
+        tensor.assign_value(ops.stop_gradient(tensor))  # as an operation's result, it may also be written to
+    else:
+        set_tracked(tensor, True)  # one that has once been tracked counts as an argument of `value_and_grad`
+        set_tracked(tensor, False)
+
+
 def _mark(value: Any, levels: int) -> None:
     if isinstance(value, ms.Tensor):
         if value.is_floating_point() and not isinstance(value, ms.Parameter) and not is_tracked(value):
-            set_tracked(value, True)  # a tensor that has once been tracked counts as an input
-            set_tracked(value, False)
+            _mark_tensor(value)
     elif levels:
         for part in _parts(value):
             _mark(part, levels - 1)

@@ -62,6 +62,19 @@ def test_on_the_tape_a_constant_is_marked_and_keeps_its_meaning(behaves, making,
     assert ("as_inputs(x)" in text) is is_marked
 
 
+def test_a_loaders_batch_takes_a_write_with_a_gradient(behaves):
+    code = """
+        from torch.utils.data import DataLoader, TensorDataset
+        token = nn.Parameter(torch.ones(3))
+        for (x,) in DataLoader(TensorDataset(f32(4, 2, 3).detach()), 2):
+            x[:, 0] = token
+            x += token
+            (x * x).sum().backward()
+        result = token.grad
+    """
+    assert "ms_compat.DataLoader" in behaves(code, gradients=False)
+
+
 @pytest.mark.parametrize(
     ("target", "batch", "before_step", "expected"),
     [

@@ -164,3 +164,8 @@ def test_the_version_is_stated_alike_and_compares_as_pytorchs(behaves):
 
 def test_an_in_place_method_by_name_writes(behaves):
     behaves("result = f32(3) * 1\ngetattr(result, 'mul_')(2)")
+
+
+def test_a_name_cut_out_of_the_text_of_a_class_is_marked(ported):
+    code = "names = [str(layer.__class__).split('.')[-1] for layer in nn.Sequential(nn.Linear(1, 1))]"
+    assert "# porter: check C005" in ported(code)

@@ -97,7 +97,8 @@ def mark_class_as_text(port: Port, node: ast.Call | ast.Attribute) -> None:
             return
     if test is None or is_only_displayed(port, node):
         return
+    is_cut_up = isinstance(test, ast.Call) and last_name(test.func) in ("split", "rsplit", "rpartition")
     strings = {one.value for one in descendants(test) if isinstance(one, ast.Constant) and isinstance(one.value, str)}
-    if any("torch" in text for text in strings) or _tells_names_apart(port, strings):
+    if is_cut_up or any("torch" in text for text in strings) or _tells_names_apart(port, strings):
         message = "this tests the text of a class, which has MindSpore's module and name here; use isinstance"
         port.mark(node, Reason.NAME_IN_TEXT, message)

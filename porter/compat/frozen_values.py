@@ -27,6 +27,14 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _MOST_VALUES = 50_000  # reading more for each call would cost what the graph saves
 
 
+def _has_own_hooks(layer: nn.Cell | None) -> bool:
+    """Other than the one that computes a weight, as for `weight_norm`, which a graph does by itself."""
+    if layer is None:
+        return False
+    hooks = [*forward_pre_hooks(layer).values(), *forward_hooks(layer).values()]
+    return any(not hasattr(hook, "compute_weight") for hook in hooks)
+
+
 class NotCompilable(Exception):
     """The message says why a call stays eager."""
 
@@ -163,6 +171,8 @@ class FrozenValues:
     def _open_cell(self, name: str, cell: nn.Cell) -> None:
         if has_backward_hooks(cell):
             raise NotCompilable(f"a graph would not call the backward hook of `{name}`")
+        if isinstance(cell, (nn.SequentialCell, nn.CellList)) and any(map(_has_own_hooks, own_cells(cell).values())):
+            raise NotCompilable(f"a graph would not call the forward hook of a layer in `{name}`")
         kind: type = type(cell)
         shows_its_reads = _has_only_readable_code(kind) and "getattr" not in self._names
         for key, item in vars(cell).items():

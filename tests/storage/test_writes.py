@@ -167,3 +167,17 @@ def test_a_batch_norm_updates_the_statistics_that_it_was_given(behaves, assignme
 def test_statistics_in_a_row_of_a_table_are_marked(ported):
     code = "norm, means = nn.BatchNorm1d(4), torch.zeros(2, 4)\nnorm.running_mean = means[1]\nprint(means)"
     assert "# porter: check C002" in ported(code)
+
+
+def test_an_in_place_layer_keeps_its_class_and_survives_copying_and_saving(behaves):
+    code = """
+        import copy, io
+        model, file = nn.Sequential(nn.LeakyReLU(0.5, inplace=True), nn.Tanh()), io.BytesIO()
+        torch.save(model, file)
+        file.seek(0)
+        result = [type(model[0]) is nn.LeakyReLU, type(model[0]).__name__]
+        for twin in (model, copy.deepcopy(model), torch.load(file, weights_only=False)):
+            x = f32(4) * 1
+            result += [twin(x), x]
+    """
+    assert "in_place_layer" in behaves(code)

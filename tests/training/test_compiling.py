@@ -158,6 +158,16 @@ def test_a_hook_on_a_weight_runs_once_in_each_step():
     assert len(calls) == 2
 
 
+def test_a_hook_on_a_layer_in_a_container_is_not_skipped():
+    def silenced(layer, inputs, output):
+        return output * 0
+
+    model = nn.SequentialCell(nn.Dropout(p=0.5)).set_train()
+    model[0].register_forward_hook(silenced)
+    with pytest.warns(EagerWarning, match="forward hook"):
+        assert not jit(model)(ops.ones(64)).asnumpy().any()
+
+
 def test_dropout_draws_anew():
     model = compile(nn.Dropout(p=0.5).set_train())
     assert len({model(ops.ones(64)).asnumpy().tobytes() for _ in range(3)}) == 3

@@ -18,7 +18,6 @@ _CELL_PARTS = {
     ("builtins", "set"),
     ("collections", "OrderedDict"),
     (f"{__package__}.own_pickling", "blank_cell"),  # it takes only a Cell's class, which must be allowed itself
-    (f"{__package__}.in_place_layers", "blank_in_place_layer"),  # and so does this
     ("mindspore.common.dtype", "pytype_to_dtype"),
     ("mindspore.ops.function.array_func", "shape"),
 }

@@ -57,6 +57,12 @@ def shares_memory(tensor: Any) -> Any:
     return tensor
 
 
+def changed_by_first_layer(tensor: Any) -> Any:
+    """Stands around a container's input that an in-place layer changes, and that is read again."""
+    refuse_in_graph("let a layer in a container change its input. Apply the activation before the container")
+    return tensor
+
+
 def weight_for_call(layer: nn.Cell, input: ms.Tensor) -> ms.Tensor:
     """A weight that is made from other parameters, as by `weight_norm`, has to be made inside a graph too."""
     if layer.weight_recipe is not None and is_compiling():

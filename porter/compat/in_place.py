@@ -344,6 +344,12 @@ def in_place_function(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _write_back(layer: Any, inputs: Any, output: ms.Tensor) -> ms.Tensor:
-    """A forward hook. Saved models name it."""
     # Computed again from a copy, since the backward pass may need the values that this overwrites.
     return assign(inputs[0], layer.construct(ms.Tensor.copy(inputs[0])))
+
+
+def in_place_layer(layer: Any, inplace: bool = True) -> Any:
+    """An activation layer with `inplace=True`, whose input is read again."""
+    if inplace:
+        layer.register_forward_hook(_write_back)
+    return layer

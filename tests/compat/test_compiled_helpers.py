@@ -11,11 +11,10 @@ from porter.compat import adjustable, attention, casting, class_losses, custom_g
 from porter.compat.compiled_layers import is_compiling, shares_memory
 from porter.compat.empty_tensors import sum_of
 from porter.compat.grad_mode import no_grad
-from porter.compat.in_place_layers import in_place_layer
 from porter.compat.tensor_reads import indexable
 
 DENSE = nn.Dense(3, 3)
-WRITING_BACK = nn.SequentialCell(in_place_layer(nn.ReLU()))
+WRITING_BACK = in_place.in_place_layer(nn.ReLU())
 ROWS = ms.tensor([0, -1])
 LABELS = ms.tensor([2, -100])
 

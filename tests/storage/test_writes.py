@@ -181,3 +181,28 @@ def test_an_in_place_layer_keeps_its_class_and_survives_copying_and_saving(behav
             result += [twin(x), x]
     """
     assert "in_place_layer" in behaves(code)
+
+
+@pytest.mark.parametrize(("returned", "is_refused"), [("self.body(x) + x", True), ("self.body(x)", False)])
+def test_a_graph_refuses_an_input_that_a_containers_first_layer_changes(behaves, returned, is_refused):
+    code = f"""
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.body = nn.Sequential(nn.ReLU(inplace=True), nn.Tanh())
+            def forward(self, x):
+                return {returned}
+        result = Net()(f32(4) * 1)
+    """
+    assert ("changed_by_first_layer" in behaves(code)) is is_refused
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "def rest(t):\n    return t[1:]\nresult = torch.ones(3, 2)\nrest(result).contiguous().zero_()",
+        "def packed(t):\n    return t.contiguous()\nresult = torch.ones(3, 2)\npacked(result[1]).zero_()",
+    ],
+)
+def test_contiguous_keeps_a_view_across_functions(behaves, code):
+    behaves(code, gradients=False)

@@ -174,7 +174,8 @@ class CIFAR10(VisionDataset):
             _download([self.url], archive, self.tgz_md5)
             with tarfile.open(archive) as packed:
                 for path in paths:
-                    _write_whole(packed.extractfile(f"{self.base_folder}/{path.name}").read(), path)
+                    if member := packed.extractfile(f"{self.base_folder}/{path.name}"):
+                        _write_whole(member.read(), path)
         _require(paths)
         batches = [_read_pickle(path) for path in (paths[:-2] if train else paths[-2:-1])]
         self.data = np.vstack([batch["data"] for batch in batches]).reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)

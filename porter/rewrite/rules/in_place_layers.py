@@ -6,6 +6,7 @@ Elsewhere, as where another file applies the layer, `ms_compat.in_place_layer` m
 import ast
 
 from porter.analysis.storage.activations import flag_of, in_place_layers
+from porter.analysis.values import kinds
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
 from porter.rewrite.rules.graph_spellings import is_graph_code
@@ -27,5 +28,11 @@ def port_layer(port: Port, call: ast.Call) -> None:
 def guard_input(port: Port, call: ast.Call) -> None:
     if len(call.args) != 1 or not port.source.has("inplace") or not is_graph_code(port, call):
         return
-    if in_place_layers(port.ownership).changes_argument(call):
-        guard_target(port, call.args[0])
+    if not in_place_layers(port.ownership).changes_argument(call):
+        return
+    given = call.args[0]
+    is_container = any(layer.first for layer in port.kinds(call.func).of(kinds.Layer))
+    if is_container and isinstance(given, ast.Name) and not port.ownership.variables.is_last_use(port.module, given):
+        port.replace(given, port.helper("changed_by_first_layer", port.text(given)))  # a graph would skip its hook
+    else:
+        guard_target(port, given)

@@ -78,7 +78,7 @@ def stop_gradient(port: Port, call: ast.Call) -> None:
         return
     tensor = call.func.value
     value = port.kinds(tensor)
-    is_tensor = value.likely(kinds.Tensor) or (port.uses_torch and value.is_unknown)
+    is_tensor = value.shows(kinds.Tensor) or (port.uses_torch and value.is_unknown)
     if is_tensor and not _has_no_gradient(port, tensor) and not _only_chooses(port, call):
         port.replace(tensor, f"{marked('ops.stop_gradient')}({port.code(tensor).within(TERNARY)})")
 

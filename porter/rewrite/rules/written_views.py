@@ -6,8 +6,10 @@ So does `nn.Parameter(x)`. Where a write may show the difference, the port calls
 
 import ast
 
+from porter.analysis.names.bindings import Origin
 from porter.analysis.storage.destinations import READ
 from porter.analysis.storage.lineage import lineage
+from porter.analysis.storage.variables import bindings_at
 from porter.analysis.storage.writes import is_written_array, meets_a_write, returns_an_argument
 from porter.analysis.values import kinds
 from porter.analysis.values.receivers import Receiver
@@ -59,18 +61,28 @@ def port_cast(port: Port, call: ast.Call) -> None:
 
 @rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "contiguous" and not seen.external)
 def port_contiguous(port: Port, call: ast.Call) -> None:
-    if call.args or call.keywords or not meets_a_write(port.ownership, call):
+    hands_back = _hands_back_a_parameter(port, call)
+    if call.args or call.keywords or not (hands_back or meets_a_write(port.ownership, call)):
         return
     tensor = _live_receiver(port, call)
-    if tensor and any(_may_start_further_in(port, step) for step in lineage(port.ownership, tensor)):
+    if tensor and (hands_back or any(_may_start_further_in(port, step) for step in lineage(port.ownership, tensor))):
         port.count(call, "torch.Tensor.contiguous")
         port.replace(call, port.helper("contiguous", port.code(tensor).within(TERNARY)))
+
+
+def _hands_back_a_parameter(port: Port, call: ast.Call) -> bool:
+    """`return x.contiguous()`, where the caller may have passed a view and may write to it."""
+    match port.parents[call], call.func:
+        case ast.Return(), ast.Attribute(ast.Name() as tensor):
+            return any(binding.origin is Origin.PARAMETER for binding in bindings_at(port.module, tensor))
+    return False
 
 
 def _may_start_further_in(port: Port, node: ast.expr) -> bool:
     row = port.ownership.sharing.row(port.module, node) if isinstance(node, ast.Call) else None
     is_part = row is not None and (row.returns == "views" or row.short_name in ("narrow", "select"))
-    return is_part or isinstance(node, ast.Subscript | ast.Attribute)  # an attribute may hold any view
+    is_own_result = isinstance(node, ast.Call) and bool(port.ownership.handed_back(node))
+    return is_part or is_own_result or isinstance(node, ast.Subscript | ast.Attribute)  # an attribute may hold any view
 
 
 @rule(ast.Call, stage=Stage.WRAP, when=lambda seen: seen.is_api and seen.name == "Parameter")

@@ -1,3 +1,4 @@
+import gc
 import subprocess
 import sys
 
@@ -9,7 +10,15 @@ def _blocking_kernels():
     """Errors then surface at the faulty call, and MindSpore does not spin on a busy machine. It must come first."""
     import mindspore as ms
 
+    ms.device_context.cpu.op_tuning.threads_num(1)  # each core has a worker already
     ms.runtime.launch_blocking()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _rare_collections():
+    """The frameworks' modules are a million objects, which the garbage collector would visit again and again."""
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
 
 
 @pytest.fixture(scope="session")

@@ -23,9 +23,9 @@ IMG_EXTENSIONS = (".jpg", ".jpeg", ".png", ".ppm", ".bmp", ".pgm", ".tif", ".tif
 
 
 def _write_whole(content: bytes, target: Path, md5: str | None = None) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
     if md5 and _md5(content) != md5:
         raise OSError("the file is damaged: its MD5 sum is wrong")
-    target.parent.mkdir(parents=True, exist_ok=True)
     with written_whole(target) as file:
         file.write(content)
 

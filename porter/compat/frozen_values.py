@@ -27,12 +27,13 @@ _STANDARD_LIBRARY = os.path.dirname(os.__file__)
 _MOST_VALUES = 50_000  # reading more for each call would cost what the graph saves
 
 
+def _hooks_of(layer: nn.Cell) -> list[Any]:
+    return [*forward_pre_hooks(layer).values(), *forward_hooks(layer).values()]
+
+
 def _has_own_hooks(layer: nn.Cell | None) -> bool:
     """Other than the one that computes a weight, as for `weight_norm`, which a graph does by itself."""
-    if layer is None:
-        return False
-    hooks = [*forward_pre_hooks(layer).values(), *forward_hooks(layer).values()]
-    return any(not hasattr(hook, "compute_weight") for hook in hooks)
+    return layer is not None and any(not hasattr(hook, "compute_weight") for hook in _hooks_of(layer))
 
 
 class NotCompilable(Exception):
@@ -175,14 +176,16 @@ class FrozenValues:
             raise NotCompilable(f"a graph would not call the forward hook of a layer in `{name}`")
         kind: type = type(cell)
         shows_its_reads = _has_only_readable_code(kind) and "getattr" not in self._names
+        machinery = _cell_machinery()
         for key, item in vars(cell).items():
+            if key in machinery:
+                continue
             is_setting = not key.startswith("_") and not shows_its_reads
-            if key not in _cell_machinery() and (is_setting or key in self._names or key == "training"):
+            if is_setting or key in self._names or key == "training":
                 self._pending.append((key, item))
         for held in (own_cells(cell), own_parameters(cell), own_buffers(cell)):
             self._pending += held.items()
-        hooks = [*forward_pre_hooks(cell).values(), *forward_hooks(cell).values()]
-        self._pending += [("hook", hook) for hook in hooks]
+        self._pending += [("hook", hook) for hook in _hooks_of(cell)]
         self._pending.append((name, type(cell)))
 
     def _open_function(self, name: str, function: Any) -> None:

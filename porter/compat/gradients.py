@@ -7,10 +7,12 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import mindspore as ms
+import numpy as np
 from mindspore import nn, ops
 
 from .cell_contents import parameters
 from .grad_mode import no_grad
+from .host_memory import host_arrays
 from .internals import is_tracked
 from .python_numbers import number_for
 from .shared_memory import overwrite
@@ -39,6 +41,20 @@ def change_gradient(tensor: ms.Tensor, values: ms.Tensor) -> None:
         overwrite(gradient, values)
     else:
         tensor.grad = values
+
+
+def add_to_gradients(tensors: Sequence[ms.Tensor], additions: Sequence[ms.Tensor]) -> None:
+    """Each tensor has a gradient already."""
+    gradients = [tensor.grad for tensor in tensors]
+    have_one_shape = [gradient.shape for gradient in gradients] == [addition.shape for addition in additions]
+    arrays = host_arrays([*gradients, *additions]) if have_one_shape else None
+    if arrays is None:
+        for tensor, addition in zip(tensors, additions):
+            change_gradient(tensor, tensor.grad + addition)
+        return
+    with np.errstate(all="ignore"):
+        for total, more in zip(arrays, arrays[len(tensors) :]):
+            total += more
 
 
 def clear_gradients(tensors: Iterable[ms.Tensor], set_to_none: bool = True) -> None:
@@ -82,11 +98,18 @@ def _with_small_ones_joined(tensors: list[ms.Tensor]) -> list[ms.Tensor]:
     return [ops.cat([tensor.reshape(-1) for tensor in small]), *others] if small else others
 
 
+def _sum_of_squares(tensors: list[ms.Tensor]) -> ms.Tensor:
+    if arrays := host_arrays(tensors):
+        with np.errstate(all="ignore"):
+            return ms.Tensor(np.sum([np.square(array).sum() for array in arrays]))
+    squares = [(tensor * tensor).sum() for tensor in _with_small_ones_joined(tensors)]
+    is_one_dtype = len({square.dtype for square in squares}) == 1
+    return ops.stack(squares).sum() if is_one_dtype else sum(squares)
+
+
 def _joint_norm(tensors: list[ms.Tensor], order: float) -> ms.Tensor:
     if order == 2:
-        squares = [(tensor * tensor).sum() for tensor in _with_small_ones_joined(tensors)]
-        is_one_dtype = len({square.dtype for square in squares}) == 1
-        return (ops.stack(squares).sum() if is_one_dtype else sum(squares)) ** 0.5
+        return _sum_of_squares(tensors) ** 0.5
     if order != math.inf:
         powers = sum((tensor.abs() ** order).sum() for tensor in tensors)
         return powers ** number_for(powers, 1 / order)
@@ -109,11 +132,14 @@ def get_total_norm(
     return total
 
 
-def _scaled_down(gradients: Sequence[ms.Tensor], max_norm: float, total_norm: ms.Tensor) -> Sequence[ms.Tensor]:
-    """Even by a factor of 1: to know the factor, the host would have to wait for the device."""
+def _clipping_factor(max_norm: float, total_norm: ms.Tensor) -> ms.Tensor:
     guard = number_for(total_norm, 1e-6)  # PyTorch's own, against a norm of 0
     ratio = number_for(total_norm, float(max_norm)) / (total_norm + guard)
-    factor = ratio.masked_fill(ratio > 1, 1.0)  # unlike clamp, this keeps a NaN
+    return ratio.masked_fill(ratio > 1, 1.0)  # unlike clamp, this keeps a NaN
+
+
+def _scaled(gradients: Sequence[ms.Tensor], factor: ms.Tensor) -> Sequence[ms.Tensor]:
+    """Even by a factor of 1: to know the factor, the host would have to wait for the device."""
     return [gradient * factor.to(gradient.dtype) if gradient.numel() else gradient for gradient in gradients]
 
 
@@ -125,7 +151,7 @@ def clip_by_norm(
     foreach: bool | None = None,
 ) -> Sequence[ms.Tensor]:
     """The gradients, scaled down to a joint norm of `max_norm`. MindSpore deprecates its `ops.clip_by_norm`."""
-    return _scaled_down(grads, max_norm, get_total_norm(grads, norm_type, error_if_nonfinite))
+    return _scaled(grads, _clipping_factor(max_norm, get_total_norm(grads, norm_type, error_if_nonfinite)))
 
 
 def clip_by_value(grads: Sequence[ms.Tensor], clip_value: float, foreach: bool | None = None) -> Sequence[ms.Tensor]:
@@ -136,7 +162,15 @@ def clip_by_value(grads: Sequence[ms.Tensor], clip_value: float, foreach: bool |
 @no_grad()
 def clip_grads_with_norm_(parameters: Any, max_norm: float, total_norm: ms.Tensor, foreach: bool | None = None) -> None:
     tensors = _with_gradients(parameters)
-    for tensor, gradient in zip(tensors, _scaled_down([tensor.grad for tensor in tensors], max_norm, total_norm)):
+    gradients = [tensor.grad for tensor in tensors]
+    factor = _clipping_factor(max_norm, total_norm)
+    if arrays := host_arrays(gradients):
+        number = np.float32(float(factor))
+        with np.errstate(all="ignore"):
+            for array in arrays:
+                array *= number
+        return
+    for tensor, gradient in zip(tensors, _scaled(gradients, factor)):
         if gradient is not tensor.grad:
             change_gradient(tensor, gradient)
 

@@ -17,7 +17,7 @@ import mindspore as ms
 from mindspore import ops
 
 from .grad_mode import enable_grad, no_grad, set_grad_enabled
-from .gradients import change_gradient, own_gradient
+from .gradients import add_to_gradients, own_gradient
 from .higher_order import differentiable_gradients
 from .internals import is_graph_leaf, is_tracked, open_outer_graph, run_backward, switch_tape_on, tape_is_on
 from .kept_views import mending_kept_views
@@ -168,16 +168,19 @@ def autograd_backward(
         raise RuntimeError("This backward pass reaches no parameter or input that the program still holds")
     gradients = _differentiate(Pass.SETTING_GRAD, results, seeds, leaves, retain_graph, create_graph)
     taken = {seed.untyped_storage().data_ptr() for seed in seeds}
+    accumulating, additions = [], []
     with set_grad_enabled(create_graph):
         for leaf, gradient in zip(leaves, gradients):
             if gradient is None and inputs is not None:
                 continue
             gradient = ops.zeros_like(leaf) if gradient is None else own_gradient(leaf, gradient, taken)
-            earlier = getattr(leaf, "grad", None)
-            if earlier is None:
+            if getattr(leaf, "grad", None) is None:
                 leaf.grad = gradient
             else:
-                change_gradient(leaf, earlier + gradient)
+                accumulating.append(leaf)
+                additions.append(gradient)
+        if accumulating:
+            add_to_gradients(accumulating, additions)
     while after_backward:
         after_backward.pop(0)()
 

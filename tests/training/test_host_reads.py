@@ -4,6 +4,7 @@ import pytest
 
 from tests.training.host_reads import host_reads
 from tests.training.loop_runner import converted
+from tests.training.stand_in_device import as_if_off_the_cpu
 
 STEPS = """
 class Model(nn.Module):
@@ -40,7 +41,8 @@ for step in range(3):
         ("tape", "AdamW(model.parameters())", "model.head.bias.grad *= 2; nn.utils.clip_grad_norm_"),
     ],
 )
-def test_a_step_with_clipping_makes_only_the_authors_read(form, optimizer, clip, tmp_path):
+def test_a_step_with_clipping_makes_only_the_authors_read(form, optimizer, clip, tmp_path, monkeypatch):
+    as_if_off_the_cpu(monkeypatch)  # on CPU a read is free, and gradients are clipped by NumPy
     port = converted(STEPS.replace("OPTIMIZER", optimizer).replace("CLIP", clip))
     assert port.forms == {form}
     with host_reads() as readers:

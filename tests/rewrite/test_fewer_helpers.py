@@ -344,7 +344,7 @@ def test_what_is_called_is_a_model_beside_a_trainers_own_methods(ported, base, i
                 model.train()
                 return model(x)
 
-            def eval(self, model, x):
+            def eval(self, model=None, x=None):
                 model.eval()
                 return model(x)
     """
@@ -416,3 +416,19 @@ def test_a_device_that_only_places_tensors_is_a_name(ported, use, is_plain):
 def test_what_a_copy_method_gives_is_no_tensor(ported, made, is_plain):
     code = f"import copy\ndef scale(item):\n    boxes = {made}\n    boxes[:, 0] = 1\n    return boxes, torch.ones(1)"
     assert ("writable" not in ported(code)) is is_plain
+
+
+WITH_NORM_CLASS = """
+class Block(nn.Module):
+    def __init__(self, norm_layer=nn.GroupNorm):
+        super().__init__()
+        self.norm = norm_layer(1, 2)
+        nn.init.constant_(self.norm.weight, 0.5)
+
+result = [Block().norm(f32(3, 2))]
+"""
+
+
+def test_what_a_norm_class_builds_has_a_gamma(behaves, ported):
+    assert "self.norm.gamma.set_data(" in behaves(WITH_NORM_CLASS)
+    assert "layer_parameter" in ported(WITH_NORM_CLASS + "class FrozenBatchNorm(nn.Module): ...")

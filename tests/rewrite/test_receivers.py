@@ -135,3 +135,44 @@ def test_a_mixin_calls_the_methods_of_the_module_that_it_joins(behaves):
 
         result = Net().count()
     """)
+
+
+ENGINE = """
+class Engine:
+    def train(self, state, epochs):
+        model, optimizer = state["model"], state["optimizer"]
+        model.train()
+        was_training = model.training
+        optimizer.zero_grad()
+        model.eval()
+        return [was_training, model.training, model(state["x"].cuda() if state["config"].cuda else state["x"])]
+
+class Config:
+    cuda, alpha = False, 3
+
+layer = nn.Sequential(nn.Dropout(0.5), nn.LeakyReLU(), nn.BatchNorm1d(2))
+state = {"model": layer, "optimizer": torch.optim.SGD(layer.parameters(), 0.1), "config": Config(), "x": f32(3, 2)}
+config = state["config"]
+result = [Engine().train(state, 1), config.alpha]
+"""
+
+
+def test_what_shares_a_dict_is_told_by_its_name_and_use(behaves):
+    assert "ms_compat.call_" not in behaves(ENGINE)
+
+
+def test_an_own_method_that_fits_the_call_keeps_the_helper(behaves):
+    code = """
+        class Pair:
+            mode = "train"
+
+            def eval(self):
+                self.mode = "eval"
+
+        models = {"pair": Pair(), "net": nn.Dropout(0.5)}
+        for name in models:
+            model = models[name]
+            model.eval()
+        result = [models["pair"].mode == "eval", models["net"].training]
+    """
+    assert "ms_compat.call_eval(model)" in behaves(code)

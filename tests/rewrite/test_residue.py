@@ -111,3 +111,22 @@ def test_a_global_constant_is_folded_unless_other_code_may_set_it(port_tree):
 def test_a_device_that_only_a_helper_got_goes(ported):
     text = ported("def f(data):\n    device = torch.device('cpu')\n    return torch.tensor(data, device=device)")
     assert text == "def f(data):\n    return ms_compat.tensor(data)"
+
+
+def test_a_pair_keeps_the_part_that_does_something(behaves):
+    code = """
+        device = "cpu"
+        x, y = f32(2), f32(2, 1)
+        x, y = x.to(device), y.to(device).squeeze()
+        result = [x, y]
+    """
+    assert "\n    y = y.squeeze()\n" in behaves(code)
+
+
+def test_a_read_on_the_host_needs_no_detach(behaves):
+    code = """
+        x = f32(2, 3)
+        y = x * 2
+        result = [y.detach().cpu().numpy(), y.T.detach().tolist(), y.sum().detach().item(), y.detach().sum() * x]
+    """
+    assert behaves(code).count("stop_gradient") == 1

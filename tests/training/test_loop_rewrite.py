@@ -32,6 +32,36 @@ def train(source):
 
 globals()["train"]([(x.numpy(), y.numpy()) for x, y in batches()])
 """,
+    "a meter with the name of a tensor's method": """
+class Meter:
+    def update(self, value):
+        self.sum = value
+
+meter = Meter()
+for x, y in batches():
+    optimizer.zero_grad()
+    loss = ((model(x) - y) ** 2).sum()
+    loss.backward()
+    optimizer.step()
+    meter.update(loss)
+log.append(meter.sum.item())
+""",
+    "options that reach a worker through a launcher": """
+import argparse
+
+def work(args):
+    for x, y in batches():
+        optimizer.zero_grad()
+        loss = F.mse_loss(model(x), y) * args.scale
+        loss.backward()
+        optimizer.step()
+
+parser = argparse.ArgumentParser()
+parser.add_argument("--scale", default=0.5)
+args = parser.parse_args([])
+work(args)
+list(map(work, [args]))
+""",
     "cleared late": """
 for x, y in batches():
     loss = F.mse_loss(model(x), y)

@@ -32,6 +32,37 @@ for index, (x, y) in enumerate(batches()):
     loss.backward()
     optimizer.step()
 """,
+    "an earlier result under the name of a tensor's method": """
+class Meter:
+    sum = None
+
+meter = Meter()
+for x, y in batches():
+    meter.sum = other(x).sum()
+    log.append(1)
+    if len(log):
+        optimizer.zero_grad()
+        loss = model(x).sum() + meter.sum
+        loss.backward()
+        optimizer.step()
+""",
+    "an earlier result among the options": """
+import argparse
+
+def work(args):
+    for x, y in batches(1):
+        optimizer.zero_grad()
+        loss = F.mse_loss(model(x), y) + args.extra
+        loss.backward()
+        optimizer.step()
+
+args = argparse.ArgumentParser().parse_args([])
+for run in (work, work):
+    args.extra = other(draw(1, 3)).sum()
+    run(args)
+args.extra = other(draw(1, 3)).sum()
+work(args)
+""",
     "two backwards and one step": """
 for x, y in batches():
     optimizer.zero_grad()

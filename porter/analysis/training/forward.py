@@ -7,7 +7,7 @@ from porter.analysis.names.modules import Module
 from porter.analysis.names.regions import Region
 from porter.analysis.source.syntax import last_name
 from porter.analysis.training.history import History, Level
-from porter.analysis.training.knowledge import is_tensor_member
+from porter.analysis.training.knowledge import is_tensor_member, knowledge
 from porter.analysis.training.placement import loops_around
 from porter.analysis.training.program import ImportedFiles
 from porter.analysis.values import kinds
@@ -101,7 +101,16 @@ class ForwardPasses:
     def _reads_kept_result(self, file: Module, node: ast.Attribute) -> bool:
         if not isinstance(node.ctx, ast.Load) or self._program.names.target(file, node):
             return False
+        if self._is_method_of_stock_value(file, node):
+            return False
         return self._history.of_stored(file, node) is Level.HISTORY
+
+    def _is_method_of_stock_value(self, file: Module, node: ast.Attribute) -> bool:
+        """`x.sum()` does not read the `self.sum` of a meter: a result cannot be called."""
+        is_stock_name = is_tensor_member(node.attr) or node.attr in knowledge().container_methods
+        if not (is_stock_name and file.call_of(node)):
+            return False
+        return not self._program.inference.kinds(file, node.value).shows(kinds.Own)
 
     def _is_of_outer_scope(self, file: Module, node: ast.AST) -> bool:
         function = file.function(node)

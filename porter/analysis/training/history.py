@@ -235,7 +235,9 @@ class History:
         passed = self._program.arguments(module, parameter)
         # Layers are often built through a variable, as in `block(width)`. They get sizes and other layers that way.
         if UNSEEN in passed and not self._is_in_layer_constructor(module, parameter):
-            return Level.HISTORY
+            # The command line's options also reach a worker through `spawn`.
+            if not self._inference.binding(module, module.scopes.stored[parameter]).likely(kinds.ParsedOptions):
+                return Level.HISTORY
         return self._among(filter(None, passed))
 
     def _added_later(self, module: Module, binding: Binding) -> Level:

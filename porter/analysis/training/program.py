@@ -233,8 +233,15 @@ class ImportedFiles:
     def is_data_source(self, module: Module, node: ast.AST) -> bool:
         if not isinstance(node, ast.Call):
             return False
-        name = self.names.api(module, node.func) or ""
+        name = self.names.api(module, node.func) or self._name_in_library(module, node.func)
         return name.startswith(tuple(knowledge().data_packages))
+
+    def _name_in_library(self, module: Module, callee: ast.expr) -> str:
+        """Of the file that defines it, in a library that is ported along."""
+        target = self.names.target(module, callee)
+        if not isinstance(target, Local) or target.module.path.parts[0] not in self.names.project.ported_along:
+            return ""
+        return ".".join(target.module.path.parts)
 
     def reached(self, module: Module, nodes: Iterable[ast.AST]) -> Iterator[Place]:
         """Every node of the given code, and of the project's code that it may run or take a value from."""

@@ -1,11 +1,13 @@
 """Removes statements that only chose a device or set a tuning flag.
 
 That is what is left of `x, y = x.to(device), y.to(device)` and of `if use_cuda: model.cuda()`.
+An assignment of which a part still does something keeps that part.
 An `if` whose two branches have become the same keeps one.
 """
 
 import ast
 
+from porter.mapping.code import TERNARY
 from porter.rewrite.arguments import is_pure
 from porter.rewrite.placeholders import PASS, TRUE
 from porter.rewrite.port import Port
@@ -26,9 +28,24 @@ def drop_assignment(port: Port, node: ast.Assign) -> None:
             return
     if port.is_rewritten(node) or not any(map(port.is_rewritten, values)):
         return
-    assigns_itself = [getattr(target, "id", None) for target in targets] == list(map(port.text, values))
-    if assigns_itself and not _makes_class_attribute(port, node):
+    is_paired = len(targets) == len(values) and not any(isinstance(one, ast.Starred) for one in (*targets, *values))
+    if not is_paired or _makes_class_attribute(port, node):
+        return
+    pairs = zip(targets, values, strict=True)
+    working = [(target, value) for target, value in pairs if getattr(target, "id", None) != port.text(value)]
+    if not working:
         drop_statement(port, node)
+    elif len(working) < len(targets) and _may_shorten(port, node, targets):
+        kept_targets = ", ".join(port.text(target) for target, _ in working)
+        kept_values = ", ".join(port.code(value).within(TERNARY) for _, value in working)
+        port.replace(node, f"{kept_targets} = {kept_values}")
+
+
+def _may_shorten(port: Port, node: ast.Assign, targets: list[ast.expr]) -> bool:
+    """It is one line, and nothing else in it assigns to a name that is left out."""
+    names = {target.id for target in targets if isinstance(target, ast.Name)}
+    assigns_inside = any(isinstance(inner, ast.NamedExpr) for inner in ast.walk(node))
+    return len(names) == len(targets) and not assigns_inside and "\n" not in port.text(node)
 
 
 def _makes_class_attribute(port: Port, node: ast.Assign) -> bool:

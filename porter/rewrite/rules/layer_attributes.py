@@ -5,6 +5,7 @@ Where the layer's class is not known, a helper finds the attribute at run time.
 
 import ast
 
+from porter.analysis.names.mentions import Sign
 from porter.analysis.source.seen import STOCK_LAYER, kinds_among
 from porter.analysis.values import kinds
 from porter.analysis.values.receivers import Receiver
@@ -55,9 +56,17 @@ def spellings(port: Port, value: ast.expr, name: str) -> set[str]:
     """A template for each way in which the value's layers spell the attribute; none if it shows no layer."""
     possible = port.kinds(value)
     found = {_template(port, layer, name) for layer in possible.of(kinds.Layer)}
-    if found and not possible.is_proved:
-        found.add(_AT_RUN_TIME)
-    return found
+    if not found or possible.is_proved:
+        return found
+    if is_named_like_settings(value) and not possible.likely(kinds.Layer):  # it shares a dict with the model
+        return set()
+    return found if _is_plainly_a_norm(port, found) else found | {_AT_RUN_TIME}
+
+
+def _is_plainly_a_norm(port: Port, options: set[str]) -> bool:
+    """As what `norm_layer(width)` builds is. A layer from out of sight that has no `gamma` raises."""
+    is_scale_or_shift = options in ({"$self.gamma"}, {"$self.beta"})
+    return is_scale_or_shift and not port.names.any_file_mentions(Sign.OTHER_BATCH_NORMS.key)
 
 
 def _looks_like_layer(port: Port, node: ast.Attribute) -> bool:

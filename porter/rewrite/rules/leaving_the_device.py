@@ -15,7 +15,7 @@ from porter.rewrite.rule import Stage, rule
 from porter.rewrite.rules.graph_spellings import is_graph_code
 from porter.rewrite.rules.methods import member_row
 
-_HOST_READS = ("numpy", "tolist", "item")
+HOST_READS = ("numpy", "tolist", "item")
 _READING_BUILTINS = ("float", "int", "print")
 
 
@@ -52,7 +52,7 @@ def _is_read_at_once(port: Port, call: ast.Call) -> bool:
     value: ast.AST = call
     while True:
         match port.parents[value]:
-            case ast.Attribute(attr=name) if name in _HOST_READS:
+            case ast.Attribute(attr=name) if name in HOST_READS:
                 return True
             case ast.Attribute(inner) | ast.Call(inner) | ast.Subscript(inner) if inner is value:
                 value = port.parents[value]

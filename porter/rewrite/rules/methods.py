@@ -7,6 +7,7 @@ What `migrate --run` saw there may add that helper, or replace it with a form th
 """
 
 import ast
+import re
 
 from porter.analysis.values import kinds
 from porter.analysis.values.receivers import Receiver
@@ -109,7 +110,8 @@ def _port_for_any_receiver(port: Port, call: ast.Call, callee: ast.Attribute, ro
     receiver = describe(port, callee.value)
     given = call_arguments(port, call)
     choice = choose_form(row, given, receiver)
-    if choice.filled and _is_confirmed_by_running(port, callee, row, choice.filled.code.text):
+    form = choice.filled.code.text if choice.filled else ""
+    if form and (_only_moves(port, callee, form) or _is_confirmed_by_running(port, callee, row, form)):
         _port_by_row(port, call, callee, row)
         return
     may_be_torchs = choice.fits or row.helper or any(argument.starred for argument in given)
@@ -119,6 +121,15 @@ def _port_for_any_receiver(port: Port, call: ast.Call, callee: ast.Attribute, ro
     if may_be_torchs and not is_right_as_written:
         port.count(call, row.name)
         port.replace(call, passed_on(port, call, dispatcher(port, callee.attr), receiver))
+
+
+def _only_moves(port: Port, callee: ast.Attribute, form: str) -> bool:
+    """To the accelerator, where a tensor, a model and a library's batch all are already."""
+    if callee.attr not in ("to", "cuda") or form != port.text(callee.value):
+        return False
+    call = port.parents[callee]
+    names_a_device = re.search("cuda|device", ast.unparse(call).removeprefix(ast.unparse(callee.value))) is not None
+    return names_a_device and not port.receivers.may_be_overridden(callee)
 
 
 def _is_confirmed_by_running(port: Port, callee: ast.Attribute, row: Row, form: str) -> bool:

@@ -5,6 +5,7 @@ tape runs, the new parameter would otherwise be no leaf, and its gradient would 
 """
 
 import ast
+import re
 
 from porter.analysis.source.syntax import last_name
 from porter.analysis.training.knowledge import knowledge
@@ -23,10 +24,12 @@ def keep_zero_grad(port: Port, call: ast.Call) -> bool:
 
 def _is_optimizer(port: Port, node: ast.expr) -> bool:
     """A wrong guess raises, since a Cell has no `zero_grad`."""
+    name = last_name(node)
+    is_named_so = "optimizer" in name.lower() or re.search(knowledge().optimizer_names, name) is not None
+    if is_named_so and not port.kinds(node).likely(kinds.Layer):
+        return True
     if known := port.kinds(node).without(kinds.Unknown, kinds.Null):
         return all(map(is_optimizer, known))
-    if "optimizer" in last_name(node).lower():
-        return True
     return any(last_name(port.parents[use]) == "param_groups" for use in port.receivers.same_value(node))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from mindspore import ops
 
 from .casting import finfo, floating, is_integral, result_type
+from .compiled_layers import is_compiling
 from .exponentials import log1p
 from .internals import grad_mode, is_tracked
 from .python_numbers import number_for
@@ -46,19 +47,25 @@ def equal(input: ms.Tensor, other: ms.Tensor) -> bool:
     return input.numel() == 0 or bool((input == other).all())
 
 
+@ms.constexpr(check=False)
+def _largest(dtype: ms.Type) -> ms.Tensor:
+    """As a tensor, since a graph would round the number to float32."""
+    return ms.tensor(finfo(dtype).max, dtype)
+
+
 def nan_to_num(
     input: ms.Tensor, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> ms.Tensor:
     if is_integral(input):
         return ms.Tensor.copy(input)
-    largest = finfo(input.dtype).max
+    largest = _largest(input.dtype)
     replacements = [
-        (input.isnan(), 0.0 if nan is None else nan),
-        (input.isposinf(), largest if posinf is None else posinf),
-        (input.isneginf(), -largest if neginf is None else neginf),
+        (input.isnan(), ms.tensor(0.0 if nan is None else nan, input.dtype)),
+        (input.isposinf(), largest if posinf is None else ms.tensor(posinf, input.dtype)),
+        (input.isneginf(), -largest if neginf is None else ms.tensor(neginf, input.dtype)),
     ]
     for is_replaced, value in replacements:
-        input = ops.where(is_replaced, ms.tensor(value, input.dtype), input)
+        input = ops.where(is_replaced, value, input)
     return input
 
 
@@ -172,6 +179,9 @@ def erfinv(input: ms.Tensor) -> ms.Tensor:
     """On CPU, ops.erfinv falls short near ±1, and never exceeds 2.44. Only those few elements are computed anew."""
     values = floating(input).reshape(-1)
     result = ops.erfinv(values)
+    if is_compiling():  # a graph cannot pick elements by their values
+        exact = ndtri((values.double() + 1) / 2) / math.sqrt(2)
+        return ops.where(values.abs() > 0.98, exact.to(result.dtype), result).reshape(input.shape)
     far = ops.nonzero(values.abs() > 0.98).reshape(-1)
     if far.numel():
         chances = (ops.gather(values, far, 0).double() + 1) / 2

@@ -100,7 +100,7 @@ def solve(A: ms.Tensor, B: ms.Tensor, *, left: bool = True) -> ms.Tensor:
     if not left:
         return solve(A.mT, B.mT, left=True).mT
     if _are_vectors(A, B):
-        return solve(A, B.unsqueeze(-1)).squeeze(-1)
+        return solve(A, B.unsqueeze(-1), left=True).squeeze(-1)
     A, B = _with_batch_of(B, A), _with_batch_of(A, B)
     return _solve_in_float64(A, B) if A.dtype == ms.float64 else ops.matrix_solve(A, B)
 

@@ -24,7 +24,9 @@ def per_channel(values: ms.Tensor, input: ms.Tensor) -> ms.Tensor:
 
 def blend_statistic(statistic: ms.Tensor, value: ms.Tensor, momentum: float) -> None:
     blended = ops.stop_gradient((1 - momentum) * statistic + momentum * value).to(statistic.dtype)
-    if is_compiling() or isinstance(statistic, ms.Parameter) or owns_its_memory(statistic):
+    if is_compiling():  # a graph would drop a `copy_` whose result nothing reads
+        ops.assign(statistic, blended)
+    elif isinstance(statistic, ms.Parameter) or owns_its_memory(statistic):
         statistic.copy_(blended)
     else:
         copy_into_view(statistic, blended)

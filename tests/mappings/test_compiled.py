@@ -12,6 +12,8 @@ from porter.mapping import load_table
 
 TABLE = load_table()
 ONE_IN = 120
+# A graph drops a write to statistics, rounds float64's largest number, and crashes on a method's keyword.
+DELICATE = ["torch.nn.InstanceNorm1d", "torch.nan_to_num", "torch.logit"]
 HEAD = '["torch.swapaxes"]\nsignature = "input, a, b"\n'
 WRONG_IN_A_GRAPH = {
     "compiled result": 'to = "$input.transpose($a, $b)"\nsamples = ["f32(3, 3), 0, 1"]',
@@ -23,6 +25,7 @@ def test_a_share_of_the_samples_compiles_or_is_declared():
     programs = [program for row in TABLE.rows.values() for program in compiled_programs_of(TABLE, row)]
     share = [program for program in programs if zlib.crc32(program.body.encode()) % ONE_IN == 0]
     assert len(share) > 8
+    share += [[program for program in programs if program.api == api][-1] for api in DELICATE]
     problems = [
         f"{trial.program.api} ({trial.program.spelling}) {trial.verdict}: {trial.detail}"
         for trial in run_programs(TABLE, share)

@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import base64
 from collections import OrderedDict
-from collections.abc import Mapping
 from typing import Any, BinaryIO
 
 import mindspore as ms
 import numpy as np
 
 from .cell_pickles import pickle_cells
-from .checkpoint_tensors import element_type_of, tensor_bytes
-from .ckpt_files import stock_mindspore_loads, write_ckpt_manifest, write_ckpt_tensor
+from .checkpoint_tensors import element_type_of, write_named_tensor
+from .ckpt_files import stock_mindspore_loads, write_ckpt_manifest
 from .ckpt_manifests import ManifestEncoder
 from .stored_values import TYPE_BY_NAME
-from .whole_files import file_to_write
 
 _MODEL_KEYS = ("state_dict", "model_state_dict", "model", "net")
 
@@ -43,19 +41,6 @@ def _model_weights(obj: Any) -> dict[str, Any]:
     return max(candidates, key=lambda tensors: sum(tensor.size for tensor in tensors.values()))
 
 
-def _write_tensor(file: BinaryIO, key: str | int, tensor: Any, type_name: str) -> None:
-    content = tensor_bytes(tensor)
-    write_ckpt_tensor(file, key, type_name, tensor.shape, len(content), [content])
-
-
-def save_weights(weights: Mapping[str, ms.Tensor], f: Any) -> None:
-    """As `save`, for a model's state dict. ms.save_checkpoint would add .ckpt to the name, and make it read-only."""
-    with file_to_write(f) as file:
-        for name, tensor in weights.items():
-            if stock_mindspore_loads(tensor.shape):
-                _write_tensor(file, name, tensor, str(tensor.dtype))
-
-
 class CheckpointWriter:
     def __init__(self, obj: Any) -> None:
         weights = _model_weights(obj)
@@ -71,7 +56,7 @@ class CheckpointWriter:
             write_ckpt_manifest(file, self._encoder.write(self._obj))
         records: list[tuple[str | int, Any]] = [*self._weights.items(), *enumerate(self._others)]
         for key, tensor in records:
-            _write_tensor(file, key, tensor, element_type_of(tensor.dtype).name_in_ckpt)
+            write_named_tensor(file, key, tensor, element_type_of(tensor.dtype).name_in_ckpt)
 
     def _key_of(self, tensor: Any) -> str | int:
         """A weight's name, or the number of any other tensor."""

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import warnings
 import weakref
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, BinaryIO
 
 import mindspore as ms
 import numpy as np
 
 from .byte_sources import ByteSource, StoredZipMember, fill_from_source
+from .ckpt_files import stock_mindspore_loads, write_ckpt_tensor
 from .stored_values import TYPE_BY_NAME, ElementType, StoredValues
+from .whole_files import file_to_write
 
 _DROPPED_BITS = 16  # a bfloat16 is the upper half of a float32
 
@@ -30,6 +33,19 @@ def tensor_bytes(tensor: Any) -> memoryview:
     else:
         array = tensor.asnumpy()
     return np.ascontiguousarray(array, array.dtype.newbyteorder("<")).reshape(-1).view("u1").data
+
+
+def write_named_tensor(file: BinaryIO, key: str | int, tensor: Any, type_name: str) -> None:
+    content = tensor_bytes(tensor)
+    write_ckpt_tensor(file, key, type_name, tensor.shape, len(content), [content])
+
+
+def save_weights(weights: Mapping[str, ms.Tensor], f: Any) -> None:
+    """As `save`, for a model's state dict. ms.save_checkpoint would add .ckpt to the name, and make it read-only."""
+    with file_to_write(f) as file:
+        for name, tensor in weights.items():
+            if stock_mindspore_loads(tensor.shape):
+                write_named_tensor(file, name, tensor, str(tensor.dtype))
 
 
 def _read_bytes(source: ByteSource, start: int, length: int) -> Any:

@@ -114,10 +114,3 @@ class AlphaDropout(_DropoutOptions):
 class FeatureAlphaDropout(_DropoutOptions):
     def construct(self, input: ms.Tensor) -> ms.Tensor:
         return feature_alpha_dropout(input, self.p, self.training)
-
-
-def join_global_stream(layer: nn.Cell) -> None:
-    """Makes a stock Dropout one of this package; leaves any other object alone."""
-    if type(layer) is nn.Dropout and layer.p is not None:
-        layer.inplace = False
-        layer.__class__ = Dropout

@@ -1,7 +1,5 @@
 """Keeping MindSpore's CPU kernels off a slow path."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

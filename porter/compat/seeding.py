@@ -23,11 +23,10 @@ from mindspore import nn
 from mindspore.dataset.dataloader import get_worker_info
 
 from .compiled_layers import refuse_in_graph
-from .dropouts import join_global_stream
+from .dropouts import Dropout
 from .internals import KERNEL_SEEDS, draw_initializer_seeds_from, next_operator_seeds
 
-# Version 1 also held the state of NumPy's global stream, from which new weights were drawn.
-_STATE_VERSION = 2
+_STATE_VERSION = 2  # version 1 also held the state of NumPy's global stream, from which new weights were drawn
 _STATE_BYTES = 5056  # as in PyTorch; processes broadcast one state into another
 
 _FIRST_SEED = 67280421310721  # of a new generator in PyTorch too
@@ -88,9 +87,9 @@ class Generator(np.random.Generator):
         self._seed, self.bit_generator.state = state
 
 
-# For the helpers that draw with NumPy.
-_default = Generator().manual_seed(secrets.randbits(63))
+_default = Generator().manual_seed(secrets.randbits(63))  # for the helpers that draw with NumPy
 _worker_seeds: set[int] = set()  # that of this process, once it has been used
+_references_when_none = 0  # to the class nn.Dropout, while it has no instance
 
 
 def numpy_generator(generator: np.random.Generator | None = None) -> np.random.Generator:
@@ -105,19 +104,16 @@ def numpy_generator(generator: np.random.Generator | None = None) -> np.random.G
     return _default
 
 
-class _StockDropouts:
-    """Finds the layers that keep a stream of their own. The search is slow, so a needless one is skipped."""
-
-    references_when_none = 0
-
-    @classmethod
-    def join_global_stream(cls) -> None:
-        # Each instance holds a reference to its class, and a search leaves no instance behind.
-        if sys.getrefcount(nn.Dropout) == cls.references_when_none:
-            return
+def _replace_stock_dropouts() -> None:
+    """They keep a stream of their own. The search is slow, so a needless one is skipped."""
+    global _references_when_none
+    # Each instance holds a reference to its class, and a search leaves no instance behind.
+    if sys.getrefcount(nn.Dropout) != _references_when_none:
         for layer in gc.get_referrers(nn.Dropout):
-            join_global_stream(layer)
-        cls.references_when_none = sys.getrefcount(nn.Dropout)
+            if type(layer) is nn.Dropout and layer.p is not None:
+                layer.inplace = False
+                layer.__class__ = Dropout
+        _references_when_none = sys.getrefcount(nn.Dropout)
 
 
 def _next_weight_seed() -> int:
@@ -133,7 +129,7 @@ def _seed_ops(seed: int) -> None:
     random.setstate(python_state)
     np.random.set_state(numpy_state)
     draw_initializer_seeds_from(_next_weight_seed)
-    _StockDropouts.join_global_stream()
+    _replace_stock_dropouts()
 
 
 def manual_seed(seed: SupportsInt) -> Generator:
@@ -165,7 +161,7 @@ class StreamPositions(NamedTuple):
 def stream_positions() -> StreamPositions:
     if ms.get_seed() is None:  # without a seed, MindSpore's streams have no state to go back to
         _seed_ops(secrets.randbits(32))
-    _StockDropouts.join_global_stream()
+    _replace_stock_dropouts()
     return StreamPositions(_default.bit_generator.state, dict(KERNEL_SEEDS))
 
 

@@ -1,6 +1,7 @@
 """The files of the ms_compat package that one port needs."""
 
 import re
+import textwrap
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
@@ -12,6 +13,7 @@ from porter.rewrite.namespaces import import_lines
 
 HELPER_USE = re.compile(r"\0ms_compat\0\.(\w+)")
 _LINE_LENGTH = 120
+_INDENT = "    "
 _ON_IMPORT = "avoid_slow_convolutions"
 _HEADER = '''"""Helpers for this port, where MindSpore has no short faithful form. They need neither torch nor porter.
 
@@ -42,16 +44,21 @@ def helper_package(table: Table, helpers: Iterable[str], adapters: Mapping[str, 
 
 
 def _export_list(names: list[str]) -> str:
-    quoted = [f'"{name}"' for name in names]
-    line = f"__all__ = [{', '.join(quoted)}]\n"
-    return line if len(line) <= _LINE_LENGTH else "__all__ = [\n" + "".join(f"    {one},\n" for one in quoted) + "]\n"
+    quoted = ", ".join(f'"{name}"' for name in names)
+    return _fitted(f"__all__ = [{quoted}]", f"__all__ = [\n{_filled(quoted)}\n]")
 
 
 def _from_import(module: str, names: list[str]) -> str:
-    line = f"from {module} import {', '.join(names)}\n"
-    if len(line) <= _LINE_LENGTH:
-        return line
-    return f"from {module} import (\n" + "".join(f"    {name},\n" for name in names) + ")\n"
+    listed = ", ".join(names)
+    return _fitted(f"from {module} import {listed}", f"from {module} import (\n{_filled(listed)}\n)")
+
+
+def _fitted(line: str, lines: str) -> str:
+    return (line if len(line) <= _LINE_LENGTH else lines) + "\n"
+
+
+def _filled(items: str) -> str:
+    return textwrap.indent(textwrap.fill(f"{items},", _LINE_LENGTH - len(_INDENT)), _INDENT)
 
 
 def _generate(table: Table, pending: dict[str, str]) -> dict[str, str]:

@@ -72,8 +72,7 @@ def image_size(img: Any) -> list[int]:
 def _channels_first(pic: Any) -> Any:
     if not isinstance(pic, (Image.Image, np.ndarray)):
         raise TypeError(f"pic should be PIL Image or ndarray. Got {type(pic)}")
-    pixels = np.asarray(pic)
-    return np.ascontiguousarray(np.atleast_3d(pixels).transpose(2, 0, 1))
+    return np.ascontiguousarray(np.atleast_3d(pic).transpose(2, 0, 1))
 
 
 def pil_to_tensor(pic: Any) -> ms.Tensor:

@@ -8,6 +8,8 @@ from typing import Any
 import mindspore as ms
 from mindspore import ops
 
+from .shared_memory import owns_its_memory
+
 
 @functools.lru_cache(maxsize=64)
 def kernel_number(number: float) -> ms.Tensor:
@@ -35,5 +37,4 @@ def as_statistic(value: Any) -> Any:
     """The tensor itself if a batch norm can update it, and otherwise a copy."""
     if not isinstance(value, ms.Tensor) or isinstance(value, ms.Parameter) or value.dtype != ms.float32:
         return value
-    is_whole = value.is_contiguous() and value.untyped_storage().nbytes() == value.nbytes
-    return value if is_whole and kernels_reach(ops.stop_gradient(value)) else value.copy()
+    return value if owns_its_memory(value) and kernels_reach(ops.stop_gradient(value)) else value.copy()

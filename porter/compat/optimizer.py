@@ -19,6 +19,7 @@ from .gradients import clear_gradients, own_gradient
 from .internals import is_graph_leaf, is_tracked
 from .leaves import graph_nodes, node_address
 from .python_numbers import number_for
+from .shared_memory import owns_its_memory
 
 
 def _copied(value: Any, parameter: ms.Tensor | None = None) -> Any:
@@ -212,7 +213,7 @@ required = object()  # the default of an option that each group must set
 
 def make_writable(tensor: ms.Tensor) -> None:
     """A parameter built from a view (`w.t()`, `w[1:]`) gets memory of its own; kernels would update a copy."""
-    if not tensor.is_contiguous() or tensor.untyped_storage().nbytes() != tensor.nbytes:
+    if not owns_its_memory(tensor):
         tensor.assign_value(ops.stop_gradient(tensor) * 1)
 
 

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 TENSOR = "torch.Tensor"
 MODULE = "torch.nn.Module"
+SEQUENTIAL = "torch.nn.Sequential"
 SAME = "same"  # as a target: the method or attribute is right as it stands
 EDGES = ("empty", "infinite", "small", "large", "float64", "numpy_integer")
 # What `returns` may say.

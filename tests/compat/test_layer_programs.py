@@ -175,7 +175,7 @@ def test_common_spellings_use_stock_layers_and_operators():
     code = """
         model = nn.Sequential(nn.Conv2d(2, 4, 3, 1, 1), nn.BatchNorm2d(4), nn.ReLU(True), nn.MaxPool2d(3, 2, 1), nn.Dropout(0.0))
         x = F.interpolate(F.pad(seeded(model)(f32(2, 2, 6, 6)), (1, 1)), scale_factor=2)
-        x = F.adaptive_avg_pool2d(F.max_pool2d(F.gelu(x), 2), 1).flatten(1)
+        x = F.adaptive_avg_pool2d(F.max_pool2d(F.gelu(x), 3, 2), 1).flatten(1)
         result = F.log_softmax(x, dim=1)
         """
     (trial,) = run_programs(load_table(), [Program("layers", "stock", code_body(code), Sample())])

@@ -46,6 +46,10 @@ def test_views_and_copies(behaves, code):
         "x = torch.ones(2)\np = nn.Parameter(x)\nx.add_(1)\nresult = p",
         "x = torch.ones(3)\nx[torch.arange(3)[:0]] = 5\nresult = x",
         "x = torch.ones(2)\nx += torch.from_numpy(np.ones(2))\nresult = x",
+        "x = torch.ones(3)\nresult = x\nx.__imul__(2)",
+        "def bump(**given):\n    given['x'] += 1\nresult = torch.ones(3)\nbump(x=result)",
+        "result, source = torch.zeros(3), torch.ones(3)\nresult.set_(source)\nsource += 1",
+        "result = torch.stack([torch.zeros(4), torch.ones(4)])\nF.batch_norm(f32(5, 4), *result, training=True)",
     ],
 )
 def test_without_gradients(behaves, code):
@@ -134,19 +138,6 @@ def test_each_view_that_is_not_marked_shares_memory(behaves):
     calls = {name: call for name, call in VIEW_CALLS.items() if name not in settings("storage")["copied_views"]}
     lines = [f"x = torch.ones(3, 4)\nx.{name}{call}.zero_()\nresult['{name}'] = x" for name, call in calls.items()]
     behaves("\n".join(["result = {}", *lines]), gradients=False)
-
-
-@pytest.mark.parametrize(
-    "code",
-    [
-        "x = torch.ones(3)\nresult = x\nx.__imul__(2)",
-        "def bump(**given):\n    given['x'] += 1\nresult = torch.ones(3)\nbump(x=result)",
-        "result, source = torch.zeros(3), torch.ones(3)\nresult.set_(source)\nsource += 1",
-        "result = torch.stack([torch.zeros(4), torch.ones(4)])\nF.batch_norm(f32(5, 4), *result, training=True)",
-    ],
-)
-def test_a_write_in_a_rare_spelling(behaves, code):
-    behaves(code, gradients=False)
 
 
 @pytest.mark.parametrize(

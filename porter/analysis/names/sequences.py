@@ -6,8 +6,7 @@ from porter.analysis.names.classes import ClassInfo, receiver_of
 from porter.analysis.names.modules import Module
 from porter.analysis.source.syntax import last_name
 from porter.mapping import Table
-
-_SEQUENTIAL = "torch.nn.Sequential"
+from porter.mapping.schema import SEQUENTIAL
 
 
 def has_stock_sequential_base(cls: ClassInfo, table: Table) -> bool:
@@ -19,7 +18,7 @@ def _is_fixed_sequence(cls: ClassInfo, table: Table) -> bool:
     """Its constructor hands all the children to the base, and nothing in the class adds another."""
     row = table.get(cls.bases[0]) if len(cls.bases) == 1 and isinstance(cls.bases[0], str) else None
     init = cls.own_methods.get("__init__")
-    if row is None or row.name != _SEQUENTIAL or init is None or not _passes_children(init, table):
+    if row is None or row.name != SEQUENTIAL or init is None or not _passes_children(init, table):
         return False
     receivers = [receiver_of(cls.module, method) for method in cls.own_methods.values()]
     uses = [use for receiver in receivers if receiver for use in cls.module.scopes.stored[receiver].uses]

@@ -134,7 +134,7 @@ class Emptiness(Hazard):
         if not self._is_tensor(site, index):
             return False
         # Integers select nothing only if they are empty themselves, which the search goes on to ask.
-        if _is_named_like_an_order(index):
+        if _matches("order_names", last_name(index)):
             return contents_of(self.inference, site.module, index).shows(Precision.BOOL)
         return not holds_positions(self.inference, site.at(index))
 
@@ -189,21 +189,14 @@ class Seeding(Hazard):
 def _is_suggestive(module: Module, name: str) -> bool:
     if _matches("suggestive_names", name):
         return True
-    return _matches("ground_truth_names", name) and any(map(module.source.has, _detection_words()))
+    if not _matches("ground_truth_names", name):
+        return False
+    return any(map(module.source.has, settings("numbers")["empty"]["detection_words"]))
 
 
 @lru_cache(maxsize=2**16)
 def _matches(pattern: str, name: str) -> bool:
     return re.search(settings("numbers")["empty"][pattern], name) is not None
-
-
-def _detection_words() -> list[str]:
-    words: list[str] = settings("numbers")["empty"]["detection_words"]
-    return words
-
-
-def _is_named_like_an_order(index: ast.expr) -> bool:
-    return _matches("order_names", last_name(index))
 
 
 def _is_number_literal(node: ast.expr) -> bool:

@@ -7,8 +7,9 @@ from functools import lru_cache
 from porter.analysis.names.mentions import Mention
 from porter.analysis.source.syntax import last_name
 from porter.analysis.storage.ownership import Ownership
-from porter.analysis.storage.sharing import SEQUENTIAL, in_place_flag
+from porter.analysis.storage.sharing import in_place_flag
 from porter.analysis.values import kinds
+from porter.mapping.schema import SEQUENTIAL
 
 _FEW_FILES = 4  # each has to be parsed
 

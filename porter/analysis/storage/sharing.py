@@ -10,9 +10,8 @@ from porter.analysis.values import kinds
 from porter.analysis.values.inference import Inference
 from porter.mapping import Row, settings
 from porter.mapping.binding import parse_signature
-from porter.mapping.schema import MODULE, TENSOR
+from porter.mapping.schema import MODULE, SEQUENTIAL, TENSOR
 
-SEQUENTIAL = "torch.nn.Sequential"
 _WITHOUT_MEMORY = (kinds.Number, kinds.Str, kinds.Null, kinds.DtypeObject, kinds.DeviceObject, kinds.Api)
 
 

@@ -4,12 +4,13 @@ import ast
 from functools import cached_property
 from pathlib import PurePosixPath
 
-from porter.analysis.names.mentions import Sign
+from porter.analysis.names.mentions import Mention, Sign
 from porter.analysis.names.modules import Module
 from porter.analysis.names.neighbourhood import import_key
 from porter.analysis.names.targets import Names
 from porter.analysis.source.syntax import last_name
-from porter.analysis.values.import_graph import imported_paths
+from porter.analysis.training.knowledge import knowledge
+from porter.analysis.values.import_graph import import_facts, imported_paths
 
 _OF_A_PROGRAM = ("backward", "parse_args", "argv")
 
@@ -36,6 +37,13 @@ class ProcessFiles:
         if self.files is None:
             return self._names.any_file_mentions(key)
         return self._any_has(self.files, key)
+
+    def others_differentiate(self) -> bool:
+        """A library that trains, or another of the script's files."""
+        if any(self.mentions(Mention.IMPORT.of(name)) for name in knowledge().libraries_that_train):
+            return True
+        imported = self.files[1:] if self.files else []
+        return any(import_facts(self._names, path).differentiates for path in imported)
 
     def _any_has(self, files: list[PurePosixPath], key: str) -> bool:
         return any(self._names.project.mentions.has(path, key) for path in files)

@@ -7,20 +7,19 @@ from porter.analysis.source.syntax import descendants
 from porter.analysis.values import kinds
 from porter.analysis.values.flow import origins
 from porter.mapping.code import marked
-from porter.mapping.schema import MODULE
+from porter.mapping.schema import MODULE, SEQUENTIAL
 from porter.rewrite.arguments import describe
 from porter.rewrite.calls import passed_on
 from porter.rewrite.layout import argument_text
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
 
-_SEQUENTIAL = "torch.nn.Sequential"
 _MODULE_LIST = "torch.nn.ModuleList"
 _MODULE_DICT = "torch.nn.ModuleDict"
-_CONTAINERS = (_SEQUENTIAL, _MODULE_LIST, _MODULE_DICT)
+_CONTAINERS = (SEQUENTIAL, _MODULE_LIST, _MODULE_DICT)
 _USES_LOOKED_AT = 8  # a container is filled where it is made, so later uses add cost and no kinds
 # Methods that the stock container lacks, or that leave it running its old children.
-_UNFIT_METHODS = {_SEQUENTIAL: ("insert", "extend", "pop"), _MODULE_LIST: ("pop",)}
+_UNFIT_METHODS = {SEQUENTIAL: ("insert", "extend", "pop"), _MODULE_LIST: ("pop",)}
 
 
 def _uses(port: Port, call: ast.Call) -> list[ast.expr]:
@@ -59,7 +58,7 @@ def _is_unfit_use(port: Port, use: ast.expr, container: str) -> bool:
     if isinstance(parent, ast.Attribute):
         return isinstance(parent.ctx, ast.Store) or parent.attr in _UNFIT_METHODS[container]
     taker = port.module.call_taking(use)
-    is_extended = isinstance(parent, ast.AugAssign) and container == _SEQUENTIAL
+    is_extended = isinstance(parent, ast.AugAssign) and container == SEQUENTIAL
     return isinstance(parent, ast.BinOp) or is_extended or bool(taker and port.is_builtin(taker.func, "setattr"))
 
 
@@ -123,7 +122,7 @@ def _is_bare_module(port: Port, node: ast.expr) -> bool:
 def _shows_stock_sequential(port: Port, node: ast.expr) -> bool:
     value = port.kinds(node)
     is_heir = any(has_stock_sequential_base(layer.cls, port.table) for layer in value.of(kinds.OwnLayer))
-    return is_heir or any(layer.api == _SEQUENTIAL for layer in value.of(kinds.StockLayer))
+    return is_heir or any(layer.api == SEQUENTIAL for layer in value.of(kinds.StockLayer))
 
 
 def _may_be_stock_sequential(port: Port, node: ast.expr) -> bool:

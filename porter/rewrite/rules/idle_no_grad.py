@@ -5,13 +5,12 @@ That is in a script that never starts the tape, outside its layers and the forwa
 
 import ast
 
-from porter.analysis.names.mentions import Mention, Sign
+from porter.analysis.names.mentions import Sign
 from porter.analysis.source.syntax import descendants, last_name
 from porter.analysis.training.knowledge import knowledge
 from porter.analysis.training.process import ProcessFiles
 from porter.analysis.training.steps import Step
 from porter.analysis.values import kinds
-from porter.analysis.values.import_graph import import_facts
 from porter.rewrite.fitting import comments_in
 from porter.rewrite.placeholders import TRUE
 from porter.rewrite.port import Port
@@ -45,9 +44,7 @@ def _never_tapes(port: Port) -> bool:
     process = ProcessFiles(port.names, port.module)
     if process.files is None or process.shows(Sign.GRADIENT_MODES):
         return False
-    if any(import_facts(port.names, path).differentiates for path in process.files[1:]):
-        return False
-    return not any(process.mentions(Mention.IMPORT.of(name)) for name in knowledge().libraries_that_train)
+    return not process.others_differentiate()
 
 
 def _switches_off(port: Port, manager: ast.expr) -> bool:

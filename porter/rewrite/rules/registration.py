@@ -8,7 +8,7 @@ from keyword import iskeyword
 
 from porter.analysis.names.sequences import has_stock_sequential_base
 from porter.analysis.values import kinds
-from porter.mapping.schema import MODULE
+from porter.mapping.schema import MODULE, SEQUENTIAL
 from porter.rewrite.port import Port
 from porter.rewrite.rule import Stage, rule
 
@@ -30,7 +30,7 @@ def _can_follow_dot(port: Port, name: str) -> bool:
 @rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "add_module")
 def port_new_child(port: Port, call: ast.Call) -> bool:
     callee = call.func
-    if not isinstance(callee, ast.Attribute) or call.keywords or not _is_own_layer(port, callee, "torch.nn.Sequential"):
+    if not isinstance(callee, ast.Attribute) or call.keywords or not _is_own_layer(port, callee, SEQUENTIAL):
         return False
     if any(has_stock_sequential_base(layer.cls, port.table) for layer in port.kinds(callee.value).of(kinds.OwnLayer)):
         return False

@@ -11,11 +11,9 @@ import ast
 
 from porter.analysis.names.mentions import Mention, Sign
 from porter.analysis.names.modules import Module
-from porter.analysis.training.knowledge import knowledge
 from porter.analysis.training.process import ProcessFiles
 from porter.analysis.values import kinds
 from porter.analysis.values.calls import returned_kinds
-from porter.analysis.values.import_graph import import_facts
 from porter.mapping import settings
 from porter.mapping.binding import Argument, parse_signature
 from porter.mapping.code import BIT_OR, TERNARY, marked
@@ -109,12 +107,10 @@ def port_loader(port: Port, call: ast.Call) -> None:
 def _may_feed_the_tape(port: Port) -> bool:
     """There a stock loader's batch counts as a constant, which slows the backward pass and keeps memory."""
     process = ProcessFiles(port.names, port.module)
-    if any(process.mentions(Mention.IMPORT.of(name)) for name in knowledge().libraries_that_train):
+    if process.others_differentiate():
         return True
     if process.files is None:
         return process.mentions(Mention.ATTRIBUTE.of("backward"))
-    if any(import_facts(port.names, path).differentiates for path in process.files[1:]):
-        return True
     return bool(port.steps.plans) and not local_steps(port)
 
 

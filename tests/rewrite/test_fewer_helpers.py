@@ -432,3 +432,71 @@ result = [Block().norm(f32(3, 2))]
 def test_what_a_norm_class_builds_has_a_gamma(behaves, ported):
     assert "self.norm.gamma.set_data(" in behaves(WITH_NORM_CLASS)
     assert "layer_parameter" in ported(WITH_NORM_CLASS + "class FrozenBatchNorm(nn.Module): ...")
+
+
+KEEPERS = """
+import copy, pickle
+
+class Vocabulary:
+    def __init__(self):
+        self.numbers = {"a": 1}
+
+class Holder:
+    def __init__(self, kept):
+        self.kept = kept
+
+class NetConfig:
+    def __init__(self):
+        self.widths = [2]
+
+    def as_dict(self):
+        return copy.deepcopy(self.__dict__)
+
+words = pickle.loads(pickle.dumps(Vocabulary()))
+holder = pickle.loads(pickle.dumps(Holder(seeded(nn.Linear(2, 2)))))
+result = [words.numbers["a"], holder.kept(f32(1, 2)), NetConfig().as_dict()["widths"]]
+"""
+
+
+def test_only_what_may_hold_a_layer_is_pickled_and_copied_by_helpers(ported):
+    text = ported(KEEPERS)
+    assert text.count("ms_compat.picklable(") == text.count("ms_compat.picklable(Holder(") == 1
+    assert "ms_compat.deepcopy" not in text
+
+
+@pytest.mark.parametrize(
+    ("call", "is_stock"), [("", True), ("def retrain(model):\n    model.apply(init_weights)", False)]
+)
+def test_an_initializer_that_the_project_never_runs_may_give_new_memory(ported, call, is_stock):
+    code = """
+        def init_weights(m):
+            if isinstance(m, nn.Linear):
+                nn.init.zeros_(m.bias)
+
+        def kept(model):
+            return [p.data for p in model.parameters()]
+    """
+    assert ("m.bias.set_data(" in ported(textwrap.dedent(code) + call)) is is_stock
+
+
+def test_an_argument_that_no_tensor_takes_keeps_the_call(ported):
+    code = """
+        def store(table, matrix, x):
+            table.put(b"key", torch.zeros(1))
+            return matrix.dot(np.eye(2)), matrix.dot(x)
+    """
+    text = ported(code)
+    assert 'table.put(b"key"' in text and "matrix.dot(np.eye(2)), ms_compat.call_dot(matrix, x)" in text
+
+
+@pytest.mark.parametrize(("layer", "is_stock"), [("nn.Linear(2, 2)", True), ("nn.Conv1d(2, 2, 1)", False)])
+def test_a_script_with_no_1d_convolution_shows_shapes_as_they_are(ported, layer, is_stock):
+    code = f"""
+        model = {layer}
+        for p in model.parameters():
+            print(p.shape)
+        print(sum(p.numel() for p in model.parameters() if p.requires_grad))
+    """
+    text = ported(script(code))
+    assert ("torch_layout" not in text) is is_stock
+    assert "for p in model.get_parameters() if" in text

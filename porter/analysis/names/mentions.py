@@ -6,7 +6,7 @@ and finds the files that have them all. A port records its searches, so a rerun 
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from enum import Enum
 from functools import cached_property
 from itertools import islice
@@ -46,6 +46,7 @@ class Mention(Enum):
 USES_TORCH = "uses:torch"
 USES_ARRAYS = "uses:arrays"
 USES_COMPLEX = "uses:complex"
+IN_PROJECT = "in:project"  # and not in a library that is ported along
 _SIGN = "sign:"
 
 
@@ -108,7 +109,10 @@ def _uses(text: str, imported: set[str], attributes: set[str]) -> set[str]:
 
 
 class Mentions:
-    def __init__(self, paths: Iterable[PurePosixPath], read: Callable[[PurePosixPath], Source]) -> None:
+    def __init__(
+        self, paths: Iterable[PurePosixPath], read: Callable[[PurePosixPath], Source], libraries: Container[str]
+    ) -> None:
+        self._libraries = libraries
         self._paths = sorted(paths, key=str)
         self._numbers = {path: number for number, path in enumerate(self._paths)}
         self._read = read
@@ -124,6 +128,8 @@ class Mentions:
                 keys = keys_in(self._read(path).text)
             except SourceError:  # reported when that file's own turn comes
                 continue
+            if path.parts[0] not in self._libraries:
+                keys.add(IN_PROJECT)
             for key in keys:
                 files[key][number] = None
         return dict(files)
@@ -135,13 +141,17 @@ class Mentions:
 
     def _has_sign(self, path: PurePosixPath, key: str) -> bool:
         if (path, key) not in self._signs:
-            try:
-                text = self._read(path).text
-            except SourceError:
-                text = ""
-            patterns = settings("signs")[key.removeprefix(_SIGN)]
-            self._signs[path, key] = any(re.search(pattern, text) for pattern in patterns)
+            self._signs[path, key] = self._shows(path, key.removeprefix(_SIGN))
         return self._signs[path, key]
+
+    def _shows(self, path: PurePosixPath, sign: str) -> bool:
+        if str(path).startswith(tuple(settings("signs")["harmless_in"].get(sign, ()))):
+            return False
+        try:
+            text = self._read(path).text
+        except SourceError:
+            return False
+        return any(re.search(pattern, text) for pattern in settings("signs")[sign])
 
     def search(self, query: str) -> tuple[PurePosixPath, ...]:
         if query not in self._answers and query.startswith(_SIGN):  # the first file settles it

@@ -210,7 +210,7 @@ class Project:
         self.configurations = tuple(sorted(configurations))  # files of settings, which `read` takes too
         self.trees = TreeCache(read)
         self.stars = StarIndex(read)
-        self.mentions = Mentions(self.paths, read)
+        self.mentions = Mentions(self.paths, read, self.ported_along)
         self.import_facts: dict[PurePosixPath, ImportFacts] = {}
         self.with_global_tensor: dict[PurePosixPath, bool] = {}
         self.answers: KeptAnswers = {}

@@ -73,8 +73,12 @@ def _only_builds(ownership: Ownership, module: Module, function: Function | None
         return False
     if getattr(function, "name", "") == "__init__":
         return True
-    uses = ownership.inference.callers.references(module, function).values
-    return bool(uses) and all(
+    references = ownership.inference.callers.references(module, function)
+    uses = references.values
+    if not uses:  # the project never runs it, and others call an initializer on a new model
+        name = getattr(function, "name", "")
+        return "init" in name and references.is_complete_here and name not in module.scopes.strings
+    return all(
         _is_applied_to_new_model(ownership, file, use) or _only_builds(ownership, file, file.function(use), depth + 1)
         for file, use in uses
     )

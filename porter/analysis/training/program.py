@@ -53,7 +53,8 @@ class ImportedFiles:
         self.inference = inference
         self.names = inference.names
         self.module = module
-        self._imported = imported_paths(self.names, module, module.scopes.imports)
+        imported = imported_paths(self.names, module, module.scopes.imports)
+        self._imported = [path for path in imported if not self._only_loads_data(path)]
         self._calls: dict[str, list[PlacedCall]] = {}
 
     @cached_property
@@ -233,15 +234,15 @@ class ImportedFiles:
     def is_data_source(self, module: Module, node: ast.AST) -> bool:
         if not isinstance(node, ast.Call):
             return False
-        name = self.names.api(module, node.func) or self._name_in_library(module, node.func)
-        return name.startswith(tuple(knowledge().data_packages))
+        if name := self.names.api(module, node.func):
+            return name.startswith(tuple(knowledge().data_packages))
+        target = self.names.target(module, node.func)
+        return isinstance(target, Local) and self._only_loads_data(target.module.path)
 
-    def _name_in_library(self, module: Module, callee: ast.expr) -> str:
-        """Of the file that defines it, in a library that is ported along."""
-        target = self.names.target(module, callee)
-        if not isinstance(target, Local) or target.module.path.parts[0] not in self.names.project.ported_along:
-            return ""
-        return ".".join(target.module.path.parts)
+    def _only_loads_data(self, path: PurePosixPath) -> bool:
+        """A file of a data package, in a library that is ported along."""
+        is_ported_along = path.parts[0] in self.names.project.ported_along
+        return is_ported_along and ".".join(path.parts).startswith(tuple(knowledge().data_packages))
 
     def reached(self, module: Module, nodes: Iterable[ast.AST]) -> Iterator[Place]:
         """Every node of the given code, and of the project's code that it may run or take a value from."""

@@ -178,9 +178,15 @@ class Receivers:
         return node.attr not in self.knowledge["shared_names"] and not self._may_be_projects_own(node)
 
     def _rules_out_torch(self, node: ast.Attribute, call: ast.Call) -> bool:
-        if node.attr != "to" and any(self._kinds(argument).likely(kinds.Str) for argument in call.args):
+        if node.attr != "to" and any(self._is_text(argument) for argument in call.args):
             return True
+        if node.attr in self.knowledge["taking_no_array"]:
+            if any(self._kinds(argument).likely(kinds.Array) for argument in call.args):
+                return True
         return any(keyword.arg in self.knowledge["foreign_keywords"] for keyword in call.keywords)
+
+    def _is_text(self, node: ast.expr) -> bool:
+        return isinstance(getattr(node, "value", None), bytes) or self._kinds(node).likely(kinds.Str)
 
     def hints_at_module(self, node: ast.Attribute) -> bool:
         """Weak evidence for `value.name(...)`, where the form for a tensor would merely raise on a module."""

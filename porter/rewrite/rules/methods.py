@@ -9,6 +9,7 @@ What `migrate --run` saw there may add that helper, or replace it with a form th
 import ast
 import re
 
+from porter.analysis.names.mentions import IN_PROJECT, Mention
 from porter.analysis.values import kinds
 from porter.analysis.values.receivers import Receiver
 from porter.findings import Reason
@@ -129,7 +130,7 @@ def _only_moves(port: Port, callee: ast.Attribute, form: str) -> bool:
         return False
     call = port.parents[callee]
     names_a_device = re.search("cuda|device", ast.unparse(call).removeprefix(ast.unparse(callee.value))) is not None
-    return names_a_device and not port.receivers.may_be_overridden(callee)
+    return names_a_device and not port.names.any_file_mentions(Mention.METHOD.of(callee.attr), IN_PROJECT)
 
 
 def _is_confirmed_by_running(port: Port, callee: ast.Attribute, row: Row, form: str) -> bool:

@@ -88,5 +88,6 @@ def _classes_with(port: Port, method: str) -> list[ClassInfo] | None:
     paths = port.names.files_that_mention(Mention.METHOD.of(method))
     if len(paths) > MAX_FILES:
         return None
-    files = filter(None, map(port.names.load, paths))
+    plain = settings("receivers")["plain_eval_in"] if method == "eval" else ()
+    files = filter(None, [port.names.load(path) for path in paths if path.parts[0] not in plain])
     return [cls for file in files for cls in port.inference.classes.defined_in(file) if method in cls.own_methods]

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from porter.analysis.names.bindings import Binding, unnarrowed
 from porter.analysis.names.mentions import Mention
 from porter.analysis.source.syntax import last_name
+from porter.analysis.training.process import ProcessFiles
 from porter.analysis.values import kinds
 from porter.mapping.binding import literal_of
 from porter.mapping.code import marked
@@ -127,11 +128,18 @@ def _given_late_axes(port: Port) -> Iterator[ast.expr]:
 
 def _uses_to_port(port: Port) -> set[ast.expr]:
     facts = port.module.facts
+    if _uses_to_port not in facts and _meets_no_1d_convolution(port):
+        facts[_uses_to_port] = set()
     if _uses_to_port not in facts:
         measured = (use for binding in _measured(port) for use in _sensitive_uses(port, binding))
         facts[_uses_to_port] = {*measured, *_given_late_axes(port)}
     uses: set[ast.expr] = facts[_uses_to_port]
     return uses
+
+
+def _meets_no_1d_convolution(port: Port) -> bool:
+    """Only a script can be sure, since any other file may be handed a model from outside."""
+    return not has_1d_convolutions(port) and ProcessFiles(port.names, port.module).files is not None
 
 
 def _measured(port: Port) -> set[Binding]:
@@ -173,9 +181,19 @@ def port_indexed_value(port: Port, node: ast.Subscript) -> None:
 @rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "parameters", before=["cell_methods"])
 def list_with_helper(port: Port, call: ast.Call) -> None:
     """Only the helper tells `torch_layout` which parameters are a Conv1d's."""
-    if isinstance(call.func, ast.Attribute) and _uses_to_port(port) and port.kinds(call.func.value).likely(kinds.Layer):
+    if not isinstance(call.func, ast.Attribute) or not _uses_to_port(port) or _is_only_counted(port, call):
+        return
+    if port.kinds(call.func.value).likely(kinds.Layer):
         port.count(call, "torch.nn.Module.parameters")
         port.replace(call, passed_on(port, call, marked("ms_compat.parameters"), describe(port, call.func.value)))
+
+
+def _is_only_counted(port: Port, listing: ast.Call) -> bool:
+    """As in `sum(p.numel() for p in model.parameters())`, which hands no parameter on."""
+    match port.parents[port.parents[listing]]:
+        case ast.GeneratorExp(ast.Call(ast.Attribute(_, "numel"))) as counts:
+            return _uses_to_port(port).isdisjoint(ast.walk(counts))
+    return False
 
 
 def _parameter_named_by(port: Port, key: ast.Name) -> ast.Name | None:

@@ -1,8 +1,14 @@
 """Native forms that rest on a proof: each with a case where the proof fails and the helper must stay."""
 
 import textwrap
+from pathlib import PurePosixPath
 
 import pytest
+
+from porter.analysis.names.modules import Project
+from porter.analysis.source.file import Source
+from porter.mapping import load_table
+from porter.rewrite.file import port_file
 
 NET = """
 class Net(nn.Module):
@@ -500,3 +506,15 @@ def test_a_script_with_no_1d_convolution_shows_shapes_as_they_are(ported, layer,
     text = ported(script(code))
     assert ("torch_layout" not in text) is is_stock
     assert "for p in model.get_parameters() if" in text
+
+
+@pytest.mark.parametrize(("library", "is_plain"), [("torchvision", True), ("other", False)])
+def test_a_library_that_is_known_to_be_harmless_leaves_the_script_native(library, is_plain):
+    files = {
+        f"{library}/datasets/digits.py": "class Digits:\n    def __init__(self, device):\n        self.kind = device.type\n",
+        "main.py": f"import torch\nfrom {library}.datasets.digits import Digits\ndevice = torch.device('cpu')\nprint(device)\n",
+    }
+    sources = {PurePosixPath(path): Source(text) for path, text in files.items()}
+    project = Project(sources, sources.__getitem__, ported_along=[library])
+    text = port_file(project, load_table(), PurePosixPath("main.py")).text
+    assert ("ms_compat.Device" not in text) is is_plain

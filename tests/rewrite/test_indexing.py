@@ -14,6 +14,12 @@ def test_negative_values_in_an_index_tensor_get_gradient(behaves):
     behaves("result = f32(4, 3)[torch.tensor([-1, 0, -3])]")
 
 
+@pytest.mark.parametrize(("bound", "is_plain"), [("0", True), ("-2", False)])
+def test_an_index_that_is_clamped_at_zero_stays_plain(behaves, bound, is_plain):
+    text = behaves(f"result = f32(4, 3)[torch.tensor([-1, 2, -3]).clamp(min={bound})]")
+    assert ("indexable" not in text) is is_plain
+
+
 def test_an_empty_selection_sums_to_zero(behaves):
     behaves("x = f32(5)\nnone = x[x > 99]\nresult = [none.sum(), torch.mean(x[x > 99] * 2), x[x > 0].sum()]")
 

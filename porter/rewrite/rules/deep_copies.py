@@ -35,11 +35,8 @@ def port_copy(port: Port, call: ast.Call) -> bool:
 def _is_settings(port: Port, node: ast.expr) -> bool:
     """`config`, or the `self.__dict__` of a class so named, where nothing shows a tensor or a layer in it."""
     value = port.kinds(node)
-    if (
-        value.shows(kinds.Tensor)
-        or value.only(kinds.Container).item().shows(kinds.Tensor)
-        or _shows_layers(port, value)
-    ):
+    with_items = value | value.only(kinds.Container).item()
+    if with_items.shows(kinds.Tensor) or _shows_layers(port, value):
         return False
     name = last_name(node)
     if ast.unparse(node) == "self.__dict__" and (owner := port.inference.classes.around(port.module, node)):

@@ -12,6 +12,7 @@ import re
 
 from porter.analysis.names.bindings import Origin
 from porter.analysis.numbers.proofs import seems_empty
+from porter.analysis.source.syntax import last_name
 from porter.analysis.storage.lineage import index_parts, lineage
 from porter.analysis.storage.variables import bindings_at
 from porter.analysis.training.history import gradient_block
@@ -60,6 +61,10 @@ def _never_negative(port: Port, node: ast.AST, depth: int = 0) -> bool:
         case ast.Subscript(value):
             return _never_negative(port, value, depth)
         case ast.Call(ast.Attribute(_, name)) if name in settings("tensor")["never_negative"]:
+            return True
+        case ast.Call(callee) if last_name(callee) in settings("tensor")["choosing_boxes"]:
+            return True
+        case ast.Call(ast.Attribute(_, "clamp"), [], [ast.keyword("min", ast.Constant(int()))]):  # -1 is no Constant
             return True
         case ast.Call(ast.Attribute(value, name)) if name in settings("storage")["keeping_sign"]:
             return not port.api(value) and _never_negative(port, value, depth)

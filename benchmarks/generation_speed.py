@@ -3,7 +3,7 @@
     python benchmarks/generation_speed.py PORT [--model distilbert/distilgpt2] [--tokens 20] [--rounds 5]
 
 PORT is the port of any project that uses the model's architecture. Each side has its own process with one thread, they
-take turns, and the time is CPU time. Both must give the same tokens. Exits with 1 beyond 5 times PyTorch's time.
+take turns, and the time is wall time. Both must give the same tokens. Exits with 1 beyond 5 times PyTorch's time.
 """
 
 import argparse
@@ -29,9 +29,9 @@ def serve(port: str | None, name: str, count: int, pipe: Connection) -> None:
         framework.set_num_threads(1)
     model = importlib.import_module("transformers").AutoModelForCausalLM.from_pretrained(name)
     while pipe.recv():
-        start = time.process_time()
+        start = time.perf_counter()
         tokens = model.generate(framework.tensor(PROMPT), min_new_tokens=count, max_new_tokens=count, do_sample=False)
-        pipe.send((tokens.tolist(), time.process_time() - start))
+        pipe.send((tokens.tolist(), time.perf_counter() - start))
 
 
 def main() -> None:

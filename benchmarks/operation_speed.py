@@ -2,7 +2,7 @@
 
     python benchmarks/operation_speed.py [--rounds 3] [--only WORD ...]
 
-The operations are in operation_programs.py. The sides take turns in one thread, and a figure is the least CPU time.
+The operations are in operation_programs.py. The sides take turns in one thread, and a figure is the least wall time.
 """
 
 import argparse
@@ -65,9 +65,9 @@ def in_mindspore(operation: Any, call: Any, texts: list[str], seed: np.ndarray) 
 def least_times(sides: list[Callable[[], None]], rounds: int) -> np.ndarray:
     times = np.empty((rounds + 1, len(sides)))
     for turn, side in np.ndindex(times.shape):
-        start = time.process_time()
+        start = time.perf_counter()
         sides[side]()
-        times[turn, side] = (time.process_time() - start) * 1e3
+        times[turn, side] = (time.perf_counter() - start) * 1e3
     return times[1:].min(0)
 
 

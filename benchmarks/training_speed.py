@@ -1,6 +1,6 @@
 """Time a ported training step against a careful hand port, with PyTorch's and the --jit port's beside them.
 
-    python benchmarks/training_speed.py [--rounds 30] [--threaded]
+    python benchmarks/training_speed.py [--rounds 100] [--threaded]
 
 The programs are in training_programs/. Each side has its own process, and they take single steps in turn, so that a
 busy machine slows all alike; a ratio is the median over the rounds. The time is wall time, since MindSpore's threads
@@ -87,7 +87,7 @@ def measure(folders: dict[str, Path], program: str, rounds: int, threaded: bool)
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--rounds", type=int, default=30)
+    parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--threaded", action="store_true", help="each framework's own threads, in place of one")
     parser.add_argument("--only", choices=["cnn", "gpt"])
     arguments, is_fast = parser.parse_args(), True

@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 import mindspore as ms
+import numpy as np
 from mindspore import ops
 
 from .fused_updates import kernel_number, kernels_reach, momentum_kernel
+from .host_memory import host_arrays
 from .optimizer import (
     Optimizer,
     add_scaled,
@@ -20,6 +22,26 @@ from .optimizer import (
     times,
 )
 from .python_numbers import number_for
+
+_SMALL = 1 << 17  # elements; on more, the kernels' threads make up for their calls
+
+
+def _moved_on_host(param: ms.Tensor, grad: ms.Tensor, buffer: ms.Tensor, group: dict[str, Any]) -> bool:
+    """A step with plain momentum, if NumPy can take it."""
+    is_plain = not (group["dampening"] or group["nesterov"] or group.get("decoupled_weight_decay"))
+    if not is_plain or param.numel() > _SMALL or not param.shape == grad.shape == buffer.shape:
+        return False
+    arrays = host_arrays([ops.stop_gradient(param), grad, buffer])
+    if arrays is None:
+        return False
+    values, gradient, velocity = arrays
+    with np.errstate(all="ignore"):
+        if decay := np.float32(float(group["weight_decay"])):
+            gradient = gradient + decay * values
+        velocity *= np.float32(float(group["momentum"]))
+        velocity += gradient
+        values -= np.float32(float(group["lr"])) * velocity
+    return True
 
 
 def _suits_momentum_kernel(param: ms.Tensor, buffer: ms.Tensor, group: dict[str, Any]) -> bool:
@@ -48,12 +70,13 @@ class SGD(Optimizer):
         super().__init__(params, checked_options(locals()))
 
     def _move_param(self, param: ms.Tensor, grad: ms.Tensor, state: dict[str, Any], group: dict[str, Any]) -> None:
+        momentum, buffer = float(group["momentum"]), state.get("momentum_buffer")
+        if momentum and buffer is not None and _moved_on_host(param, grad, buffer, group):
+            return
         grad = decayed(grad, param, group)
-        momentum = float(group["momentum"])
         if not momentum:
             descend(param, grad, group["lr"])
             return
-        buffer = state.get("momentum_buffer")
         if buffer is None:
             buffer = grad * 1  # a copy
         elif _suits_momentum_kernel(param, buffer, group):

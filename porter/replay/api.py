@@ -22,7 +22,9 @@ from porter.runtime.watching import Position, Progress
 
 PathLike = str | os.PathLike[str]
 _Named = TypeVar("_Named", StepDifference, Closeness)
-_MOST_NOISE_RUNS = 3  # each costs a run of the original
+# Of each noise run in turn, which costs a run of the original. The loud ones only search for a flip.
+_LOUDNESS = (1, 1, 1, 4, 8)
+_LARGEST_FLIP = 0.1  # of a gradient's size, from one ReLU or pool that rounds the other way in a small layer
 _BEYOND_ANY_NOISE = 100  # times the tolerance after a noise run; another would not close that gap
 
 
@@ -103,8 +105,12 @@ class Replay:
         """Runs the original again, or both in lockstep, where rounding may be the cause of a difference."""
         noise: list[list[Errors]] = []
         judgement = judge(original.steps, port.steps, noise, self.rtol)
-        while len(noise) < _MOST_NOISE_RUNS and _may_be_noise(judgement.differences, is_measured=bool(noise)):
-            rerun = self.run_script(folder, "noise", len(judgement.steps), seed=len(noise) + 1)
+        for seed, loudness in enumerate(_LOUDNESS, start=1):
+            if not _may_be_noise(judgement.differences, is_measured=bool(noise)):
+                break
+            if loudness > 1 and not _may_be_a_flip(judgement.differences[0]):
+                break
+            rerun = self.run_script(folder, "noise", len(judgement.steps), seed, loudness=loudness)
             noise.append(step_errors(original.steps, rerun.steps))
             judgement = judge(original.steps, port.steps, noise, self.rtol)
         result = self._result(original, port, judgement, len(noise))
@@ -117,7 +123,13 @@ class Replay:
         return in_lockstep
 
     def run_script(
-        self, folder: Path, role: RunRole, steps: int, seed: int = 0, observers: Sequence[Observer] = ()
+        self,
+        folder: Path,
+        role: RunRole,
+        steps: int,
+        seed: int = 0,
+        observers: Sequence[Observer] = (),
+        loudness: int = 1,
     ) -> ScriptRun:
         stage = "PyTorch's own noise" if role == "noise" else f"the {role}"
 
@@ -138,6 +150,7 @@ class Replay:
             keep_weights=self.keep_weights,
             lockstep=self.lockstep,
             seed=seed,
+            loudness=loudness,
             inference_calls=self.inference_calls,
             compiled=self.compiled and role == "port",
         )
@@ -196,6 +209,11 @@ def _may_be_noise(differences: Sequence[StepDifference], is_measured: bool) -> b
         if is_measured and one.error > _BEYOND_ANY_NOISE * one.tolerance:
             return False
     return bool(first)
+
+
+def _may_be_a_flip(first: StepDifference) -> bool:
+    """A first gradient that is a little off, although the loss agrees. No lockstep can take that away."""
+    return first.step == 1 and first.kind == "gradient" and (first.error or 1) < _LARGEST_FLIP
 
 
 def _may_be_amplified(differences: Sequence[StepDifference]) -> bool:

@@ -47,6 +47,7 @@ class RunOrder:
     keep_weights: bool
     lockstep: bool
     seed: int  # of a noise run
+    loudness: int  # of a noise run: a factor on how far it moves each weight
     inference_calls: int = 0  # if not 0, a script that does not train is one step, of at most so many calls of a model
     compiled: bool = False  # the port's graphs run, and each step must have one
 

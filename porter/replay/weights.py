@@ -223,7 +223,8 @@ class SharedWeights:
         for parameter in parameters:
             values = to_numpy(parameter)
             shifts = self._random.integers(-_JITTER, _JITTER + 1, values.shape, dtype=np.int8)
-            self._adapter.write(parameter, values + values * shifts * (np.finfo(values.dtype).eps / 2))
+            half_place = np.finfo(values.dtype).eps / 2
+            self._adapter.write(parameter, values + values * shifts * (half_place * self._state.order.loudness))
 
     # Reading them
 

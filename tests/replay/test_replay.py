@@ -84,6 +84,19 @@ def test_a_kink_that_drift_alone_has_crossed_is_no_fault(project, tmp_path):
     )
 
 
+def test_a_flip_in_the_first_step_that_quiet_noise_misses_is_no_fault(project, tmp_path):
+    port = edited(project, tmp_path, "flip.py", ("1.000001", "0.999999"))
+    result = replay_training(project / "original/flip.py", port, steps=1)
+    assert (result.ok, result.noise_runs) == (True, 4)
+    assert result.excused[0].error == pytest.approx(0.05, rel=0.05)
+
+
+def test_loud_noise_excuses_no_first_gradient_far_from_a_kink(project, tmp_path):
+    port = edited(project, tmp_path, "kink.py", ("first * 1.0", "first * 1.05"))
+    result = replay_training(project / "original/kink.py", port, steps=1)
+    assert (result.first_divergence.kind, result.noise_runs) == ("gradient", 5)
+
+
 def test_in_lockstep_a_small_error_in_each_update_still_adds_up(project, tmp_path):
     port = edited(project, tmp_path, "kink.py", ("* 1.0", "* 1.01"))
     result = replay_training(project / "original/kink.py", port, lockstep=True)

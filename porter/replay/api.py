@@ -22,8 +22,9 @@ from porter.runtime.watching import Position, Progress
 
 PathLike = str | os.PathLike[str]
 _Named = TypeVar("_Named", StepDifference, Closeness)
-# Of each noise run in turn, which costs a run of the original. The loud ones only search for a flip.
-_LOUDNESS = (1, 1, 1, 4, 8)
+# The seed and the loudness of each in turn; each costs a run of the original. The last two only search for a flip.
+# They move the weights in opposite directions, so that one of them takes a value that lies beside a kink across it.
+_NOISE_RUNS = ((1, 1), (2, 1), (3, 1), (4, 16), (4, -16))
 _LARGEST_FLIP = 0.1  # of a gradient's size, from one ReLU or pool that rounds the other way in a small layer
 _BEYOND_ANY_NOISE = 100  # times the tolerance after a noise run; another would not close that gap
 
@@ -105,10 +106,10 @@ class Replay:
         """Runs the original again, or both in lockstep, where rounding may be the cause of a difference."""
         noise: list[list[Errors]] = []
         judgement = judge(original.steps, port.steps, noise, self.rtol)
-        for seed, loudness in enumerate(_LOUDNESS, start=1):
+        for seed, loudness in _NOISE_RUNS:
             if not _may_be_noise(judgement.differences, is_measured=bool(noise)):
                 break
-            if loudness > 1 and not _may_be_a_flip(judgement.differences[0]):
+            if loudness != 1 and not _may_be_a_flip(judgement.differences[0]):
                 break
             rerun = self.run_script(folder, "noise", len(judgement.steps), seed, loudness=loudness)
             noise.append(step_errors(original.steps, rerun.steps))
@@ -145,7 +146,7 @@ class Replay:
             arguments=self.arguments,
             steps=steps,
             shared=folder,
-            folder=folder / f"{role}-{seed}",
+            folder=folder / f"{role}-{seed}-{loudness}",
             table=self.table if role == "port" else None,
             keep_weights=self.keep_weights,
             lockstep=self.lockstep,

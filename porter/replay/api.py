@@ -22,9 +22,8 @@ from porter.runtime.watching import Position, Progress
 
 PathLike = str | os.PathLike[str]
 _Named = TypeVar("_Named", StepDifference, Closeness)
-# The seed and the loudness of each in turn; each costs a run of the original. The last two only search for a flip.
-# They move the weights in opposite directions, so that one of them takes a value that lies beside a kink across it.
-_NOISE_RUNS = ((1, 1), (2, 1), (3, 1), (4, 16), (4, -16))
+_NOISE_RUNS = ((1, 1), (2, 1), (3, 1))  # the seed and the loudness of each, which costs a run of the original
+_FLIP_RUNS = ((4, 16), (4, -16))  # in opposite directions, so that one takes a value that is beside a kink across it
 _LARGEST_FLIP = 0.1  # of a gradient's size, from one ReLU or pool that rounds the other way in a small layer
 _BEYOND_ANY_NOISE = 100  # times the tolerance after a noise run; another would not close that gap
 
@@ -106,10 +105,9 @@ class Replay:
         """Runs the original again, or both in lockstep, where rounding may be the cause of a difference."""
         noise: list[list[Errors]] = []
         judgement = judge(original.steps, port.steps, noise, self.rtol)
-        for seed, loudness in _NOISE_RUNS:
+        runs = _NOISE_RUNS + _FLIP_RUNS if _may_be_a_flip(judgement.differences) else _NOISE_RUNS
+        for seed, loudness in runs:
             if not _may_be_noise(judgement.differences, is_measured=bool(noise)):
-                break
-            if loudness != 1 and not _may_be_a_flip(judgement.differences[0]):
                 break
             rerun = self.run_script(folder, "noise", len(judgement.steps), seed, loudness=loudness)
             noise.append(step_errors(original.steps, rerun.steps))
@@ -212,8 +210,11 @@ def _may_be_noise(differences: Sequence[StepDifference], is_measured: bool) -> b
     return bool(first)
 
 
-def _may_be_a_flip(first: StepDifference) -> bool:
+def _may_be_a_flip(differences: Sequence[StepDifference]) -> bool:
     """A first gradient that is a little off, although the loss agrees. No lockstep can take that away."""
+    if not differences:
+        return False
+    first = differences[0]
     return first.step == 1 and first.kind == "gradient" and (first.error or 1) < _LARGEST_FLIP
 
 

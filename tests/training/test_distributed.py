@@ -43,6 +43,8 @@ import json, os
 import mindspore
 from collective_calls import collective_calls
 from host_reads import host_reads
+from pytest import MonkeyPatch
+from stand_in_device import as_if_off_the_cpu
 import torch.distributed as dist
 import torch.multiprocessing as mp
 from torch.distributed.nn.functional import all_gather
@@ -105,7 +107,8 @@ def traffic():
     model.module.register_buffer("flags", torch.tensor([True, dist.get_rank() == 1, False]))
     x = draw(3, 4)
     model(x).sum().backward()
-    with collective_calls() as calls, host_reads() as reads:
+    with collective_calls() as calls, host_reads() as reads, MonkeyPatch.context() as patch:
+        as_if_off_the_cpu(patch)  # on CPU a read is free, and gradients are added by NumPy
         with model.no_sync():
             model(x).sum().backward()
         calls.append("no_sync has ended")
@@ -151,8 +154,8 @@ def reports(tmp_path_factory):
     for name, text in converted(TRAINING + JOB).sources.items():
         (source / name).write_text(text)
     porter.convert(source, port)
-    for counter in ("collective_calls.py", "host_reads.py"):
-        shutil.copy(Path(__file__).with_name(counter), port)
+    for tool in ("collective_calls.py", "host_reads.py", "stand_in_device.py"):
+        shutil.copy(Path(__file__).with_name(tool), port)
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"--master_addr=127.0.0.1 --master_port={probe.getsockname()[1]}"
     (launch,) = msrun_lines(f"torchrun --nproc_per_node=2 {address} main.py")

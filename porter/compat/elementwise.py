@@ -179,10 +179,11 @@ def erfinv(input: ms.Tensor) -> ms.Tensor:
     """On CPU, ops.erfinv falls short near ±1, and never exceeds 2.44. Only those few elements are computed anew."""
     values = floating(input).reshape(-1)
     result = ops.erfinv(values)
+    is_far = values.abs() > 0.98
     if is_compiling():  # a graph cannot pick elements by their values
         exact = ndtri((values.double() + 1) / 2) / math.sqrt(2)
-        return ops.where(values.abs() > 0.98, exact.to(result.dtype), result).reshape(input.shape)
-    far = ops.nonzero(values.abs() > 0.98).reshape(-1)
+        return ops.where(is_far, exact.to(result.dtype), result).reshape(input.shape)
+    far = ops.nonzero(is_far).reshape(-1)
     if far.numel():
         chances = (ops.gather(values, far, 0).double() + 1) / 2
         exact = _normal_quantiles(chances) / number_for(chances, math.sqrt(2))

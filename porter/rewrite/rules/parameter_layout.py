@@ -128,13 +128,17 @@ def _given_late_axes(port: Port) -> Iterator[ast.expr]:
 
 def _uses_to_port(port: Port) -> set[ast.expr]:
     facts = port.module.facts
-    if _uses_to_port not in facts and _meets_no_1d_convolution(port):
-        facts[_uses_to_port] = set()
     if _uses_to_port not in facts:
-        measured = (use for binding in _measured(port) for use in _sensitive_uses(port, binding))
-        facts[_uses_to_port] = {*measured, *_given_late_axes(port)}
+        facts[_uses_to_port] = _find_uses_to_port(port)
     uses: set[ast.expr] = facts[_uses_to_port]
     return uses
+
+
+def _find_uses_to_port(port: Port) -> set[ast.expr]:
+    if _meets_no_1d_convolution(port):
+        return set()
+    measured = (use for binding in _measured(port) for use in _sensitive_uses(port, binding))
+    return {*measured, *_given_late_axes(port)}
 
 
 def _meets_no_1d_convolution(port: Port) -> bool:

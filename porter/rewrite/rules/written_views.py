@@ -61,8 +61,10 @@ def port_cast(port: Port, call: ast.Call) -> None:
 
 @rule(ast.Call, stage=Stage.SPECIAL, when=lambda seen: seen.name == "contiguous" and not seen.external)
 def port_contiguous(port: Port, call: ast.Call) -> None:
+    if call.args or call.keywords:
+        return
     hands_back = _hands_back_a_parameter(port, call)
-    if call.args or call.keywords or not (hands_back or meets_a_write(port.ownership, call)):
+    if not (hands_back or meets_a_write(port.ownership, call)):
         return
     tensor = _live_receiver(port, call)
     if tensor and (hands_back or any(_may_start_further_in(port, step) for step in lineage(port.ownership, tensor))):
